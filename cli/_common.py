@@ -1,0 +1,85 @@
+"""Options and output that the commands share."""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Protocol
+
+import click
+
+from .._targets import find_target
+from ..codegen.engines.mac import Tile
+
+
+def _target_names(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> list[str]:
+    try:
+        names = [find_target(name).name for value in values for name in value.split(",")]
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    return list(dict.fromkeys(names))
+
+
+def _tile(ctx: click.Context, param: click.Parameter, value: str | None) -> Tile | None:
+    if value is None:
+        return None
+    if match := re.fullmatch(r"\s*(\d{1,6})\s*[xX\u00d7]\s*(\d{1,6})\s*", value):
+        return Tile(int(match[1]), int(match[2]))
+    raise click.BadParameter(f"{value!r} is not a tile; write rows x columns, such as 4x8")
+
+
+targets_option = click.option(
+    "--target",
+    "-t",
+    "targets",
+    multiple=True,
+    metavar="TARGET",
+    callback=_target_names,
+    help="A target; repeat it for several. The default is all of them.",
+)
+tile_option = click.option(
+    "--tile", metavar="MRxNR", callback=_tile, help="Use this GEMM tile in place of the default."
+)
+unroll_option = click.option(
+    "--unroll", type=int, help="Steps in one trip of the GEMM's main loop, in place of the default."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Columns of numbers are aligned to the right."""
+    lines = [list(headings), *([str(cell) for cell in row] for row in rows)]
+    for i in range(len(headings)):
+        width = max(len(line[i]) for line in lines)
+        numeric = all(re.fullmatch(r"[-\d.,]*[%x]?", line[i]) for line in lines[1:])
+        for line in lines:
+            line[i] = line[i].rjust(width) if numeric else line[i].ljust(width)
+    for number, line in enumerate(lines):
+        click.secho("  ".join(line).rstrip(), bold=number == 0)
+
+
+class Progress(Protocol):
+    def __call__(self, text: str, /) -> None: ...
+
+
+@contextmanager
+def progress_line() -> Iterator[Progress]:
+    """One line on the terminal that says what is happening. Silent anywhere else."""
+
+    def show(text: str) -> None:
+        if sys.stderr.isatty():
+            width = shutil.get_terminal_size().columns - 1
+            click.echo(f"\r\x1b[K{text[:width]}", nl=False, err=True)
+
+    try:
+        yield show
+    finally:
+        show("")

@@ -1,0 +1,42 @@
+"""Every kernel, one row each. Dispatch tables, headers and verification all derive from here.
+
+Each module of this package that defines `kernels(target)` is a family of operators.
+"""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import pkgutil
+
+from ..engines.mac import Tile
+from ..errors import GeneratorError
+from . import gemm
+from .kernel import Kernel
+from .targets import TARGETS, Target
+
+_MODULES = [
+    importlib.import_module(f"{__name__}.{name}")
+    for name in sorted(module.name for module in pkgutil.iter_modules(__path__))
+]
+_FAMILIES = [module for module in _MODULES if hasattr(module, "kernels") and module is not gemm]
+
+
+def kernels(target: Target, tile: Tile | None = None, unroll: int | None = None) -> list[Kernel]:
+    others = [kernel for family in _FAMILIES for kernel in family.kernels(target)]
+    return gemm.kernels(target, tile, unroll) + others
+
+
+def all_kernels() -> list[Kernel]:
+    return [kernel for target in TARGETS.values() for kernel in kernels(target)]
+
+
+def find_kernel(name: str, among: list[Kernel]) -> Kernel:
+    """By its name, its file's name or its symbol."""
+    wanted = name.lower().replace("-", "_").rpartition("/")[2].removesuffix(".s")
+    known = {kernel.name: kernel for kernel in among if kernel.recipe}
+    if found := known.get(wanted.removeprefix("qk_")):
+        return found
+    close = difflib.get_close_matches(wanted, known, n=4, cutoff=0.3)
+    hint = f"did you mean {', '.join(close)}?" if close else "`qkern targets --kernels` lists them"
+    raise GeneratorError(f"unknown kernel {name!r}; {hint}")

@@ -1,0 +1,39 @@
+"""A row of the catalog."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..builder import Builder
+from ..spec import Struct
+from .targets import Target
+
+# What the runtime must know to feed a kernel. Each becomes a bit, QK_<TRAIT>.
+TRAITS = {
+    "signed_input": "reads int8 activations; others read uint8",
+    "folds_signs": "sums w * (x - 128), less |w| for every negative w",
+}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    role: str  # the runtime asks a target for QK_<ROLE>, and gets its first such kernel
+    target: Target
+    args: Struct
+    summary: str
+    recipe: Callable[[Builder], object] | None  # None for the portable target's C function
+    variant: str = ""  # the tile, or whatever tells it from others of its role
+    algorithm: str = ""  # the convolution algorithm that it serves alone, if any
+    mr: int = 0
+    nr: int = 0
+    kr: int = 0
+    traits: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return "_".join(filter(None, (self.role, self.variant, self.target.identifier)))
+
+    @property
+    def symbol(self) -> str:
+        return f"qk_{self.name}"

@@ -1,0 +1,85 @@
+"""Fills the templates, and returns `{path: text}`. Nothing here touches the disk."""
+
+from __future__ import annotations
+
+import json
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from . import catalog
+from .assemble import assemble
+from .catalog.kernel import TRAITS, Kernel
+from .catalog.targets import TARGETS, Target
+from .engines.mac import Tile
+from .spec import CHANNEL_ARRAYS, OUTPUT, WIDEST_VECTOR
+
+Files = dict[str, str]
+
+ARCHITECTURE_TESTS = {
+    "x86_64": "defined(__x86_64__) || defined(_M_X64)",
+    "aarch64": "defined(__aarch64__)",
+    "aarch32": "defined(__arm__)",
+}
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).resolve().parent.parent / "templates"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.globals["architecture_tests"] = ARCHITECTURE_TESTS
+    return environment
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(f"{template}.jinja").render(values)
+
+
+def kernel_source(kernel: Kernel) -> str:
+    return render("kernel.S", kernel=kernel, assembly=assemble(kernel))
+
+
+def target_files(target: Target, tile: Tile | None = None, unroll: int | None = None) -> Files:
+    """A target's folder: its kernels and its dispatch table."""
+    kernels = catalog.kernels(target, tile, unroll)
+    files = {f"{target.name}/{k.name}.S": kernel_source(k) for k in kernels if k.recipe}
+    files[f"{target.name}/table.inc"] = render("table.inc", target=target, kernels=kernels)
+    return files
+
+
+def shared_files() -> Files:
+    """The files beside the targets' folders. They are the same whichever targets are there."""
+    kernels = catalog.all_kernels()
+    roles = sorted({kernel.role for kernel in kernels})
+    machines = [target.machine for target in TARGETS.values() if target.machine]
+    header = render(
+        "kernels.h",
+        structs=dict.fromkeys([OUTPUT, *(kernel.args for kernel in kernels)]),
+        roles=roles,
+        features=sorted({feature for machine in machines for feature in machine.features}),
+        traits=TRAITS,
+        channel_arrays=CHANNEL_ARRAYS,
+        widest_vector=WIDEST_VECTOR,
+    )
+    return {
+        "kernels.h": header,
+        "targets.c": render("targets.c", targets=list(TARGETS.values()), roles=roles),
+        "targets.txt": "".join(json.dumps(_describe(t)) + "\n" for t in TARGETS.values()),
+    }
+
+
+def _describe(target: Target) -> dict[str, str | None]:
+    """What the Python loader knows of a target, since it cannot import the generator."""
+    machine = target.machine
+    return {
+        "name": target.name,
+        "summary": target.summary,
+        "architecture": machine.isa.name if machine else None,
+        "oldest_cpu": machine.oldest_cpu if machine else None,
+    }

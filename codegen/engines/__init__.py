@@ -1,0 +1,1 @@
+"""Engines choose the instructions for the steps of a recipe, one class an instruction set."""

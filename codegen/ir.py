@@ -1,0 +1,157 @@
+"""Registers, operands and instructions, before registers are allocated."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+GENERAL, VECTOR = "general", "vector"
+
+_FORMS = frozenset("b h w s d q x y z b4 b8 b16 h4 h8 s2 s4 d1 d2".split())
+ALL_LANES = -1
+
+
+@dataclass(eq=False)
+class Virtual:
+    """A value that needs `units` consecutive registers of one bank."""
+
+    name: str
+    bank: str
+    units: int = 1
+    align: int = 1
+    limit: int | None = None  # by-lane operands reach only the low registers
+    fixed: int | None = None
+
+
+@dataclass(frozen=True)
+class Reg:
+    """A view of a virtual register: `r.d` (eax), `v.x` (xmm), `v.s4` (.4s), `v.h[2]`, `q.lo`."""
+
+    virtual: Virtual
+    form: str
+    first: int = 0
+    count: int = 1
+    lane: int | None = None
+
+    def __getattr__(self, form: str) -> Reg:
+        if form not in _FORMS:
+            raise AttributeError(form)
+        return replace(self, form=form)
+
+    def __getitem__(self, lane: int) -> Reg:
+        return replace(self, lane=lane)
+
+    @property
+    def lo(self) -> Reg:
+        """The first d register of an AArch32 q register."""
+        return replace(self, form="d", count=1)
+
+    @property
+    def hi(self) -> Reg:
+        return replace(self, form="d", first=self.first + 1, count=1)
+
+    @property
+    def all(self) -> Reg:
+        """AArch32's `d0[]`."""
+        return self[ALL_LANES]
+
+    def same(self, other: object) -> bool:
+        return isinstance(other, Reg) and (self.virtual, self.first) == (other.virtual, other.first)
+
+
+@dataclass(frozen=True)
+class Mem:
+    """`[base + index * scale + offset]`; `post` is added to the base after the access."""
+
+    base: Reg
+    offset: int = 0
+    index: Reg | None = None
+    scale: int = 1
+    post: int | Reg | None = None
+    size: int | None = None  # bytes, where the other operands do not tell
+    aligned: bool = False  # to 16 bytes, as SSE2's memory operands must be
+    note: str = ""
+
+    def __add__(self, offset: int) -> Mem:
+        return replace(self, offset=self.offset + offset)
+
+    def sized(self, size: int | None) -> Mem:
+        return replace(self, size=size)
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str
+    aligned: bool = False
+
+
+@dataclass(frozen=True)
+class Comment:
+    text: str
+
+
+# A list is a register list, `{v0.16b, v1.16b}`; a string is a modifier, `lsl #2`.
+Operand = Reg | Mem | Label | int | str | list[Reg]
+Scalar = Reg | Mem | int
+
+
+@dataclass(frozen=True)
+class Opcode:
+    """Roles, a letter an operand: w writes, r reads, x does both, e reads an element by lane."""
+
+    roles: str
+    feature: str
+
+
+@dataclass
+class Instruction:
+    mnemonic: str
+    operands: tuple[Operand, ...]
+    opcode: Opcode
+    ignores_sources: bool = False  # `pxor a, a`
+    is_copy: bool = False  # dropped if both sides get one register
+    falls_through: bool = True
+
+    def reads(self) -> Iterator[Reg]:
+        for role, operand in zip(self.opcode.roles, self.operands, strict=True):
+            if isinstance(operand, Mem):
+                parts = (operand.base, operand.index, operand.post)
+                yield from (part for part in parts if isinstance(part, Reg))
+            elif not self.ignores_sources:
+                for reg in registers_in(operand):
+                    if role != "w" or reg.lane not in (None, ALL_LANES):
+                        yield reg
+
+    def writes(self) -> Iterator[Reg]:
+        for role, operand in zip(self.opcode.roles, self.operands, strict=True):
+            if isinstance(operand, Mem) and operand.post is not None:
+                yield operand.base
+            elif role in "wx":
+                yield from registers_in(operand)
+
+    @property
+    def target(self) -> Label | None:
+        return next((operand for operand in self.operands if isinstance(operand, Label)), None)
+
+
+Statement = Instruction | Label | Comment
+
+
+@dataclass
+class Program:
+    """A kernel's body, without its frame."""
+
+    features: frozenset[str]
+    statements: list[Statement] = field(default_factory=list)
+    stack_bytes: int = 0
+    loop_work: dict[Label, int] = field(default_factory=dict)  # MACs a trip, for analysis
+
+    @property
+    def instructions(self) -> list[Instruction]:
+        return [item for item in self.statements if isinstance(item, Instruction)]
+
+
+def registers_in(operand: Operand) -> list[Reg]:
+    if isinstance(operand, Reg):
+        return [operand]
+    return operand if isinstance(operand, list) else []

@@ -1,0 +1,1 @@
+"""One module an architecture: opcodes, register files, syntax and scalar code."""

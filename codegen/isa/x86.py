@@ -1,0 +1,205 @@
+"""x86-64, in Intel syntax."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ..errors import GeneratorError
+from ..ir import GENERAL, VECTOR, Instruction, Label, Mem, Operand, Reg, Scalar
+from ..regalloc import Assignment, Bank
+from .base import Isa, label_text
+
+if TYPE_CHECKING:
+    from ..builder import Builder
+
+# Each of these also has a VEX form, with a `v` in front and a destination of its own.
+_SSE = {
+    "sse2": {
+        "wr": """movdqa movdqu movd movq movaps movups cvtdq2ps cvtps2dq cvttps2dq pmovmskb
+            movmskps""",
+        "wrr": "pshufd pshuflw pshufhw pextrw",
+        "xr": """paddb paddw paddd paddq paddsb paddsw paddusb paddusw psubb psubw psubd psubq
+            psubsb psubsw psubusb psubusw pmullw pmulhw pmulhuw pmuludq pmaddwd psadbw pavgb pavgw
+            pand pandn por pxor pcmpeqb pcmpeqw pcmpeqd pcmpgtb pcmpgtw pcmpgtd pminub pmaxub
+            pminsw pmaxsw packsswb packssdw packuswb punpcklbw punpckhbw punpcklwd punpckhwd
+            punpckldq punpckhdq punpcklqdq punpckhqdq psllw pslld psllq psrlw psrld psrlq psraw
+            psrad pslldq psrldq addps subps mulps divps minps maxps andps andnps orps xorps
+            unpcklps unpckhps""",
+        "xrr": "shufps cmpps pinsrw",
+    },
+    "ssse3": {"wr": "pabsb pabsw pabsd", "xr": "pshufb pmaddubsw phaddd", "xrr": "palignr"},
+    "sse4.1": {
+        "wr": "pmovzxbw pmovzxbd pmovzxbq pmovzxwd pmovzxwq pmovzxdq pmovsxbw pmovsxbd pmovsxwd",
+        "wrr": "pextrb pextrd pextrq",
+        "xr": "pmulld pminsb pmaxsb pminsd pmaxsd pminuw pmaxuw pminud pmaxud packusdw",
+        "xrr": "pinsrb pinsrd pinsrq pblendw",
+    },
+}
+_OPCODES = {
+    "base": {
+        "r": "jmp je jne jl jge jg jle prefetcht0 prefetcht1",
+        "x": "neg not",
+        "rr": "cmp test",
+        "wr": "mov movzx movsx movsxd lea",
+        "xr": "add sub imul and or xor shl shr sar cmove cmovne cmovl cmovge cmovg cmovle",
+        "wrr": "imul",
+    },
+    **_SSE,
+    "avx2": {
+        "wr": "vpbroadcastb vpbroadcastw vpbroadcastd vpbroadcastq vbroadcastss vbroadcasti128",
+        "wrr": "vextracti128 vpermq vpermd vpsllvd vpsrlvd vpsravd",
+        "wrrr": "vinserti128 vperm2i128 vpblendd vpblendvb",
+    },
+}
+
+_NAMES = "rax rcx rdx rbx rsp rbp rsi rdi".split() + [f"r{n}" for n in range(8, 16)]
+_SIZE_WORDS = {1: "byte", 2: "word", 4: "dword", 8: "qword", 16: "xmmword", 32: "ymmword"}
+_FORM_OF_SIZE = {1: "b", 2: "w", 4: "d", 8: "q"}
+_CONDITIONS = {"==": "e", "!=": "ne", "<": "l", ">=": "ge", ">": "g", "<=": "le"}
+_CONDITIONS |= {"&": "ne", "!&": "e"}
+_OPERATORS = {"+": "add", "-": "sub", "*": "imul", "&": "and", "^": "xor"}
+_OPERATORS |= {"<<": "shl", ">>": "shr"}
+
+
+def general_name(number: int, form: str = "q") -> str:
+    name = _NAMES[number]
+    if form == "q":
+        return name
+    if number >= 8:
+        return name + form
+    return {"d": "e" + name[1:], "w": name[1:], "b": name[1:].rstrip("x") + "l"}[form]
+
+
+class X86(Isa):
+    name = "x86_64"
+    word = 8
+    argument = 7
+    general_form = "q"
+    self_cancelling = frozenset("xor pxor vpxor vpxord pcmpeqb vpcmpeqb pcmpeqd vpcmpeqd".split())
+
+    def __init__(self) -> None:
+        super().__init__(_OPCODES)
+        for rows in _SSE.values():
+            for roles, mnemonics in rows.items():
+                vex = " ".join("v" + mnemonic for mnemonic in mnemonics.split())
+                self.define("avx2", roles.replace("x", "wr"), vex)
+
+    def vector_form(self, features: frozenset[str]) -> str:
+        return "z" if "avx512vnni" in features else "y" if "avx2" in features else "x"
+
+    def banks(self, features: frozenset[str]) -> dict[str, Bank]:
+        preserved = (3, 5, 12, 13, 14, 15)
+        return {
+            GENERAL: Bank((0, 1, 2, 6, 7, 8, 9, 10, 11, *preserved), frozenset(preserved)),
+            VECTOR: Bank(tuple(range(32 if "avx512vnni" in features else 16)), frozenset()),
+        }
+
+    def register_name(self, reg: Reg, assignment: Assignment) -> str:
+        if reg.virtual.bank == "stack":
+            return "rsp"
+        number = assignment[reg.virtual] + reg.first
+        if reg.virtual.bank == VECTOR:
+            return f"{reg.form}mm{number}"
+        return general_name(number, reg.form)
+
+    def operand_text(self, operand: Operand, assignment: Assignment) -> str:
+        if isinstance(operand, Reg):
+            return self.register_name(operand, assignment)
+        if isinstance(operand, Label):
+            return label_text(operand)
+        if not isinstance(operand, Mem):
+            return hex(operand) if isinstance(operand, int) and operand > 0xFFFF else str(operand)
+        if operand.post is not None:
+            raise GeneratorError("x86 has no post-increment addressing")
+        address = self.register_name(operand.base, assignment)
+        if operand.index is not None:
+            address += f" + {self.register_name(operand.index, assignment)}"
+            address += f"*{operand.scale}" if operand.scale > 1 else ""
+        if operand.offset:
+            address += f" {'-' if operand.offset < 0 else '+'} {abs(operand.offset)}"
+        return (f"{_SIZE_WORDS[operand.size]} ptr " if operand.size else "") + f"[{address}]"
+
+    def move(self, k: Builder, reg: Reg, source: Scalar) -> None:
+        if isinstance(source, int):
+            k.mov(reg.d if 0 <= source < 2**32 else reg, source)
+        elif isinstance(source, Reg):
+            k.mov(reg, source).is_copy = True
+        elif source.size in (1, 2):
+            k.movzx(reg.d, source)
+        else:
+            k.mov(reg.d if source.size == 4 else reg, source)
+
+    def store(self, k: Builder, destination: Mem, reg: Reg) -> None:
+        k.mov(destination, getattr(reg, _FORM_OF_SIZE[destination.size or 8]))
+
+    def arithmetic(self, k: Builder, reg: Reg, a: Reg, operator: str, b: Scalar) -> None:
+        if operator == "*" and isinstance(b, int):
+            k.imul(reg, a, b)
+        elif operator == "+" and not reg.same(a) and not isinstance(b, Mem):
+            k.lea(reg, Mem(a, b) if isinstance(b, int) else Mem(a, index=b))
+        else:
+            if not reg.same(a):
+                self.move(k, reg, a)
+            k.emit(_OPERATORS[operator], reg, b)
+
+    def _compare(self, k: Builder, a: Reg | Mem, test: str, b: Scalar) -> str:
+        if isinstance(a, Mem) and isinstance(b, Mem):
+            a = k.load(a.note, a)
+        k.emit("test" if "&" in test else "cmp", a, b)
+        return _CONDITIONS[test]
+
+    def select(self, k: Builder, reg: Reg, source: Reg, a: Reg, test: str, b: Scalar) -> None:
+        k.emit("cmov" + self._compare(k, a, test, b), reg, source)
+
+    def branch(self, k: Builder, a: Reg | Mem, test: str, b: Scalar, label: Label) -> None:
+        k.emit("j" + self._compare(k, a, test, b), label)
+
+    def count_down(self, k: Builder, reg: Reg, step: int, test: str, label: Label) -> None:
+        k.sub(reg, step)
+        k.emit("j" + _CONDITIONS[test], label)
+
+    def jump(self, k: Builder, label: Label) -> None:
+        k.jmp(label).falls_through = False
+
+
+X86_64 = X86()
+
+
+class Simd:
+    """Writes an instruction in the kernel's encoding: `Simd(k).paddd(sum, a, b)`.
+
+    With AVX that is `vpaddd sum, a, b`. SSE2 destroys its first source and faults on unaligned
+    memory, so it gets a copy and a load where it needs them.
+    """
+
+    def __init__(self, k: Builder) -> None:
+        self._k = k
+
+    def __getattr__(self, mnemonic: str) -> Callable[..., Instruction]:
+        if "avx2" in self._k.features:
+            return partial(self._k.emit, "v" + mnemonic)
+        return partial(self._legacy, mnemonic)
+
+    def _legacy(self, mnemonic: str, result: Operand, *sources: Operand) -> Instruction:
+        k = self._k
+        if not mnemonic.startswith(("mov", "pinsr")):
+            sources = tuple(self._aligned(source) for source in sources)
+        opcode = k.isa.opcode(mnemonic, len(sources))
+        if opcode is None or opcode.roles[0] != "x":
+            return k.emit(mnemonic, result, *sources)
+        first, *rest = sources
+        assert isinstance(result, Reg)
+        if not result.same(first):
+            if any(result.same(source) for source in rest):
+                raise GeneratorError(f"{mnemonic} would overwrite its second source")
+            k.movdqa(result, first).is_copy = isinstance(first, Reg)
+        return k.emit(mnemonic, result, *rest)
+
+    def _aligned(self, operand: Operand) -> Operand:
+        if not isinstance(operand, Mem) or operand.aligned:
+            return operand
+        loaded = self._k.vector(operand.note or "loaded")
+        self._k.movdqu(loaded, operand)
+        return loaded

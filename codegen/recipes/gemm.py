@@ -1,0 +1,143 @@
+"""GEMM and indirect GEMM: up to MR rows of the result, NR columns at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from ..builder import Builder
+from ..engines.mac import MacEngine, Tile
+from ..engines.vector import VectorEngine
+from ..ir import Mem, Reg
+from ..spec import ChannelBlock, Field, Struct, StructView
+from .copy import copy_bytes
+from .results import Result, add_outer_product
+
+GEMM_ARGS = Struct(
+    "qk_gemm_args",
+    "C = result(bias + A @ (W - zero point)), for m rows and n columns.",
+    (
+        Field("size_t", "m", "rows, from 1 to mr"),
+        Field("size_t", "n", "columns, at least 1"),
+        Field("size_t", "k", "bytes of A in one row and tap, at least kr"),
+        Field("const uint8_t *", "a", "direct: the first row"),
+        Field("size_t", "a_stride", "direct: bytes between rows"),
+        Field("const uint8_t *const *", "rows", "indirect: [taps][mr] pointers, all readable"),
+        Field("size_t", "taps", "indirect: at least 1"),
+        Field("size_t", "a_offset", "indirect: added to every pointer"),
+        Field("const int8_t *", "weights", "[n / nr][taps][k / kr][nr][kr], rounded up"),
+        Field("const void *", "channels", "a channel block for every nr columns"),
+        Field("const int32_t *", "row_sums", "[mr] sums of A; NULL if all zero points are 0"),
+        Field("const int32_t *", "row_zero_points", "float results: [mr]"),
+        Field("const float *", "row_scales", "float results: [mr]"),
+        Field("const struct qk_output *", "output", "the clamp and the zero point"),
+        Field("void *", "c", "the first row of the result"),
+        Field("size_t", "c_stride", "bytes between its rows"),
+    ),
+)
+
+RowSource = Callable[[Builder, StructView, int], AbstractContextManager[list[Reg]]]
+
+
+@contextmanager
+def direct_rows(k: Builder, args: StructView, mr: int) -> Iterator[list[Reg]]:
+    """Rows at a fixed stride. Those past the last one repeat it, so they need no code."""
+    rows = [k.load("a0", args.a)]
+    if mr > 1:
+        stride, m = k.load("a_stride", args.a_stride), k.load("m", args.m)
+        for i in range(1, mr):
+            rows.append(k.compute(f"a{i}", rows[-1], "+", stride))
+            k.assign_if(rows[i], rows[i - 1], m, "<=", i)
+    yield rows
+
+
+@contextmanager
+def indirect_rows(k: Builder, args: StructView, mr: int) -> Iterator[list[Reg]]:
+    """Rows from a table of pointers, once for each tap of the filter."""
+    table = k.load("table", args.rows)
+    with k.repeat("taps", k.load("taps_left", args.taps)):
+        offset = k.load("a_offset", args.a_offset)
+        rows = [k.load(f"a{i}", Mem(table, i * k.word)) for i in range(mr)]
+        for row in rows:
+            k.advance(row, offset)
+        k.advance(table, mr * k.word)
+        yield rows
+
+
+def gemm(
+    k: Builder, mac: MacEngine, rows: RowSource, result: Result, tile: Tile, unroll: int
+) -> None:
+    """C = result(bias + A @ W). `rows` makes it direct or indirect."""
+    args, vectors, stride = k.args(GEMM_ARGS), mac.vectors, mac.step * unroll
+    w, columns_left = k.load("w", args.weights), k.load("columns_left", args.n)
+    channels = ChannelBlock(k.load("channels", args.channels), tile.nr)
+    c = k.load("c", args.c)
+    mac.prepare(k)
+
+    with k.repeat("columns", columns_left, tile.nr):
+        acc = mac.start(k, tile, channels)
+        with rows(k, args, tile.mr) as a:
+            depth = k.load("depth", args.k)
+            with k.while_at_least("depth", depth, stride, work=tile.mr * tile.nr * stride):
+                mac.accumulate(k, acc, a, w, stride)
+            with k.when("depth_tail", depth, ">", 0), k.repeat("depth_tail", depth, mac.kr):
+                _step_back_to_fit(k, a, depth, mac.kr)
+                mac.accumulate(k, acc, a, w, mac.kr)
+        sums = mac.finish(k, acc, tile, channels)
+
+        with k.when("zero_points", args.row_sums, "!=", 0):
+            k.comment("Take away each channel's weight zero point, times the sum of the row.")
+            add_outer_product(k, vectors, sums, args.row_sums, channels, "zero_point")
+        values = result.convert(k, vectors, sums, channels, args)
+        _store_tile(k, vectors, values, args, c, columns_left, tile, result.element_size)
+        k.advance(c, tile.nr * result.element_size)
+        k.advance(channels.base, channels.size)
+
+
+def _step_back_to_fit(k: Builder, a: list[Reg], depth: Reg, kr: int) -> None:
+    """A short last step rereads earlier bytes, whose weights are zero: A is never over-read."""
+    if kr > 1:
+        with k.when("overlap", depth, "<", kr):
+            k.update(depth, "-", kr)
+            for row in a:
+                k.advance(row, depth)
+
+
+def _store_tile(
+    k: Builder,
+    vectors: VectorEngine,
+    values: list[Reg],
+    args: StructView,
+    c: Reg,
+    columns_left: Reg,
+    tile: Tile,
+    element_size: int,
+) -> None:
+    """A whole tile goes straight to C; one at an edge goes by way of the stack."""
+    row_bytes = tile.nr * element_size
+
+    edge, stored = k.label("edge_tile"), k.label("stored")
+    k.isa.branch(k, columns_left, "<", tile.nr, edge)
+    if tile.mr > 1:
+        k.isa.branch(k, args.m, "<", tile.mr, edge)
+    row = k.load("row", c)
+    stride = k.load("c_stride", args.c_stride) if tile.mr > 1 else 0
+    for i in range(tile.mr):
+        k.advance(row, stride if i else 0)
+        vectors.store_span(k, Mem(row), values, i * row_bytes, row_bytes)
+    k.isa.jump(k, stored)
+
+    k.place(edge)
+    spare = k.stack("tile", len(values) * vectors.width)
+    for i, value in enumerate(values):
+        vectors.store(k, spare + i * vectors.width, value)
+    size = k.load("size", tile.nr)
+    k.assign_if(size, columns_left, columns_left, "<", tile.nr)
+    if element_size > 1:
+        k.update(size, "<<", element_size.bit_length() - 1)
+    source, row = k.address("source", spare), k.load("row", c)
+    with k.repeat("edge_rows", k.load("rows_left", args.m)):
+        copy_bytes(k, k.load("to", row), k.load("from", source), k.load("left", size))
+        k.advance(source, row_bytes)
+        k.advance(row, args.c_stride)
+    k.place(stored)

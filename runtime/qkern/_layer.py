@@ -1,0 +1,193 @@
+"""What every layer with weights shares: checking them, keeping them, and pickling."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._abi import CONSTANTS
+from ._backend import DTYPES, Array, Call, Handle
+from ._checks import Activation, activation_bounds, floats, scale_value, zero_point_value
+from ._context import backend_for, current_backend, default_backend, using
+from ._errors import TargetError
+from ._layout import dense
+from ._tensor import QTensor, per_tensor, require_tensor, wrap
+
+
+class Description(NamedTuple):
+    algorithm: str
+    kernel: str
+
+
+class Layer:
+    """Weights in the C library. It keeps its own copy, so later changes to them have no effect."""
+
+    _kind: ClassVar[str] = "qkern_conv"  # the prefix of its C functions
+    _rank: ClassVar[int]  # of the weights
+    _flags = 0  # more QKERN_* flags, for the importers' subclasses
+
+    def _keep(
+        self,
+        weight: QTensor,
+        bias: ArrayLike | None,
+        outputs: int,
+        activation: Activation,
+        **options: Any,
+    ) -> None:
+        """`options` are the constructor's other keywords, as plain values."""
+        self._backend = current_backend()
+        self._weight = wrap(weight.codes.copy(), weight.scale, weight.zero_point, weight.axis)
+        self._bias = _checked_bias(bias, outputs)
+        self._outputs = outputs
+        self._bounds = activation_bounds(activation)
+        self._options = options | {"activation": None if activation is None else self._bounds}
+
+    def _create(self, filters: Callable[[], Array], repeats: int = 1, /, **geometry: int) -> None:
+        """`filters` gives the codes as [out][height][width][in]. Scales are tiled `repeats` times."""
+        weight, count = self._weight, self._outputs // repeats
+        scales, zero_points = (
+            np.tile(np.broadcast_to(np.asarray(values, dtype), count), repeats)
+            for values, dtype in ((weight.scale, np.float32), (weight.zero_point, np.int32))
+        )
+        fields: dict[str, float] = dict.fromkeys(_ONES, 1)
+        fields |= geometry | {"out_channels": self._outputs}
+        fields |= {"output_min": self._bounds[0], "output_max": self._bounds[1]}
+        fields["flags"] = CONSTANTS["QKERN_CLAMP"] | self._flags
+        params = partial(_params, filters, scales, zero_points, self._bias, fields)
+        self._handle = Handle(self._backend, self._kind, params)
+
+    @classmethod
+    def _checked_weight(cls, weight: QTensor, axes: Sequence[int] = (0,)) -> QTensor:
+        shape = require_tensor("weight", weight).shape
+        if len(shape) != cls._rank or 0 in shape:
+            raise ValueError(
+                f"weight has shape {shape}; {cls.__name__} needs {cls._rank} dimensions, none empty"
+            )
+        if weight.axis is not None and weight.axis not in axes:
+            raise ValueError(
+                f"weight is quantized along axis {weight.axis}; "
+                f"it must be along the output channels, axis {axes[0]}"
+            )
+        return weight
+
+    @property
+    def target(self) -> str:
+        """The target that this layer runs on."""
+        return self._backend.name
+
+    def __repr__(self) -> str:
+        options = "".join(f", {name}={value}" for name, value in self._options.items())
+        return f"{type(self).__name__}(weight={self._weight.shape}{options})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        target = None if self._backend is default_backend() else self.target
+        return {
+            "weight": self._weight,
+            "bias": self._bias,
+            "options": self._options,
+            "target": target,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        backend = current_backend()
+        with suppress(KeyError, TargetError):  # every target gives the same bytes
+            backend = backend_for(state["target"])
+        with using(backend):
+            self.__init__(state["weight"], state["bias"], **state["options"])  # type: ignore[misc]
+
+
+class StaticLayer(Layer):
+    """A layer from codes to codes."""
+
+    def __call__(self, x: QTensor, scale: float, zero_point: int) -> QTensor:
+        """The result, quantized with `scale` and `zero_point`, in the dtype of `x`."""
+        dtype = per_tensor("x", x)._codes.dtype
+        scale = scale_value("scale", scale)
+        zero_point = zero_point_value("zero_point", zero_point, dtype)
+        return wrap(self._apply(x, dtype, scale, zero_point), scale, zero_point)
+
+    def accumulate(self, x: QTensor) -> Array:
+        """The exact int32 sums of (x - zero point) * (weight - zero point), without the bias."""
+        return self._apply(per_tensor("x", x), np.dtype(np.int32), 1.0, 0)
+
+    def describe(self, x: QTensor | Sequence[int]) -> Description:
+        """The algorithm and the kernel for this input, or shape. Packs the weights for them now."""
+        shape, dtype = (x.shape, x.dtype) if isinstance(x, QTensor) else (x, np.dtype(np.uint8))
+        sizes = dict(zip(_AXES, self._shapes(tuple(shape))[0], strict=True))
+        call = self._backend.call()
+        tensor = call.struct("qkern_tensor", dtype=DTYPES[dtype], scale=1.0, **sizes)
+        function = f"{self._kind}_prepare"
+        return Description(**call.fetch("qkern_conv_info", function, self._handle.address, tensor))
+
+    def _shapes(self, shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The channels-last shapes of x and of the result, from the logical shape of x."""
+        raise NotImplementedError
+
+    def _apply(self, x: QTensor, dtype: np.dtype[Any], scale: float, zero_point: int) -> Array:
+        raise NotImplementedError
+
+    def _run(
+        self, x: QTensor, codes: Array, dtype: np.dtype[Any], scale: float, zero_point: int
+    ) -> Array:
+        """From channels-last `codes`, in any strides, to a dense channels-last result."""
+        backend = self._backend
+        x_shape, y_shape = self._shapes(x._codes.shape)
+        backend.require_room("the result", math.prod(y_shape) * dtype.itemsize)
+        codes, y = dense(backend, codes), np.empty(y_shape, dtype)
+        call = backend.call()
+        call.run(
+            self._kind + "_run",
+            backend.context,
+            self._handle.address,
+            call.tensor(codes, x_shape, x._scale, x._zero_point),
+            call.tensor(y, y_shape, scale, zero_point, True),
+        )
+        return y
+
+
+_AXES = ("batch", "height", "width", "channels")
+_ONES = ["groups"] + [
+    f"{name}_{axis}" for name in ("kernel", "stride", "dilation") for axis in ("height", "width")
+]
+
+
+def _params(
+    filters: Callable[[], Array],
+    scales: Array,
+    zero_points: Array,
+    bias: Array | None,
+    fields: dict[str, float],
+    call: Call,
+) -> bytes:
+    codes = np.ascontiguousarray(filters())
+    return call.struct(
+        "qkern_conv_params",
+        weights=call.address(codes),
+        weight_dtype=DTYPES[codes.dtype],
+        weight_scales=call.address(scales),
+        weight_zero_points=call.address(zero_points),
+        bias=0 if bias is None else call.address(bias),
+        bias_dtype=0 if bias is None else DTYPES[bias.dtype],
+        **fields,
+    )
+
+
+def _checked_bias(bias: ArrayLike | None, outputs: int) -> Array | None:
+    if bias is None:
+        return None
+    array = np.asarray(bias)
+    if array.dtype != np.int32:
+        if array.dtype.kind in "iu" and isinstance(bias, np.ndarray):
+            raise TypeError(
+                f"bias is {array.dtype}; it must be float, or int32 if it is in accumulator units"
+            )
+        array = floats("bias", bias)
+    if array.shape != (outputs,):
+        raise ValueError(f"bias has shape {array.shape}; it must be ({outputs},)")
+    return array.copy()

@@ -1,0 +1,1 @@
+"""The arithmetic contract in plain NumPy. It imports nothing from the rest of qkern."""

@@ -1,0 +1,1 @@
+"""`qkern verify`: every kernel and operator against the reference, byte for byte."""

@@ -1,0 +1,86 @@
+"""What a suite of checks is made of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._backend import Array
+from .._tensor import QTensor
+
+T = TypeVar("T")
+Rng = np.random.Generator
+DTYPES: tuple[np.dtype[Any], ...] = (np.dtype(np.uint8), np.dtype(np.int8))
+
+
+@dataclass(frozen=True)
+class KernelInfo:
+    name: str
+    role: str
+    mr: int
+    nr: int
+    kr: int
+
+
+@dataclass(frozen=True)
+class Case:
+    """`run` calls public operators, and must give `expected`: an array, or a tuple of them."""
+
+    description: str
+    run: Callable[[], Array | tuple[Array, ...]]
+    expected: Array | tuple[Array, ...]
+
+
+# A kernel's suite runs with that kernel pinned, and must reach it.
+KernelSuite = Callable[[Rng, KernelInfo], Iterator[Case]]
+OperatorSuite = Callable[[Rng], Iterator[Case]]
+
+
+def pick(rng: Rng, choices: Sequence[T]) -> T:
+    return choices[rng.integers(len(choices))]
+
+
+def between(rng: Rng, low: int, high: int) -> int:
+    """Both ends included."""
+    return int(rng.integers(low, high + 1))
+
+
+def random_codes(
+    rng: Rng, shape: Sequence[int], dtype: np.dtype[Any], extreme: bool = False
+) -> Array:
+    limits = np.iinfo(dtype)
+    if extreme:
+        return np.where(rng.random(shape) < pick(rng, [0, 0.5, 1]), limits.min, limits.max).astype(
+            dtype
+        )
+    return rng.integers(limits.min, limits.max + 1, shape).astype(dtype)
+
+
+def random_tensor(
+    rng: Rng, shape: Sequence[int], dtype: np.dtype[Any] | None = None, extreme: bool = False
+) -> QTensor:
+    dtype = pick(rng, DTYPES) if dtype is None else dtype
+    zero_point = random_codes(rng, (), dtype, extreme)
+    return QTensor(random_codes(rng, shape, dtype, extreme), 2 ** rng.uniform(-7, -1), zero_point)
+
+
+def first_difference(actual: Array | tuple[Array, ...], expected: Array | tuple[Array, ...]) -> str:
+    """Empty if the bytes are equal."""
+    if isinstance(expected, tuple):
+        pairs = zip(actual, expected, strict=True)
+        return next(filter(None, (first_difference(*pair) for pair in pairs)), "")
+    assert not isinstance(actual, tuple)
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        return f"got {actual.dtype}{actual.shape}, expected {expected.dtype}{expected.shape}"
+    bits = f"u{actual.dtype.itemsize}"
+    wrong = actual.view(bits) != expected.view(bits)
+    if not wrong.any():
+        return ""
+    index = tuple(int(i) for i in np.argwhere(wrong)[0])
+    return (
+        f"element {list(index)} is {actual[index]}, expected {expected[index]} "
+        f"({wrong.sum()} of {wrong.size} differ)"
+    )

@@ -1,0 +1,107 @@
+"""Random layers with their expected results, for every suite whose kernel has weights."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._backend import Array
+from .._conv import Conv2d
+from .._reference import basics
+from .._reference import conv as reference
+from .._tensor import QTensor
+from .case import DTYPES, Case, Rng, between, pick, random_codes, random_tensor
+
+
+def random_weight(
+    rng: Rng,
+    shape: Sequence[int],
+    zero_points: bool | None = None,
+    extreme: bool = False,
+    axis: int = 0,
+) -> QTensor:
+    dtype, count = pick(rng, DTYPES), shape[axis]
+    points = random_codes(rng, (count,), dtype, extreme)
+    if not (rng.random() < 0.5 if zero_points is None else zero_points):
+        points[:] = 128 if dtype == np.uint8 else 0
+    scales = 2 ** rng.uniform(-9, -8, count)
+    return QTensor(random_codes(rng, shape, dtype, extreme), scales, points, axis)
+
+
+def random_requantization(
+    rng: Rng, x: QTensor, weight_scale: Array, sums: Array
+) -> tuple[Array | None, float, int, tuple[float, float]]:
+    """A bias, scale, zero point and activation that mostly keep results inside their range."""
+    spread = max(1.0, float(np.abs(sums).mean())) if sums.size else 1.0
+    unit = weight_scale.astype(np.float64) * x.scale
+    scale = float(np.float32(unit.mean() * spread / pick(rng, [40, 40, 40, 40, 150, 1e5, 1e11])))
+    units = rng.normal(0, spread / 2, sums.shape[1])
+    huge = units.copy()
+    huge[:: between(rng, 1, 3)] *= 2 ** rng.uniform(30, 36) / spread
+    edge = rng.choice([-(2**31), 2**31 - 1], sums.shape[1]).astype(np.int32)
+    plain: list[Array | None] = [None, units * unit, units.clip(-(2**30), 2**30).astype(np.int32)]
+    bias = pick(rng, [*plain, *plain, huge * unit, edge])
+    if not any(bias is other for other in plain):
+        scale = float(np.float32(unit.mean() * 2 ** rng.uniform(24, 28)))
+    low, high = sorted(rng.normal(0, 60 * scale, 2))
+    bounds = pick(rng, [(-math.inf, math.inf), (-math.inf, math.inf), (0.0, math.inf), (low, high)])
+    limits = np.iinfo(x.dtype)
+    zero_point = pick(rng, [limits.min, limits.max, *[limits.min + between(rng, 96, 160)] * 4])
+    return bias, scale, zero_point, bounds
+
+
+def expected_codes(
+    x: QTensor,
+    sums: Array,
+    filters: Array,
+    weight_scale: Array,
+    requantization: tuple[Array | None, float, int, tuple[float, float]],
+) -> Array:
+    bias, scale, zero_point, bounds = requantization
+    source = (x.codes, x.scale, x.zero_point)
+    codes = reference.requantize(sums, filters, bias, source, weight_scale, scale, zero_point)
+    return basics.clamp(codes, bounds, scale, zero_point)
+
+
+def conv_case(rng: Rng, x: QTensor, weight: QTensor, as_sums: bool = False, **options: Any) -> Case:
+    """`options` are Conv2d's, each spelled out for both dimensions."""
+    filters = reference.centered(weight.codes, weight.zero_point)
+    sums = reference.conv2d_sums(reference.centered(x.codes, x.zero_point), filters, **options)
+    settings = "".join(f", {name}={value}" for name, value in options.items())
+    description = (
+        f"Conv2d of {x.dtype}{list(x.shape)} by {weight.dtype}{list(weight.shape)}{settings}"
+    )
+    if as_sums:
+        return Case(
+            description, lambda: Conv2d(weight, **options).accumulate(x), sums.astype(np.int32)
+        )
+    requantization = bias, scale, zero_point, bounds = random_requantization(
+        rng, x, weight.scale, sums
+    )
+    return Case(
+        description,
+        lambda: Conv2d(weight, bias, activation=bounds, **options)(x, scale, zero_point).codes,
+        expected_codes(x, sums, filters, weight.scale, requantization),
+    )
+
+
+def random_image(
+    rng: Rng, shape: Sequence[int], dtype: np.dtype[Any] | None = None, extreme: bool = False
+) -> QTensor:
+    """Logically NCHW and stored channels-last, so that kernels read the very buffer."""
+    batch, channels, height, width = shape
+    stored = random_tensor(rng, (batch, height, width, channels), dtype, extreme)
+    return QTensor(stored.codes.transpose(0, 3, 1, 2), stored.scale, stored.zero_point)
+
+
+def random_geometry(rng: Rng, kernel: Sequence[int]) -> tuple[dict[str, Any], list[int]]:
+    """Conv2d's stride, padding and dilation, and an image size that they fit."""
+    stride = tuple(pick(rng, [1, 1, 2, 3]) for _ in kernel)
+    dilation = tuple(pick(rng, [1, 1, 1, 2, 3]) for _ in kernel)
+    padding = tuple((between(rng, 0, size), between(rng, 0, size)) for size in kernel)
+    least = [(k - 1) * d + 1 - sum(p) for k, d, p in zip(kernel, dilation, padding, strict=True)]
+    size = [max(1, smallest) + between(rng, 0, 6) for smallest in least]
+    return {"stride": stride, "padding": padding, "dilation": dilation}, size

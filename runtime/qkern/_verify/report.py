@@ -1,0 +1,74 @@
+"""The result of verifying a target, and its JUnit form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from xml.etree import ElementTree
+
+from .._errors import TargetError
+from .._runners import runner_for
+from .._targets import Target
+from .._toolchain import Sources
+from .runner import Outcome, checks, run_check
+
+
+@dataclass
+class Report:
+    target: str
+    how: str = ""
+    outcomes: list[Outcome] = field(default_factory=list)
+    obstacle: str = ""  # why it could not be run
+
+    @property
+    def failures(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.failure]
+
+    @property
+    def verdict(self) -> str:
+        return "FAILED" if self.failures else "NOT VERIFIED" if self.obstacle else "passed"
+
+
+def verify_target(
+    target: Target,
+    sources: Sources,
+    seed: int = 0,
+    only: Callable[[str], bool] = lambda name: True,
+    progress: Callable[[str], None] = lambda name: None,
+) -> Report:
+    report = Report(target.name)
+    try:
+        runner = runner_for(target)
+        report.how = runner.description
+        guest = runner.guest(sources)
+        try:
+            for check in checks(guest):
+                if only(check.name):
+                    progress(check.name)
+                    report.outcomes.append(run_check(guest, check, seed))
+        finally:
+            guest.close()
+    except TargetError as error:
+        report.obstacle = str(error)
+    return report
+
+
+def junit(reports: Sequence[Report], replay: Callable[[str, str], str]) -> bytes:
+    """A target that could not be run is an error, never a skip."""
+    root = ElementTree.Element("testsuites", name="qkern verify")
+    for report in reports:
+        errors = int(bool(report.obstacle))
+        counts = {"tests": len(report.outcomes) + errors, "failures": len(report.failures)}
+        suite = ElementTree.SubElement(root, "testsuite", name=report.target, errors=str(errors))
+        suite.attrib |= {name: str(count) for name, count in counts.items()}
+        for outcome in report.outcomes:
+            names = {"classname": report.target, "name": outcome.name}
+            case = ElementTree.SubElement(suite, "testcase", names, time=f"{outcome.seconds:.3f}")
+            if outcome.failure:
+                failure = ElementTree.SubElement(case, "failure", message=outcome.failure)
+                failure.text = replay(report.target, outcome.name)
+        if report.obstacle:
+            case = ElementTree.SubElement(suite, "testcase", classname=report.target, name="run")
+            ElementTree.SubElement(case, "error", message=report.obstacle)
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))

@@ -1,0 +1,140 @@
+"""GEMM, indirect GEMM, the kernels that feed them, and the layers built on them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..._conv import Conv1d, Linear
+from ..._reference import conv as reference
+from ..._tensor import QTensor
+from ..case import (
+    DTYPES,
+    Case,
+    KernelInfo,
+    KernelSuite,
+    OperatorSuite,
+    Rng,
+    between,
+    pick,
+    random_tensor,
+)
+from ..layers import (
+    conv_case,
+    expected_codes,
+    random_geometry,
+    random_image,
+    random_requantization,
+    random_weight,
+)
+
+_DEPTHS = 36  # past two trips of most main loops
+
+
+def tails(rng: Rng, kernel: KernelInfo) -> Iterator[tuple[int, int, int, bool]]:
+    """Rows, columns and depth that leave every remainder of each, and whether to use extremes."""
+    for i in range(max(_DEPTHS, kernel.mr, kernel.nr)):
+        rows = i % kernel.mr + 1 + kernel.mr * (i % 3 > 0)
+        columns = i % kernel.nr + 1 + kernel.nr * between(rng, 0, 2)
+        yield rows, columns, i + 1, i % 4 == 3
+    for depth in (64, 127, 129, 256 + between(rng, 1, 63)):
+        yield 2 * kernel.mr, 2 * kernel.nr, depth, depth % 64 == 0
+
+
+def _gemm(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    for rows, columns, depth, extreme in tails(rng, kernel):
+        groups = pick(rng, [1, 1, 1, 2]) if depth > 1 else 1  # groups make both strides wider
+        x = random_image(rng, (1, groups * depth, 1, rows), extreme=extreme)
+        weight = random_weight(rng, (groups * columns, depth, 1, 1), extreme=extreme)
+        yield conv_case(rng, x, weight, kernel.role.endswith("i32"), groups=groups)
+
+
+def _igemm(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    for rows, columns, depth, extreme in tails(rng, kernel):
+        groups, taps = pick(rng, [1, 1, 2]) if depth > 1 else 1, between(rng, 2, 3)
+        x = random_image(rng, (1, groups * depth, taps - 1, 2 * rows - 1), extreme=extreme)
+        weight = random_weight(rng, (groups * columns, depth, taps, 1), extreme=extreme)
+        padding = (pick(rng, [(0, 1), (1, 0)]), (0, 0))
+        options = {"stride": (1, 2), "padding": padding, "groups": groups}
+        yield conv_case(rng, x, weight, kernel.role.endswith("i32"), **options)
+
+
+def _staging(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    """Runs of every length up to a few vectors, in both dtypes, so that one of them is flipped."""
+    for depth in [*range(1, kernel.kr + 3), *rng.integers(2, 10, 6) * kernel.kr + np.arange(6)]:
+        for dtype in DTYPES:
+            rows, taps = pick(rng, [1, 1, 3]), between(rng, 1, 2)
+            x = random_image(rng, (1, depth, rows + taps - 1, 1), dtype)
+            yield conv_case(rng, x, random_weight(rng, (3, depth, taps, 1), True), True)
+
+
+def _conv2d(rng: Rng) -> Iterator[Case]:
+    for i in range(30):
+        kernel, groups = (between(rng, 1, 4), between(rng, 1, 4)), pick(rng, [1, 1, 1, 2, 3])
+        options, size = random_geometry(rng, kernel)
+        inputs, outputs = pick(rng, [1, 2, 3, 8, 17, 33]), between(rng, 1, 36)
+        x = random_image(rng, (between(rng, 1, 3), groups * inputs, *size))
+        if i % 3 == 0:
+            x = QTensor(np.ascontiguousarray(x.codes), x.scale, x.zero_point)
+        weight = random_weight(rng, (groups * outputs, inputs, *kernel))
+        yield conv_case(rng, x, weight, i % 5 == 0, groups=groups, **options)
+
+
+def _conv1d(rng: Rng) -> Iterator[Case]:
+    for _ in range(6):
+        yield _conv1d_case(rng)
+
+
+def _conv1d_case(rng: Rng) -> Case:
+    inputs, taps = pick(rng, [1, 5, 40]), between(rng, 1, 5)
+    options, (length,) = random_geometry(rng, [taps])
+    x = random_tensor(rng, (2, inputs, length + 20))
+    weight = random_weight(rng, (between(rng, 1, 20), inputs, taps))
+    sums = reference.conv2d_sums(
+        reference.centered(x.codes, x.zero_point)[:, :, None],
+        reference.centered(weight.codes, weight.zero_point)[:, :, None],
+        (1, *options["stride"]),
+        ((0, 0), *options["padding"]),
+        (1, *options["dilation"]),
+    )
+    return Case(
+        f"Conv1d of {x.dtype}{list(x.shape)} by {weight.dtype}{list(weight.shape)}, {options}",
+        lambda: Conv1d(weight, **options).accumulate(x),
+        sums[:, :, 0].astype(np.int32),
+    )
+
+
+def _linear(rng: Rng) -> Iterator[Case]:
+    # The last has more weights than one task takes.
+    for rows, inputs, outputs in [(0, 8, 3), (1, 77, 50), (2, 5, 9), (31, 40, 33), (3, 1100, 150)]:
+        yield _linear_case(rng, rows, inputs, outputs)
+
+
+def _linear_case(rng: Rng, rows: int, inputs: int, outputs: int) -> Case:
+    x, weight = random_tensor(rng, (rows, inputs)), random_weight(rng, (outputs, inputs))
+    filters = reference.centered(weight.codes, weight.zero_point)
+    sums = reference.centered(x.codes, x.zero_point) @ filters.T
+    requantization = bias, scale, zero_point, bounds = random_requantization(
+        rng, x, weight.scale, sums
+    )
+    return Case(
+        f"Linear of {x.dtype}{list(x.shape)} by {weight.dtype}{list(weight.shape)}",
+        lambda: Linear(weight, bias, activation=bounds)(x, scale, zero_point).codes,
+        expected_codes(x, sums, filters, weight.scale, requantization),
+    )
+
+
+KERNEL_SUITES: dict[str, KernelSuite] = {
+    "gemm": _gemm,
+    "gemm_i32": _gemm,
+    "igemm": _igemm,
+    "igemm_i32": _igemm,
+    "flip": _staging,
+    "row_sums": _staging,
+}
+OPERATOR_SUITES: dict[str, OperatorSuite] = {
+    "Linear": _linear,
+    "Conv1d": _conv1d,
+    "Conv2d": _conv2d,
+}

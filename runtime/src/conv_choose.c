@@ -1,0 +1,76 @@
+/* Chooses the algorithm for a convolution, and packs the weights for it once. */
+#include <stdio.h>
+
+#include "conv.h"
+
+extern const qk_algorithm qk_gemm_algorithm;
+
+/* The first that can run the job, pays for it and proves the weights safe is used. The last can
+ * run anything. */
+static const qk_algorithm *const algorithms[] = {
+    &qk_gemm_algorithm,
+};
+enum { ALGORITHMS = sizeof algorithms / sizeof *algorithms };
+_Static_assert((int)ALGORITHMS <= (int)QK_MAX_ALGORITHMS, "a layer has a slot for each");
+
+static qk_packed declined; /* marks a slot whose algorithm failed its proof */
+
+static bool wanted(const qk_algorithm *algorithm, const qk_job *job) {
+  const qk_kernel *pinned = qk_pinned_kernel();
+  if (!algorithm->kernel(job)) return false;
+  if (pinned && *pinned->algorithm) return strcmp(pinned->algorithm, algorithm->name) == 0;
+  return !algorithm->pays || algorithm->pays(job);
+}
+
+/* Threads that race here each pack, and all but one throw their work away: no lock, so a fork
+ * can never inherit one that is held. */
+static qkern_status pack_once(const qkern_conv *conv, size_t index, qk_packed **packed) {
+  if ((*packed = atomic_load(&conv->packed[index]))) return QKERN_OK;
+  qk_packed *made = NULL;
+  QK_TRY(algorithms[index]->pack(conv, &made));
+  if (atomic_compare_exchange_strong(&conv->packed[index], packed, made ? made : &declined))
+    *packed = made ? made : &declined;
+  else
+    qk_release(made);
+  return QKERN_OK;
+}
+
+static qkern_status choose(const qk_job *job, const qk_algorithm **chosen, qk_packed **packed) {
+  for (size_t i = 0;; i++) {
+    if (i + 1 < ALGORITHMS && !wanted(algorithms[i], job)) continue;
+    QK_TRY(pack_once(job->conv, i, packed));
+    *chosen = algorithms[i];
+    if (*packed != &declined) return QKERN_OK;
+  }
+}
+
+qkern_status qk_conv_execute(const qk_job *job) {
+  if (qk_elements(&job->y) == 0) return QKERN_OK;
+  const qk_algorithm *algorithm;
+  qk_packed *packed;
+  qk_plan *plan;
+  QK_TRY(choose(job, &algorithm, &packed));
+  QK_TRY(qk_borrow_plan(job, packed, &plan));
+  qkern_status status =
+      plan->finish_in_c ? qk_conv_finish_in_c(job) : algorithm->run(job, packed, plan);
+  qk_return_plan(packed, plan);
+  return status;
+}
+
+qkern_status qk_conv_describe(const qk_job *job, qkern_conv_info *info) {
+  const qk_algorithm *algorithm;
+  qk_packed *packed;
+  QK_TRY(choose(job, &algorithm, &packed));
+  snprintf(info->algorithm, sizeof info->algorithm, "%s", algorithm->name);
+  snprintf(info->kernel, sizeof info->kernel, "%s", algorithm->kernel(job)->name);
+  return QKERN_OK;
+}
+
+void qk_conv_release_packed(qkern_conv *conv) {
+  for (size_t i = 0; i < ALGORITHMS; i++) {
+    qk_packed *packed = atomic_load(&conv->packed[i]);
+    if (!packed || packed == &declined) continue;
+    qk_release(atomic_load(&packed->spare_plan));
+    qk_release(packed);
+  }
+}

@@ -1,0 +1,59 @@
+/* Asks the CPU or the system, never a file. What cannot be confirmed counts as absent. */
+#include "dispatch.h"
+
+#if defined(__x86_64__) || defined(_M_X64)
+
+#if defined(_MSC_VER) && !defined(__clang__)
+#include <intrin.h>
+static void cpuid(uint32_t leaf, uint32_t subleaf, uint32_t out[4]) {
+  __cpuidex((int *)out, (int)leaf, (int)subleaf);
+}
+static uint32_t saved_state(void) { return (uint32_t)_xgetbv(0); }
+#else
+static void cpuid(uint32_t leaf, uint32_t subleaf, uint32_t out[4]) {
+  __asm__("cpuid"
+          : "=a"(out[0]), "=b"(out[1]), "=c"(out[2]), "=d"(out[3])
+          : "a"(leaf), "c"(subleaf));
+}
+static uint32_t saved_state(void) {
+  uint32_t low, high;
+  __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+  return low;
+}
+#endif
+
+enum { EAX, EBX, ECX, EDX };
+enum { OSXSAVE = 1 << 27, AVX = 1 << 28, AVX2 = 1 << 5, YMM_STATE = 0x06 };
+
+static bool has(uint32_t bits, uint32_t wanted) { return (bits & wanted) == wanted; }
+
+uint32_t qk_cpu_features(void) {
+  uint32_t top[4], basic[4], extended[4];
+  cpuid(0, 0, top);
+  cpuid(1, 0, basic);
+  /* Wide registers are usable only if the system saves them. */
+  if (top[EAX] < 7 || !has(basic[ECX], OSXSAVE | AVX) || !has(saved_state(), YMM_STATE))
+    return QK_CPU_SSE2;
+  cpuid(7, 0, extended);
+  return QK_CPU_SSE2 | (has(extended[EBX], AVX2) ? QK_CPU_AVX2 : 0);
+}
+
+#elif defined(__aarch64__)
+
+uint32_t qk_cpu_features(void) { return QK_CPU_NEON; }
+
+#elif defined(__arm__) && defined(__linux__)
+
+#include <sys/auxv.h>
+
+uint32_t qk_cpu_features(void) { return getauxval(AT_HWCAP) & 1 << 12 ? QK_CPU_NEON : 0; }
+
+#elif defined(__ARM_NEON)
+
+uint32_t qk_cpu_features(void) { return QK_CPU_NEON; }
+
+#else
+
+uint32_t qk_cpu_features(void) { return 0; }
+
+#endif

@@ -1,0 +1,62 @@
+#include "gemm_pack.h"
+
+const qk_kernel *qk_gemm_layout(const qkern_conv *conv) {
+  const qk_kernel *pinned = qk_pinned_kernel();
+  if (pinned && pinned->nr && strcmp(pinned->algorithm, "gemm") == 0) return pinned;
+  return qk_nth_kernel(conv->target, QK_GEMM, 0);
+}
+
+/* Spreads one run of a filter over zeroed steps of nr * kr bytes. A short last step goes to the
+ * end of its slot, since the kernel steps back for it; a run shorter than one step cannot. */
+static inline void pack_run(int8_t *restrict to, const int8_t *restrict run, size_t k, size_t nr,
+                            size_t kr) {
+  size_t i = 0;
+  for (; i + kr <= k; i += kr, to += nr * kr) memcpy(to, run + i, kr);
+  if (i < k) memcpy(to + (i ? kr - (k - i) : 0), run + i, k - i);
+}
+
+static void pack_filter(int8_t *to, const int8_t *filter, qk_runs runs, size_t nr, size_t kr) {
+  for (size_t tap = 0; tap < runs.taps; tap++, filter += runs.k) {
+    int8_t *steps = to + tap * qk_round_up(runs.k, kr) * nr;
+    switch (kr) { /* a constant size turns the copy into one move */
+      case 1: pack_run(steps, filter, runs.k, nr, 1); break;
+      case 4: pack_run(steps, filter, runs.k, nr, 4); break;
+      default: pack_run(steps, filter, runs.k, nr, kr);
+    }
+  }
+}
+
+static uint32_t negative_magnitudes(const int8_t *filter, size_t depth) {
+  uint32_t sum = 0;
+  for (size_t i = 0; i < depth; i++) sum += filter[i] < 0 ? (uint32_t)-filter[i] : 0;
+  return sum;
+}
+
+qkern_status qk_gemm_pack(const qkern_conv *conv, qk_packed **result) {
+  const qkern_conv_params *p = &conv->params;
+  const qk_kernel *kernel = qk_gemm_layout(conv);
+  size_t nr = kernel->nr, kr = kernel->kr, group_blocks = qk_divide_up(conv->group_outputs, nr);
+  qk_runs runs = qk_runs_of(conv);
+  size_t block_size = qk_mul(qk_mul(runs.taps, qk_round_up(runs.k, kr)), nr);
+  size_t size = sizeof(qk_gemm_weights);
+  size_t excess_at = qk_reserve(&size, qk_mul(p->out_channels, sizeof(uint32_t)));
+  size_t blocks_at = qk_reserve(&size, qk_mul(p->groups * group_blocks, block_size));
+  qk_gemm_weights *packed = qk_allocate(size);
+  if (!packed) return qk_no_memory();
+  memset(packed, 0, size);
+
+  uint32_t *excess = qk_at(packed, excess_at);
+  int8_t *blocks = qk_at(packed, blocks_at);
+  int32_t center = kernel->traits & (QK_SIGNED_INPUT | QK_FOLDS_SIGNS) ? 128 : 0;
+  *packed = (qk_gemm_weights){{p->groups, nr, center, excess, NULL}, kernel, block_size, blocks};
+  for (size_t c = 0; c < p->out_channels; c++) {
+    size_t n = c % conv->group_outputs, block = c / conv->group_outputs * group_blocks + n / nr;
+    const int8_t *filter = conv->weights + c * conv->depth;
+    pack_filter(blocks + block * block_size + n % nr * kr, filter, runs, nr, kr);
+    /* Row sums are of unsigned codes, whatever the kernel's center. */
+    excess[c] = (uint32_t)(-conv->channels[c].zero_point * center) * (uint32_t)conv->depth;
+    if (kernel->traits & QK_FOLDS_SIGNS) excess[c] -= negative_magnitudes(filter, conv->depth);
+  }
+  *result = &packed->head;
+  return QKERN_OK;
+}

@@ -1,0 +1,19 @@
+/* Splitting an operator over threads. */
+#ifndef QK_PARALLEL_H
+#define QK_PARALLEL_H
+
+#include "common.h"
+
+/* How many threads a job of about this many CPU cycles is worth. */
+size_t qk_workers(const qkern_context *context, double cycles);
+
+/* Runs task(job, i, scratch) for each i below `tasks`. Each worker has its own aligned scratch,
+ * zeroed for its first QK_WIDEST_VECTOR bytes, which it keeps from one task to the next. */
+typedef void (*qk_task)(const void *job, size_t index, void *scratch);
+qkern_status qk_parallel(const qkern_context *context, size_t workers, size_t tasks,
+                         size_t scratch_size, qk_task task, const void *job);
+
+/* The built-in qkern_parallel_for. */
+void qk_pool_run(void *unused, qkern_task task, void *argument, size_t count);
+
+#endif
