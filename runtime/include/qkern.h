@@ -119,6 +119,10 @@ typedef struct qkern_conv_info {
 QKERN_API qkern_status qkern_conv_prepare(const qkern_conv *conv, const qkern_tensor *x,
                                           qkern_conv_info *info);
 
+#include "qkern_transposed.h"
+#include "qkern_elementwise.h"
+#include "qkern_spatial.h"
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,4 +1,4 @@
-"""The C API's structs, constants and functions, read from its headers so that none is typed twice."""
+"""The C API's structs, constants and functions, read from its header so none is typed twice."""
 
 from __future__ import annotations
 

@@ -94,8 +94,7 @@ def native_library() -> Path:
 
 def _function_table(sources: Sources) -> Path:
     """The C source through which the guest calls any function of the API by name."""
-    lines = [f'#include "{header.name}"' for header in sorted(sources.include.glob("*.h"))]
-    lines.append('#include "guest.h"')
+    lines = ['#include "guest.h"']
     functions = guest_headers(sources).functions
     for name, types in functions.items():
         call = f"{name}({', '.join(f'({ctype})a[{i}]' for i, ctype in enumerate(types))})"

@@ -1,4 +1,4 @@
-"""Runs the C API in another process, natively or emulated, with every buffer between guard pages."""
+"""Runs the C API in another process, native or emulated, with each buffer between guard pages."""
 
 from __future__ import annotations
 

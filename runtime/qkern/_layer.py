@@ -49,7 +49,7 @@ class Layer:
         self._options = options | {"activation": None if activation is None else self._bounds}
 
     def _create(self, filters: Callable[[], Array], repeats: int = 1, /, **geometry: int) -> None:
-        """`filters` gives the codes as [out][height][width][in]. Scales are tiled `repeats` times."""
+        """`filters` gives codes as [out][height][width][in]. Scales recur `repeats` times."""
         weight, count = self._weight, self._outputs // repeats
         scales, zero_points = (
             np.tile(np.broadcast_to(np.asarray(values, dtype), count), repeats)
