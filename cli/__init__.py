@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from .. import TargetError, __version__
+from .. import __version__
+from .._errors import TargetError
 
 
 class _Commands(click.Group):

@@ -11,6 +11,7 @@ from .._native import best_target
 from .._runners import runner_for
 from .._targets import TARGETS, Target
 from ..codegen import catalog
+from ..codegen.catalog.targets import find_target
 from ._common import json_option, print_json, print_table
 
 
@@ -37,7 +38,7 @@ def _describe(target: Target) -> dict[str, Any]:
         runs, available = runner_for(target).description, True
     except TargetError as error:
         runs, available = f"no: {error}", False
-    kernels = catalog.kernels(catalog.TARGETS[target.name])
+    kernels = catalog.kernels(find_target(target.name))
     return {
         "name": target.name,
         "summary": target.summary,

@@ -28,7 +28,7 @@ class Record:
                     name, length = name.rstrip("]").split("[")
                     code, size = f"{length}s", 1
                 else:
-                    code = None if "*" in name else _CODES.get(ctype)
+                    code = "" if "*" in name else _CODES.get(ctype, "")
                     code = code or {4: "I", 8: "Q"}[word]
                     code = code.lower() if ctype == "ptrdiff_t" and "*" not in name else code
                     size = struct.calcsize("<" + code)

@@ -97,7 +97,7 @@ def activation_bounds(activation: Activation) -> tuple[float, float]:
         return -math.inf, math.inf
     if isinstance(activation, str) and activation.lower() in _NAMED_ACTIVATIONS:
         return _NAMED_ACTIVATIONS[activation.lower()]
-    if isinstance(activation, str) or np.shape(activation) != (2,):  # type: ignore[arg-type]
+    if isinstance(activation, str) or np.array(activation, object).shape != (2,):
         raise ValueError(
             f"activation is {activation!r}; it must be None, 'relu', 'relu6' or (low, high)"
         )

@@ -90,7 +90,7 @@ def padding_fields(padding: Sequence[tuple[int, ...]]) -> dict[str, int]:
 
 def explicit_padding(padding: Padding, dimensions: int) -> tuple[tuple[int, ...], ...]:
     """(before, after) for each dimension."""
-    items: list[Any] = list(padding) if np.iterable(padding) else [padding]  # type: ignore[arg-type]
+    items: list[Any] = list(padding) if np.iterable(padding) else [padding]
     if dimensions == 1 and len(items) == 2 and not any(map(np.iterable, items)):
         items = [items]
     if len(items) not in (1, dimensions):

@@ -17,7 +17,7 @@ def f32(values: ArrayLike) -> Array:
 
 def saturate(values: ArrayLike, dtype: DTypeLike) -> Array:
     """NaN gives the largest code."""
-    limits = np.iinfo(np.dtype(dtype))
+    limits = np.iinfo(np.dtype(dtype).name)
     return np.asarray(np.maximum(np.fmin(values, limits.max), limits.min)).astype(dtype)
 
 

@@ -26,7 +26,7 @@ def conv2d_sums(
     groups: int = 1,
 ) -> Array:
     """Of centered operands. Doubles hold every such sum exactly."""
-    x = np.pad(x.astype(np.float64), [(0, 0), (0, 0), *map(tuple, padding)])  # type: ignore[arg-type]
+    x = np.pad(x.astype(np.float64), [(0, 0), (0, 0), *map(tuple, padding)])
     outputs, inputs, *kernel = weight.shape
     height, width = (
         (x.shape[2 + i] - (kernel[i] - 1) * dilation[i] - 1) // stride[i] + 1 for i in range(2)

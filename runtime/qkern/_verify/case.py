@@ -40,7 +40,7 @@ OperatorSuite = Callable[[Rng], Iterator[Case]]
 
 
 def pick(rng: Rng, choices: Sequence[T]) -> T:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 def between(rng: Rng, low: int, high: int) -> int:

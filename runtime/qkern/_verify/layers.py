@@ -38,7 +38,7 @@ def random_requantization(
     spread = max(1.0, float(np.abs(sums).mean())) if sums.size else 1.0
     unit = weight_scale.astype(np.float64) * x.scale
     scale = float(np.float32(unit.mean() * spread / pick(rng, [40, 40, 40, 40, 150, 1e5, 1e11])))
-    units = rng.normal(0, spread / 2, sums.shape[1])
+    units = rng.standard_normal((sums.shape[1],)) * spread / 2
     huge = units.copy()
     huge[:: between(rng, 1, 3)] *= 2 ** rng.uniform(30, 36) / spread
     edge = rng.choice([-(2**31), 2**31 - 1], sums.shape[1]).astype(np.int32)
