@@ -1,0 +1,181 @@
+"""Pretrained networks and photographs, for the benchmarks and the tests against other libraries.
+
+Weights come from huggingface.co. What is derived from them is kept in the user's cache folder.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import tempfile
+import warnings
+from collections import OrderedDict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+Floats = NDArray[np.float32]
+
+# The kernel sizes of a block's convolutions, how much the last widens, and the blocks a stage.
+RESNETS = {
+    "resnet18": ((3, 3), 1, (2, 2, 2, 2)),
+    "resnet50": ((1, 3, 1), 4, (3, 4, 6, 3)),
+}
+# Those that scikit-image ships in its wheel. The first two are ImageNet classes 285 and 967.
+PHOTOGRAPHS = (
+    "chelsea",
+    "coffee",
+    "astronaut",
+    "rocket",
+    "camera",
+    "coins",
+    "hubble_deep_field",
+    "immunohistochemistry",
+)
+
+
+class _Block(nn.Module):
+    def __init__(
+        self, inputs: int, width: int, outputs: int, kernels: Sequence[int], stride: int
+    ) -> None:
+        super().__init__()
+        self.depth = len(kernels)
+        channels = [inputs, *[width] * (self.depth - 1), outputs]
+        for i, size in enumerate(kernels):
+            step = stride if i == kernels.index(3) else 1
+            conv = nn.Conv2d(channels[i], channels[i + 1], size, step, size // 2, bias=False)
+            self.add_module(f"conv{i + 1}", conv)
+            self.add_module(f"bn{i + 1}", nn.BatchNorm2d(channels[i + 1]))
+        self.downsample = nn.Sequential()
+        if stride > 1 or inputs != outputs:
+            self.downsample.append(nn.Conv2d(inputs, outputs, 1, stride, bias=False))
+            self.downsample.append(nn.BatchNorm2d(outputs))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        y = self.bn1(self.conv1(x))
+        for i in range(2, self.depth + 1):
+            y = getattr(self, f"bn{i}")(getattr(self, f"conv{i}")(y.relu()))
+        return (y + self.downsample(x)).relu()
+
+
+def resnet(name: str) -> nn.Module:
+    """timm's pretrained "resnet18" or "resnet50", in evaluation mode."""
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+
+    kernels, expansion, stages = RESNETS[name]
+    layers: OrderedDict[str, nn.Module] = OrderedDict(
+        conv1=nn.Conv2d(3, 64, 7, 2, 3, bias=False),
+        bn1=nn.BatchNorm2d(64),
+        relu=nn.ReLU(),
+        maxpool=nn.MaxPool2d(3, 2, 1),
+    )
+    channels = 64
+    for stage, count in enumerate(stages):
+        width, blocks = 64 << stage, nn.Sequential()
+        for i in range(count):
+            stride = 2 if stage and not i else 1
+            blocks.append(_Block(channels, width, width * expansion, kernels, stride))
+            channels = width * expansion
+        layers[f"layer{stage + 1}"] = blocks
+    layers.update(pool=nn.AdaptiveAvgPool2d(1), flatten=nn.Flatten(), fc=nn.Linear(channels, 1000))
+    network = nn.Sequential(layers)
+    network.load_state_dict(load_file(hf_hub_download(f"timm/{name}.a1_in1k", "model.safetensors")))
+    return network.eval()
+
+
+def photographs(size: int = 224) -> Floats:
+    """`PHOTOGRAPHS` as an ImageNet classifier wants them: (8, 3, size, size), normalized."""
+    import skimage.data
+    from PIL import Image, ImageOps
+
+    images = [Image.fromarray(getattr(skimage.data, name)()).convert("RGB") for name in PHOTOGRAPHS]
+    pixels = np.stack([np.asarray(ImageOps.fit(image, (size, size))) for image in images]) / 255
+    normalized = (pixels - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    return np.ascontiguousarray(normalized.transpose(0, 3, 1, 2), np.float32)
+
+
+def export(network: nn.Module, example: Floats, path: Path) -> None:
+    """Write a float ONNX model from "x" to "y", with symbolic batch and image sizes."""
+    axes = {"x": {0: "batch", 2: "height", 3: "width"}}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the newer exporter would need another package
+        torch.onnx.export(
+            network,
+            (torch.from_numpy(example),),
+            str(path),
+            input_names=["x"],
+            output_names=["y"],
+            dynamic_axes=axes,
+            opset_version=17,
+            dynamo=False,
+        )
+
+
+def quantize(
+    source: Path,
+    path: Path,
+    samples: Floats,
+    form: str = "QDQ",
+    dtype: str = "uint8",
+    per_channel: bool = True,
+    **options: Any,
+) -> None:
+    """Quantize with ONNX Runtime's tool. `form` is "QDQ" or "QOperator"; weights are int8."""
+    from onnxruntime import quantization as tool
+
+    class Samples(tool.CalibrationDataReader):
+        remaining = iter([{"x": sample[None]} for sample in samples])
+
+        def get_next(self) -> dict[str, Floats] | None:
+            return next(self.remaining, None)
+
+    logging.disable(logging.WARNING)  # advice about preprocessing and about x86
+    try:
+        tool.quantize_static(
+            source,
+            path,
+            Samples(),
+            quant_format=tool.QuantFormat[form],
+            activation_type=tool.QuantType["QUInt8" if dtype == "uint8" else "QInt8"],
+            per_channel=per_channel,
+            **options,
+        )
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def resnet_file(
+    name: str, form: str | None = None, dtype: str = "uint8", per_channel: bool = True
+) -> Path:
+    """A ResNet as an ONNX file: float, or quantized in `form` on the photographs."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "qkern-models"
+    variant = f"{form}-{dtype}-{'channel' if per_channel else 'tensor'}" if form else "float"
+    path = folder / f"{name}-{variant.lower()}.onnx"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            fresh = Path(scratch, path.name)
+            if form:
+                quantize(resnet_file(name), fresh, photographs(), form, dtype, per_channel)
+            else:
+                export(resnet(name), photographs()[:1], fresh)
+            fresh.replace(path)
+    return path
+
+
+def session(model: Path | bytes, exact: bool = True) -> Any:
+    """ONNX Runtime on one thread. On x86 without VNNI its default mode saturates 16-bit sums."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 3
+    if exact:
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
