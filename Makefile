@@ -1,0 +1,79 @@
+# make             regenerate the kernels, and verify them on every target
+# make test        lint, types and tests
+# make test-peers  compare with PyTorch and ONNX Runtime
+# make bench       time qkern beside its peers; BENCH="--help" lists the options
+#
+# Each installs what it needs: system packages through .ci/packages, and the rest into .venv.
+# Paths here are relative, so that the checkout's own may hold spaces.
+
+PYTHON ?= python3
+WORKERS ?= 2
+BENCH ?=
+
+VENV := .venv
+RUN := $(VENV)/bin/python -m
+PYTEST := PATH="$$PWD/$(VENV)/bin:$$PATH" OMP_NUM_THREADS=1 $(RUN) pytest -n $(WORKERS)
+DEBIAN_PEACHPY := /usr/lib/python3/dist-packages/peachpy
+
+.PHONY: all generate verify test lint types test-peers bench bench-layers bench-models clean peachpy
+.NOTPARALLEL:
+
+all: generate verify
+
+generate: $(VENV)/base.stamp
+	$(RUN) qkern.cli generate
+
+verify: packages-verify $(VENV)/base.stamp
+	$(RUN) qkern.cli verify
+
+test: packages-test lint types peachpy
+	$(PYTEST) --dist worksteal
+
+lint: $(VENV)/dev.stamp
+	$(RUN) ruff check
+	$(RUN) ruff format --check
+
+# mypy cannot follow an editable install that joins several folders, so it checks a joined copy.
+types: $(VENV)/dev.stamp
+	@rm -rf build/types && mkdir -p build/types
+	@cp -Rp runtime/qkern $(wildcard benchmarks examples) build/types
+	@cp -Rp cli codegen build/types/qkern
+	cd build/types && ../../$(RUN) mypy --config-file ../../pyproject.toml --cache-dir ../mypy .
+
+test-peers: packages-verify $(VENV)/peers.stamp
+	$(PYTEST) --dist loadfile tests/peers
+
+bench: bench-layers $(if $(BENCH),,bench-models)
+
+bench-layers: $(VENV)/peers.stamp
+	$(RUN) benchmarks $(BENCH)
+
+bench-models: $(VENV)/peers.stamp
+	$(RUN) benchmarks.models
+
+clean:
+	rm -rf build dist *.egg-info .pytest_cache .ruff_cache
+
+# ---- Set-up ----
+
+packages-%:
+	@PYTHON="$(PYTHON)" sh .ci/packages $*
+
+$(VENV)/base.stamp: pyproject.toml | packages-base
+	test -x $(VENV)/bin/pip || "$(PYTHON)" -m venv $(VENV)
+	$(RUN) pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/dev.stamp: $(VENV)/base.stamp
+	$(RUN) pip install --quiet --editable ".[dev]"
+	@touch $@
+
+$(VENV)/peers.stamp: $(VENV)/dev.stamp
+	$(RUN) pip install --quiet --editable ".[peers]"
+	@touch $@
+
+# The PeachPy that pip finds is for Python 2, so the venv borrows Debian's.
+peachpy: $(VENV)/dev.stamp
+	@for site in $(VENV)/lib/python*/site-packages; do \
+	  test -e $$site/peachpy || test ! -d $(DEBIAN_PEACHPY) || ln -s $(DEBIAN_PEACHPY) $$site; \
+	done
