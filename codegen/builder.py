@@ -60,6 +60,7 @@ class Builder:
         self.isa = isa
         self.features = features
         self.word = isa.word
+        self.vector_form = isa.vector_form(features)  # a kernel may choose a narrower one
         self.program = Program(features)
         self._labels: Counter[str] = Counter()
         self._argument = Reg(Virtual("args", GENERAL, fixed=isa.argument), isa.general_form)
@@ -92,7 +93,7 @@ class Builder:
 
     def consecutive(self, name: str, count: int, form: str | None = None) -> list[Reg]:
         """Neighbouring vector registers, for register lists."""
-        form = form or self.isa.vector_form(self.features)
+        form = form or self.vector_form
         units = self.isa.vector_units(form)
         virtual = Virtual(name, VECTOR, units * count, align=units)
         return [Reg(virtual, form, units * i, units) for i in range(count)]

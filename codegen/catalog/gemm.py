@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ..engines.mac import MacEngine, Tile
+from ..engines.mac_dot import AArch64Dot, AArch64Matrix
 from ..engines.mac_neon import AArch32Widening, AArch64Widening
+from ..engines.mac_vnni import Vnni, Vnni512
 from ..engines.mac_x86 import Avx2SignFolding, Sse2Widening
 from ..errors import GeneratorError
 from ..recipes.gemm import GEMM_ARGS, direct_rows, gemm, indirect_rows
@@ -31,6 +33,10 @@ ROWS = {
         Row(AArch64Widening, Tile(4, 8)),
         Row(AArch64Widening, Tile(1, 8)),
     ],
+    "aarch64-dot": [Row(AArch64Dot, Tile(6, 16)), Row(AArch64Dot, Tile(1, 16))],
+    "aarch64-i8mm": [Row(AArch64Matrix, Tile(4, 24)), Row(AArch64Matrix, Tile(1, 24))],
+    "x86_64-avxvnni": [Row(Vnni, Tile(6, 16), 2), Row(Vnni, Tile(1, 16), 4)],
+    "x86_64-avx512vnni": [Row(Vnni512, Tile(6, 64), 2), Row(Vnni512, Tile(1, 64), 4)],
     "x86_64-sse2": [Row(Sse2Widening, Tile(4, 8), 2), Row(Sse2Widening, Tile(1, 8), 2)],
     "x86_64-avx2": [Row(Avx2SignFolding, Tile(6, 16), 2), Row(Avx2SignFolding, Tile(1, 16), 4)],
 }

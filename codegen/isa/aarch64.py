@@ -39,6 +39,8 @@ _OPCODES = {
         "xre": "mla mls smlal smlal2 umlal umlal2 smlsl smlsl2",
         "wrrr": "ext",
     },
+    "dot": {"xre": "sdot udot"},
+    "i8mm": {"xrr": "smmla ummla usmmla", "xre": "usdot sudot"},
 }
 
 

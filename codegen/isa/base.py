@@ -36,13 +36,16 @@ class Isa(ABC):
         """ARM's suffixes, `vadd.i32` and `b.ne`, do not change operand roles."""
         return self._opcodes.get((mnemonic.partition(".")[0], arity))
 
+    def supports(self, features: frozenset[str], feature: str) -> bool:
+        return feature == "base" or feature in features
+
     def instruction(
         self, mnemonic: str, operands: tuple[Operand, ...], features: frozenset[str]
     ) -> Instruction:
         opcode = self.opcode(mnemonic, len(operands))
         if opcode is None:
             raise GeneratorError(f"{self.name} has no {mnemonic} with {len(operands)} operands")
-        if opcode.feature != "base" and opcode.feature not in features:
+        if not self.supports(features, opcode.feature):
             raise GeneratorError(f"{mnemonic} needs {opcode.feature}, which this kernel lacks")
         for role, operand in zip(opcode.roles, operands, strict=True):
             for reg in registers_in(operand):

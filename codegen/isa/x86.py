@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -52,7 +53,23 @@ _OPCODES = {
         "wrr": "vextracti128 vpermq vpermd vpsllvd vpsrlvd vpsravd",
         "wrrr": "vinserti128 vperm2i128 vpblendd vpblendvb",
     },
+    "avxvnni": {"xrr": "vpdpbusd vpdpwssd"},  # AVX-512 has them too: see X86.supports
+    "avx512vnni": {
+        "wr": "vmovdqu32 vmovdqa32 vbroadcasti32x4 vpmovdb vpmovsdb vpmovusdb",
+        "wrr": "vpxord vpandd vpandnd vpord vextracti32x4 vextracti64x4",
+        "wrrr": "vinserti32x4 vinserti64x4 vshufi32x4",
+    },
 }
+
+# Only EVEX reaches zmm and registers 16-31. It renames some instructions, and lacks others.
+_EVEX_NAMES = {name: name + "d" for name in ("vpxor", "vpand", "vpandn", "vpor")}
+_EVEX_NAMES |= {name: name + "32" for name in ("vmovdqu", "vmovdqa")}
+_EVEX_NAMES |= {f"v{name}i128": f"v{name}i32x4" for name in ("extract", "insert", "broadcast")}
+_VEX_ONLY = frozenset(
+    """vpcmpeqb vpcmpeqw vpcmpeqd vpcmpgtb vpcmpgtw vpcmpgtd vcmpps vpmovmskb vmovmskps vphaddd
+    vpblendw vpblendd vpblendvb vperm2i128""".split()
+)
+_VEX_REGISTERS = 16
 
 _NAMES = "rax rcx rdx rbx rsp rbp rsi rdi".split() + [f"r{n}" for n in range(8, 16)]
 _SIZE_WORDS = {1: "byte", 2: "word", 4: "dword", 8: "qword", 16: "xmmword", 32: "ymmword"}
@@ -72,6 +89,10 @@ def general_name(number: int, form: str = "q") -> str:
     return {"d": "e" + name[1:], "w": name[1:], "b": name[1:].rstrip("x") + "l"}[form]
 
 
+def _vectors_in(operands: tuple[Operand, ...]) -> list[Reg]:
+    return [item for item in operands if isinstance(item, Reg) and item.virtual.bank == VECTOR]
+
+
 class X86(Isa):
     name = "x86_64"
     word = 8
@@ -85,6 +106,30 @@ class X86(Isa):
             for roles, mnemonics in rows.items():
                 vex = " ".join("v" + mnemonic for mnemonic in mnemonics.split())
                 self.define("avx2", roles.replace("x", "wr"), vex)
+
+    def supports(self, features: frozenset[str], feature: str) -> bool:
+        in_avx512 = feature == "avxvnni" and "avx512vnni" in features
+        return in_avx512 or super().supports(features, feature)
+
+    def instruction(
+        self, mnemonic: str, operands: tuple[Operand, ...], features: frozenset[str]
+    ) -> Instruction:
+        if mnemonic in _VEX_ONLY and "avx512vnni" in features:
+            for reg in _vectors_in(operands):
+                if reg.form == "z":
+                    raise GeneratorError(f"{mnemonic} cannot take zmm registers")
+                reg.virtual.limit = _VEX_REGISTERS
+        return super().instruction(mnemonic, operands, features)
+
+    def text(
+        self, instruction: Instruction, assignment: Assignment, features: frozenset[str]
+    ) -> str:
+        mnemonic, vectors = instruction.mnemonic, _vectors_in(instruction.operands)
+        if any(v.form == "z" or assignment[v.virtual] + v.first >= _VEX_REGISTERS for v in vectors):
+            mnemonic = _EVEX_NAMES.get(mnemonic, mnemonic)
+        elif instruction.opcode.feature == "avxvnni" and "avxvnni" in features:
+            mnemonic = "{vex} " + mnemonic  # or assemblers choose the AVX-512 encoding
+        return super().text(replace(instruction, mnemonic=mnemonic), assignment, features)
 
     def vector_form(self, features: frozenset[str]) -> str:
         return "z" if "avx512vnni" in features else "y" if "avx2" in features else "x"

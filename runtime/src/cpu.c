@@ -23,19 +23,54 @@ static uint32_t saved_state(void) {
 #endif
 
 enum { EAX, EBX, ECX, EDX };
-enum { OSXSAVE = 1 << 27, AVX = 1 << 28, AVX2 = 1 << 5, YMM_STATE = 0x06 };
+enum { OSXSAVE = 1 << 27, AVX = 1 << 28 };                         /* leaf 1, ECX */
+enum { AVX2 = 1 << 5, AVX512_VNNI = 1 << 11, AVX_VNNI = 1 << 4 }; /* leaf 7: EBX, ECX; 7.1: EAX */
+enum { YMM_STATE = 0x06, ZMM_STATE = 0xE6 };
+#define AVX512_F_DQ_BW_VL (1u << 16 | 1u << 17 | 1u << 30 | 1u << 31) /* leaf 7, EBX */
 
 static bool has(uint32_t bits, uint32_t wanted) { return (bits & wanted) == wanted; }
 
 uint32_t qk_cpu_features(void) {
-  uint32_t top[4], basic[4], extended[4];
+  uint32_t top[4], basic[4], extended[4], further[4] = {0};
   cpuid(0, 0, top);
   cpuid(1, 0, basic);
   /* Wide registers are usable only if the system saves them. */
   if (top[EAX] < 7 || !has(basic[ECX], OSXSAVE | AVX) || !has(saved_state(), YMM_STATE))
     return QK_CPU_SSE2;
   cpuid(7, 0, extended);
-  return QK_CPU_SSE2 | (has(extended[EBX], AVX2) ? QK_CPU_AVX2 : 0);
+  if (extended[EAX] >= 1) cpuid(7, 1, further);
+  bool avx512 = has(extended[EBX], AVX512_F_DQ_BW_VL) && has(saved_state(), ZMM_STATE);
+  return QK_CPU_SSE2 | (has(extended[EBX], AVX2) ? QK_CPU_AVX2 : 0) |
+         (has(further[EAX], AVX_VNNI) ? QK_CPU_AVXVNNI : 0) |
+         (avx512 && has(extended[ECX], AVX512_VNNI) ? QK_CPU_AVX512VNNI : 0);
+}
+
+#elif defined(__aarch64__) && defined(__linux__)
+
+#include <sys/auxv.h>
+
+/* Old C libraries lack these names. */
+enum { SECOND_HWCAP = 26, HAS_DOT = 1 << 20, HAS_I8MM = 1 << 13 };
+
+uint32_t qk_cpu_features(void) {
+  return QK_CPU_NEON | (getauxval(AT_HWCAP) & HAS_DOT ? QK_CPU_DOT : 0) |
+         (getauxval(SECOND_HWCAP) & HAS_I8MM ? QK_CPU_I8MM : 0);
+}
+
+#elif defined(__aarch64__) && defined(__APPLE__)
+
+/* Declared here, since <sys/sysctl.h> needs BSD types that a strict build may hide. */
+int sysctlbyname(const char *name, void *value, size_t *size, void *new_value, size_t new_size);
+
+static bool has(const char *name) {
+  int value = 0;
+  size_t size = sizeof value;
+  return sysctlbyname(name, &value, &size, NULL, 0) == 0 && value;
+}
+
+uint32_t qk_cpu_features(void) {
+  return QK_CPU_NEON | (has("hw.optional.arm.FEAT_DotProd") ? QK_CPU_DOT : 0) |
+         (has("hw.optional.arm.FEAT_I8MM") ? QK_CPU_I8MM : 0);
 }
 
 #elif defined(__aarch64__)

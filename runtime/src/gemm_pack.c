@@ -21,6 +21,8 @@ static void pack_filter(int8_t *to, const int8_t *filter, qk_runs runs, size_t n
     switch (kr) { /* a constant size turns the copy into one move */
       case 1: pack_run(steps, filter, runs.k, nr, 1); break;
       case 4: pack_run(steps, filter, runs.k, nr, 4); break;
+      case 8: pack_run(steps, filter, runs.k, nr, 8); break;
+      case 16: pack_run(steps, filter, runs.k, nr, 16); break;
       default: pack_run(steps, filter, runs.k, nr, kr);
     }
   }
