@@ -12,9 +12,9 @@ from .ir import GENERAL, VECTOR, Comment, Instruction, Label, Mem, Program, Reg,
 from .isa.base import label_text
 from .isa.frames import FRAMES, Frame, FrameNeeds
 from .regalloc import Assignment, allocate
+from .rules import check_rules
 
 _COMMENT_COLUMN = 52
-_MAX_STACK_BYTES = 3840  # a frame under one page needs no stack probe
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,8 @@ def assemble(kernel: Kernel) -> Assembly:
     k = Builder(machine.isa, machine.features)
     try:
         kernel.recipe(k)
+        check_rules(k.program)
         assignment = allocate(k.program, machine.isa.banks(machine.features))
-        if k.program.stack_bytes > _MAX_STACK_BYTES:
-            raise GeneratorError(f"its frame would pass {_MAX_STACK_BYTES} bytes")
     except GeneratorError as error:
         raise type(error)(f"{kernel.name}: {error}") from error
     return Assembly(kernel, machine, k.program, assignment)

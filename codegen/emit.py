@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 
 from . import catalog
-from .assemble import assemble
+from .assemble import Assembly, assemble
 from .catalog.kernel import TRAITS, Kernel
 from .catalog.targets import TARGETS, Target
 from .engines.mac import Tile
@@ -17,10 +17,11 @@ from .spec import CHANNEL_ARRAYS, OUTPUT, WIDEST_VECTOR
 
 Files = dict[str, str]
 
+# Other pointer sizes, big-endian ARM and Thumb-only CPUs get the portable target.
 ARCHITECTURE_TESTS = {
-    "x86_64": "defined(__x86_64__) || defined(_M_X64)",
-    "aarch64": "defined(__aarch64__)",
-    "aarch32": "defined(__arm__)",
+    "x86_64": "(defined(__x86_64__) || defined(_M_X64)) && !defined(__ILP32__)",
+    "aarch64": "defined(__AARCH64EL__) && !defined(__ILP32__)",
+    "aarch32": "defined(__ARMEL__) && defined(__ARM_ARCH_ISA_ARM) && defined(__ELF__)",
 }
 
 
@@ -48,8 +49,28 @@ def kernel_source(kernel: Kernel) -> str:
 def target_files(target: Target, tile: Tile | None = None, unroll: int | None = None) -> Files:
     """A target's folder: its kernels and its dispatch table."""
     kernels = catalog.kernels(target, tile, unroll)
-    files = {f"{target.name}/{k.name}.S": kernel_source(k) for k in kernels if k.recipe}
-    files[f"{target.name}/table.inc"] = render("table.inc", target=target, kernels=kernels)
+    assemblies = [assemble(kernel) for kernel in kernels if kernel.recipe]
+    files = {
+        f"{target.name}/{a.kernel.name}.S": render("kernel.S", kernel=a.kernel, assembly=a)
+        for a in assemblies
+    }
+    return files | table_files(target, kernels, assemblies)
+
+
+def table_files(
+    target: Target, kernels: list[Kernel], assemblies: list[Assembly], microsoft_abi: bool = False
+) -> Files:
+    """The dispatch table, and a probe of what an assembler must know for `assemblies`."""
+    table = render("table.inc", target=target, kernels=kernels, microsoft_abi=microsoft_abi)
+    files = {f"{target.name}/table.inc": table}
+    if target.machine:
+        samples: dict[str, str] = {}
+        for assembly in assemblies:
+            for instruction in assembly.program.instructions:
+                if instruction.opcode.feature != "base" and instruction.mnemonic not in samples:
+                    samples[instruction.mnemonic] = assembly.text(instruction)
+        probe = render("probe.inc", target=target, samples=sorted(samples.values()))
+        files[f"{target.name}/probe.inc"] = probe
     return files
 
 

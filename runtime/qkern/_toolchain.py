@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 LIBRARY_NAME = "libqkern.so"
@@ -45,7 +48,8 @@ class Sources:
         return [self.generated / "targets.c", *sorted(c_files)]
 
     def kernel_files(self, architecture: str) -> list[Path]:
-        return sorted(self.generated.glob(f"{architecture}-*/*.S"))
+        """Assembly, and the objects that `generate --format elf` writes in its place."""
+        return sorted(self.generated.glob(f"{architecture}-*/*.[So]"))
 
     def header_files(self) -> list[Path]:
         headers = [*self.include.glob("*.h"), *self.src.glob("**/*.h"), *self.generated.glob("*.h")]
@@ -82,6 +86,44 @@ def run(command: Sequence[str | Path]) -> None:
 def run_all(commands: Sequence[Sequence[str | Path]]) -> None:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(run, commands))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The kernels of one architecture that a compiler can build."""
+
+    kernel_files: list[Path]
+    left_out: list[str]  # targets
+
+    @property
+    def flags(self) -> list[str]:
+        """For targets.c."""
+        return [f"-DQKERN_WITHOUT_{name.upper().replace('-', '_')}" for name in self.left_out]
+
+    @property
+    def notice(self) -> str:
+        return f"qkern: leaving out {', '.join(self.left_out)}: the compiler is too old"
+
+
+def select_kernels(compiler: Sequence[str], sources: Sources, architecture: str) -> Selection:
+    """Leaves out each target whose probe does not assemble, and the targets based on it."""
+    probes = sorted(sources.generated.glob(f"{architecture}-*/probe.inc"))
+    with tempfile.TemporaryDirectory() as scratch:
+
+        @cache
+        def assembles(probe: Path) -> bool:
+            base = re.search(r"^// Based on: (\S+)", probe.read_text(encoding="utf-8"), re.M)
+            if base and not assembles(sources.generated / base[1] / "probe.inc"):
+                return False
+            try:
+                run([*compiler, "-x", "assembler-with-cpp", "-c", probe, "-o", f"{scratch}/p.o"])
+            except CompileError:
+                return False
+            return True
+
+        left_out = [probe.parent.name for probe in probes if not assembles(probe)]
+    files = sources.kernel_files(architecture)
+    return Selection([file for file in files if file.parent.name not in left_out], left_out)
 
 
 def compile_objects(command: Sequence[str], files: Sequence[Path], folder: Path) -> list[Path]:

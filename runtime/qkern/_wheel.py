@@ -20,8 +20,11 @@ class BuildWithLibrary(build_py):
         tools = runpy.run_path(str(Path(__file__).with_name("_toolchain.py")))
         sources, compiler = tools["Sources"].bundled(), tools["host_compiler"]()
         architecture = tools["architecture_of"](platform.machine(), struct.calcsize("P"))
-        files = sources.runtime_files() + sources.kernel_files(architecture)
-        command = [*compiler, *tools["FLAGS"], *sources.include_flags()]
+        selection = tools["select_kernels"](compiler, sources, architecture)
+        if selection.left_out:
+            self.warn(selection.notice)
+        files = sources.runtime_files() + selection.kernel_files
+        command = [*compiler, *tools["FLAGS"], *selection.flags, *sources.include_flags()]
         with tempfile.TemporaryDirectory() as folder:
             objects = tools["compile_objects"](command, files, Path(folder))
             library = Path(self.build_lib, "qkern", tools["LIBRARY_NAME"])
