@@ -12,6 +12,8 @@ from typing import Protocol
 
 import click
 
+from .._context import default_target
+from .._native import runs_natively
 from .._targets import find_target
 from ..codegen.engines.mac import Tile
 
@@ -22,6 +24,20 @@ def _target_names(ctx: click.Context, param: click.Parameter, values: Sequence[s
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
     return list(dict.fromkeys(names))
+
+
+def native_target(ctx: click.Context, param: click.Parameter, value: str | None) -> str:
+    """The target to time: the one named, else QKERN_TARGET, else the best."""
+    try:
+        name = default_target() if value is None else find_target(value).name
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    if not runs_natively(name):
+        raise click.BadParameter(
+            f"this CPU cannot run {name}, and time under an emulator means nothing; "
+            "`qkern analyze` predicts its speed"
+        )
+    return name
 
 
 def _tile(ctx: click.Context, param: click.Parameter, value: str | None) -> Tile | None:

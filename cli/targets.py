@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
+from .._context import default_target
 from .._errors import TargetError
-from .._native import best_target
 from .._runners import runner_for
 from .._targets import TARGETS, Target
 from ..codegen import catalog
@@ -45,6 +45,6 @@ def _describe(target: Target) -> dict[str, Any]:
         "tile": f"{kernels[0].mr}x{kernels[0].nr}",
         "available": available,
         "runs": runs,
-        "default": target.name == best_target(),
+        "default": target.name == default_target(),
         "kernels": [kernel.name for kernel in kernels],
     }

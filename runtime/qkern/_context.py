@@ -51,13 +51,17 @@ def using(backend: Backend) -> Iterator[None]:
         _chosen.reset(token)
 
 
-@cache
-def default_backend() -> Backend:
+def default_target() -> str:
     name = os.environ.get("QKERN_TARGET", "").strip()
     try:
-        return backend_for(find_target(name or best_target()).name)
+        return find_target(name or best_target()).name
     except ValueError as error:
         raise ValueError(f"QKERN_TARGET: {error}") from None
+
+
+@cache
+def default_backend() -> Backend:
+    return backend_for(default_target())
 
 
 def current_backend() -> Backend:

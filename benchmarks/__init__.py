@@ -1,0 +1,1 @@
+"""qkern beside other libraries. `python -m benchmarks --help` lists the options."""

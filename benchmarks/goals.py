@@ -1,0 +1,74 @@
+"""The speed that qkern aims for on AVX2, judged on whichever rows were measured."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from .results import OURS, Row
+from .sections import TWO_THREADS
+
+Rows = Mapping[str, Sequence[Row]]
+
+_OPERATOR_GOALS = {
+    "hardswish": 1.5,
+    "sigmoid": 1.5,
+    "add": 1.0,
+    "max pool": 1.0,
+    "max pool with indices": 1.5,
+    "constant pad": 10.0,
+    "quantize": 1.0,
+}
+
+
+@dataclass(frozen=True)
+class Goal:
+    name: str
+    value: float
+    limit: float
+    at_most: bool
+    met: bool
+
+
+def _goal(
+    name: str,
+    values: Iterable[float | None],
+    limit: float,
+    summary: Callable[[list[float]], float] = geometric_mean,
+) -> Iterator[Goal]:
+    """Nothing if nothing was measured. A goal for the largest value is an upper limit."""
+    if known := [value for value in values if value is not None]:
+        value, at_most = summary(known), summary is max
+        yield Goal(name, value, limit, at_most, value <= limit if at_most else value >= limit)
+
+
+def goals(rows: Rows) -> Iterator[Goal]:
+    for section in ("layers", "others", "trained"):
+        found = rows.get(section, [])
+        exact = [row.speedup(exact_only=True) for row in found]
+        yield from _goal(f"{section}: mean over the fastest exact peer", exact, 1.3)
+        yield from _goal(f"{section}: mean over the fastest peer", map(Row.speedup, found), 1.1)
+        yield from _goal(f"{section}: worst over the fastest exact peer", exact, 0.9, min)
+
+    dense = [row for row in rows.get("layers", []) if "depthwise" not in row.name]
+    for peer, limit in (("ort-exact", 1.0), ("qnnpack", 3.0)):
+        ratios = [row.ratio(peer) for row in dense]
+        yield from _goal(f"layers, less depthwise: mean over {peer}", ratios, limit)
+    for section in ("zero-points", "worst-case"):
+        ratios = [row.ratio("ort-exact") for row in rows.get(section, [])]
+        yield from _goal(f"{section}: mean over ort-exact", ratios, 1.0)
+    for row in rows.get("operators", []):
+        name = f"{row.name}: over PyTorch's fastest engine"
+        yield from _goal(name, [row.speedup()], _OPERATOR_GOALS[row.name])
+
+    ratios = [
+        row.ratio(peer) for row in rows.get("tiny", []) for peer in ("ort-exact", "ort-default")
+    ]
+    yield from _goal("tiny: worst over ONNX Runtime", ratios, 1.0, min)
+    gains = [row.ratio(OURS, OURS + TWO_THREADS) for row in rows.get("threads", [])]
+    yield from _goal("threads: worst gain from a second", gains, 1.8, min)
+    notes = [row.notes for row in rows.get("scaling", [])]
+    yield from _goal("scaling: worst cost of ten times", [n["cost"] for n in notes], 11, max)
+    shares = [n["scratch"] / n["scratch_limit"] for n in notes if n["scratch"] is not None]
+    yield from _goal("scaling: most scratch, over input + output + 4 MB", shares, 1, max)
