@@ -6,15 +6,17 @@ from types import ModuleType
 from ._activations import *  # noqa: F403
 from ._binary import *  # noqa: F403
 from ._concat import *  # noqa: F403
-from ._context import set_num_threads, target, targets  # noqa: F401
+from ._context import set_num_threads as set_num_threads
+from ._context import target as target
+from ._context import targets as targets
 from ._conv import *  # noqa: F403
 from ._conv_transpose import *  # noqa: F403
 from ._dynamic import *  # noqa: F403
-from ._errors import TargetError  # noqa: F401
+from ._errors import TargetError as TargetError
 from ._padding import *  # noqa: F403
 from ._pooling import *  # noqa: F403
 from ._quantize import *  # noqa: F403
-from ._tensor import QTensor  # noqa: F401
+from ._tensor import QTensor as QTensor
 
 __version__ = "0.1.0"
 
