@@ -129,7 +129,7 @@ def xnnpack(problems: Sequence[Problem]) -> Contender | None:
 
     def codes(_: None) -> Array:
         y = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
-        return np.moveaxis(y.view(np.uint8) ^ 0x80, -1, 1)
+        return np.moveaxis(np.asarray(y.view(np.uint8) ^ 0x80), -1, 1)
 
     return Contender(Timed(interpreter.invoke), problems[-1].expected, codes)
 

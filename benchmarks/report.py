@@ -20,7 +20,7 @@ _IN_MICROSECONDS = ("operators", "tiny", "scaling")
 def markdown(lines: Sequence[dict[str, str]]) -> str:
     """Aligned, so that it reads well on a terminal too."""
     headings = list(dict.fromkeys(key for line in lines for key in line))
-    columns = []
+    columns: list[list[str]] = []
     for heading in headings:
         cells = [heading, *(line.get(heading, "") for line in lines)]
         width = max(3, *map(len, cells))
