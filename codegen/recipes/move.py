@@ -1,0 +1,88 @@
+"""Moving bytes without changing them: many short runs, and transposed blocks."""
+
+from __future__ import annotations
+
+from ..builder import Builder
+from ..engines.bytewise import LANE, BytewiseEngine
+from ..ir import Mem
+from ..spec import Field, Struct
+from .runs import each_piece, largest_piece, last_offset
+
+COPY_ROWS_ARGS = Struct(
+    "qk_copy_rows_args",
+    "Copies rows of bytes from one stride to another.",
+    (
+        Field("const uint8_t *", "x", "the first row"),
+        Field("uint8_t *", "y", "where it goes, apart from x"),
+        Field("size_t", "rows", "at least 1"),
+        Field("size_t", "size", "bytes in a row, at least 1"),
+        Field("ptrdiff_t", "x_stride", "bytes between rows; may be 0 or negative"),
+        Field("ptrdiff_t", "y_stride", "the same, for y"),
+    ),
+)
+
+TRANSPOSE_ARGS = Struct(
+    "qk_transpose_args",
+    "Transposes blocks of mr rows and nr columns of bytes. The rows of y are written in order.",
+    (
+        Field("const uint8_t *", "x", "the first block"),
+        Field("uint8_t *", "y", "where it goes, apart from x"),
+        Field("size_t", "blocks", "at least 1"),
+        Field("size_t", "x_step", "bytes from one block to the next"),
+        Field("size_t", "y_step", "the same, for y"),
+        Field("size_t", "y_stride", "bytes between the rows of y, each written mr bytes long"),
+        Field("size_t", "columns", "how many of the nr that are read become rows, at least 1"),
+        Field("size_t", "row_offsets", "where each row of a block starts", LANE),
+    ),
+)
+
+
+def copy_rows(k: Builder, engine: BytewiseEngine) -> None:
+    args = k.args(COPY_ROWS_ARGS)
+    x, y, rows_left = k.load("x", args.x), k.load("y", args.y), k.load("rows_left", args.rows)
+    x_stride, y_stride = k.load("x_stride", args.x_stride), k.load("y_stride", args.y_stride)
+
+    for piece in largest_piece(k, args.size, [engine.width, LANE, 8, 4, 2, 1]):
+        last = last_offset(k, args.size, piece)
+        with k.repeat("rows", rows_left):
+            with each_piece(k, last, piece) as offset:
+                source, destination = Mem(x, index=offset), Mem(y, index=offset)
+                if piece <= k.word:
+                    k.store(destination.sized(piece), k.load("bytes", source.sized(piece)))
+                else:
+                    engine.store(k, destination, engine.load(k, "bytes", source, piece), piece)
+            k.advance(x, x_stride)
+            k.advance(y, y_stride)
+
+
+def transpose(k: Builder, engine: BytewiseEngine) -> None:
+    """Four rounds of interleaving, each with elements of twice the size."""
+    args = k.args(TRANSPOSE_ARGS)
+    x, y = k.load("x", args.x), k.load("y", args.y)
+    y_stride, columns = k.load("y_stride", args.y_stride), k.load("columns", args.columns)
+
+    def row(i: int) -> Mem:
+        return Mem(x, index=k.load("row_offset", (args.row_offsets + i * k.word).sized(k.word)))
+
+    with k.repeat("blocks", k.load("blocks_left", args.blocks)):
+        # A group holds some neighbouring rows, column by column.
+        groups = [[engine.load_interleaved(k, row(i), row(i + 1))] for i in range(0, LANE, 2)]
+        for element in (2, 4, 8):
+            groups = [
+                [
+                    mixed
+                    for even, odd in zip(upper, lower, strict=True)
+                    for mixed in engine.interleave(k, even, odd, element)
+                ]
+                for upper, lower in zip(groups[::2], groups[1::2], strict=True)
+            ]
+        results = [(value, lane) for lane in range(0, engine.width, LANE) for value in groups[0]]
+        at, stored = k.load("at", y), k.label("stored")
+        for column, (value, lane) in enumerate(results):
+            if column:
+                k.isa.branch(k, columns, "==", column, stored)
+                k.advance(at, y_stride)
+            engine.vectors.store(k, Mem(at), value, lane, LANE)
+        k.place(stored)
+        k.advance(x, args.x_step)
+        k.advance(y, args.y_step)

@@ -1,0 +1,87 @@
+"""Pooling over the last two axes, one output position at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .basics import Array, f32, saturate
+
+
+class Window(NamedTuple):
+    inside: list[int]  # the positions of its taps in the image
+    padded: int  # how many of its taps lie in the image or its padding
+
+
+def sliding_windows(
+    size: int, kernel: int, stride: int, padding: Sequence[int], dilation: int, ceil_mode: bool
+) -> list[Window]:
+    before, after = padding
+    steps = (size + before + after - dilation * (kernel - 1) - 1) / stride
+    count = (math.ceil(steps) if ceil_mode else math.floor(steps)) + 1
+    if ceil_mode and (count - 1) * stride >= size + before:
+        count -= 1
+    taps = [[i * stride - before + j * dilation for j in range(kernel)] for i in range(count)]
+    return [
+        Window([tap for tap in window if 0 <= tap < size], sum(t < size + after for t in window))
+        for window in taps
+    ]
+
+
+def adaptive_windows(size: int, count: int) -> list[Window]:
+    taps = [range(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
+    return [Window(list(window), len(window)) for window in taps]
+
+
+def _positions(rows: Sequence[Window], columns: Sequence[Window], width: int) -> Array:
+    """[row][column][tap] in row-major order: a position in the plane, or -1 for none."""
+
+    def table(windows: Sequence[Window]) -> Array:
+        most = max(1, *(len(window.inside) for window in windows))
+        return np.array([window.inside + [-1] * (most - len(window.inside)) for window in windows])
+
+    down, across = table(rows)[:, None, :, None], table(columns)[None, :, None, :]
+    positions = np.where((down < 0) | (across < 0), -1, down * width + across)
+    return positions.reshape(len(rows), len(columns), -1)
+
+
+def _gather(values: Array, positions: Array, nothing: int) -> Array:
+    planes = values.reshape(*values.shape[:-2], values.shape[-2] * values.shape[-1])
+    return np.where(positions < 0, nothing, planes[..., positions])
+
+
+def max_pool(
+    codes: Array, rows: Sequence[Window], columns: Sequence[Window]
+) -> tuple[Array, Array]:
+    positions = _positions(rows, columns, codes.shape[-1])
+    taps = _gather(codes.astype(np.int16), positions, -1000)
+    winners = taps.argmax(-1)[..., None]
+    indices = np.take_along_axis(np.broadcast_to(positions, taps.shape), winners, -1)[..., 0]
+    return saturate(taps.max(-1), codes.dtype), indices.astype(np.int64)
+
+
+def average_pool(
+    source: tuple[Array, float, int],
+    rows: Sequence[Window],
+    columns: Sequence[Window],
+    count_include_pad: bool,
+    scale: float,
+    zero_point: int,
+) -> Array:
+    codes, input_scale, input_zero_point = source
+    positions = _positions(rows, columns, codes.shape[-1])
+    sums = _gather(codes.astype(np.int64) - input_zero_point, positions, 0).sum(-1)
+    down, across = (
+        [window.padded if count_include_pad else len(window.inside) for window in windows]
+        for windows in (rows, columns)
+    )
+    counts = f32(np.maximum(np.outer(down, across), 1))
+    with np.errstate(all="ignore"):
+        divisors = f32(scale) * counts
+        divided_twice = f32(input_scale) / f32(scale) / counts
+        multipliers = np.where(np.isinf(divisors), divided_twice, f32(input_scale) / divisors)
+        steps = np.where(sums == 0, 0, f32(sums) * f32(multipliers))
+    return saturate(np.rint(steps).astype(np.float64) + zero_point, codes.dtype)

@@ -1,0 +1,168 @@
+"""Max and average pooling."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ... import _pooling as pooling
+from ..._backend import Array
+from ..._pooling import Windows
+from ..._reference import pooling as reference
+from ..._tensor import QTensor
+from ..case import (
+    DTYPES,
+    Case,
+    KernelInfo,
+    KernelSuite,
+    OperatorSuite,
+    Rng,
+    between,
+    pick,
+    random_codes,
+    random_tensor,
+)
+from ..layers import random_geometry, random_image
+
+# For every size of piece: one piece, two that overlap, and as many as it is ever used for.
+_CHANNELS = [1, 2, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 128, 150]
+
+
+def _reference_windows(shape: Sequence[int], geometry: Windows) -> list[list[reference.Window]]:
+    axes = zip(shape[-len(geometry.kernel) :], *geometry[:4], strict=True)
+    found = [reference.sliding_windows(*axis, geometry.ceil_mode) for axis in axes]
+    return [reference.adaptive_windows(1, 1), *found][-2:]
+
+
+def _describe(name: str, x: QTensor, geometry: object) -> str:
+    return f"{name} of {x.dtype}{list(x.shape)} with strides {x.codes.strides}, {geometry}"
+
+
+def max_pool_case(x: QTensor, geometry: Windows, with_indices: bool) -> Case:
+    is_1d = len(geometry.kernel) == 1
+    planes = x.codes[..., None, :] if is_1d else x.codes
+    results = reference.max_pool(planes, *_reference_windows(x.shape, geometry))
+    expected = tuple(result[..., 0, :] if is_1d else result for result in results)
+
+    def run() -> tuple[Array, ...]:
+        if not with_indices:
+            return (pooling.max_pool(x, geometry).codes,)
+        values, indices = pooling.max_pool_with_indices(x, geometry)
+        return values.codes, indices
+
+    return Case(_describe("max pool", x, geometry), run, expected[: 1 + with_indices])
+
+
+def average_case(
+    x: QTensor, geometry: Windows | tuple[int, ...], scale: float, zero_point: int
+) -> Case:
+    if isinstance(geometry, Windows):
+        (rows, columns), padded = _reference_windows(x.shape, geometry), geometry.count_include_pad
+    else:
+        (rows, columns), padded = map(reference.adaptive_windows, x.shape[-2:], geometry), True
+    source = (x.codes, x.scale, x.zero_point)
+    return Case(
+        _describe("average pool", x, geometry),
+        lambda: pooling.average_pool(x, geometry, scale, zero_point).codes,
+        reference.average_pool(source, rows, columns, padded, scale, zero_point),
+    )
+
+
+def random_windows(rng: Rng, kernel: Sequence[int]) -> tuple[Windows, list[int]]:
+    """Any geometry that C allows, and an image size that it fits."""
+    options, size = random_geometry(rng, kernel)
+    ceil_mode, count_include_pad = rng.integers(2, size=2).tolist()
+    flags = {"ceil_mode": ceil_mode, "count_include_pad": count_include_pad}
+    return pooling.windows(len(kernel), kernel, **options, **flags), size
+
+
+def random_output(rng: Rng, x: QTensor) -> tuple[float, int]:
+    if rng.random() < 0.5:
+        return x.scale, x.zero_point
+    return x.scale * pick(rng, [0.4, 0.77, 1.3]), int(random_codes(rng, (), x.dtype))
+
+
+def _direct(rng: Rng, kernel: KernelInfo) -> Iterator[tuple[QTensor, Windows]]:
+    """Images too small to fold, with several whole windows in a row, not one pixel apart."""
+    for channels in _CHANNELS:
+        for dtype in DTYPES:
+            size = (between(rng, 2, 3), kernel.nr or between(rng, 2, 4))
+            dilation = (between(rng, 1, 2), between(rng, 1, 2))
+            stride, padding = (1, between(rng, 2, 3)), ((0, 0), (between(rng, 0, 1), 1))
+            height, width = (
+                (taps - 1) * step + 1 for taps, step in zip(size, dilation, strict=True)
+            )
+            x = random_image(rng, (1, channels, height, width + 12), dtype)
+            yield x, pooling.windows(2, size, stride, padding, dilation)
+
+
+def _maxpool(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    with_indices = kernel.role == "argmaxpool"
+    for x, geometry in _direct(rng, kernel):
+        x.codes[:, :, :, :5] >>= 6  # ties
+        x.codes[:, :, :, -4:] = np.iinfo(x.dtype).min
+        yield max_pool_case(x, geometry, with_indices)
+    if with_indices:  # of more than 16 bits
+        for channels in (1, 8, 16, 32):
+            x = random_image(rng, (1, channels, 2, 33000))
+            yield max_pool_case(x, pooling.windows(2, 2, 32990), True)
+
+
+def _avgpool(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    for x, geometry in _direct(rng, kernel):
+        yield average_case(x, geometry, *random_output(rng, x))
+    for channels in (1, 8, 16, 32):  # sums beyond 16 bits, and results beyond 32
+        x = random_image(rng, (1, channels, 1, between(rng, 520, 600)))
+        x.codes[..., :300] = np.iinfo(x.dtype).max
+        yield average_case(x, (1, 1), x.scale, x.zero_point)
+        x = random_image(rng, (1, channels, 1, 34000), np.dtype(np.uint8))
+        x.codes[:] = 255
+        yield average_case(QTensor(x.codes, 1.0, 0), (1, 1), 1e-30, 0)
+
+
+def _inputs(rng: Rng, size: Sequence[int]) -> Iterator[QTensor]:
+    """Channels-last, and then each way of folding: images, rows, and stretches of a row."""
+    height, width = size
+    yield random_image(rng, (2, pick(rng, [8, 24, 70]), height, width))
+    yield random_tensor(rng, (2, between(rng, 5, 20), height, width))
+    yield random_image(rng, (1, between(rng, 1, 3), height + 30, width))
+    yield random_tensor(rng, (1, 1, height, width + 500))
+
+
+def _max_pool2d(rng: Rng) -> Iterator[Case]:
+    for with_indices in (False, True):
+        geometry, size = random_windows(rng, (between(rng, 1, 3), between(rng, 1, 4)))
+        yield from (max_pool_case(x, geometry, with_indices) for x in _inputs(rng, size))
+
+
+def _max_pool1d(rng: Rng) -> Iterator[Case]:
+    for i in range(4):
+        geometry, (length,) = random_windows(rng, [between(rng, 1, 5)])
+        yield max_pool_case(
+            random_tensor(rng, (2, 9, length + 20), None, i % 2 == 1), geometry, i < 2
+        )
+
+
+def _avg_pool2d(rng: Rng) -> Iterator[Case]:
+    for _ in range(2):
+        geometry, size = random_windows(rng, (between(rng, 1, 3), between(rng, 1, 4)))
+        yield from (average_case(x, geometry, *random_output(rng, x)) for x in _inputs(rng, size))
+
+
+def _adaptive_avg_pool2d(rng: Rng) -> Iterator[Case]:
+    for sizes in [(1, 1), (between(rng, 2, 9), between(rng, 2, 9))]:
+        yield from (average_case(x, sizes, *random_output(rng, x)) for x in _inputs(rng, (6, 7)))
+
+
+KERNEL_SUITES: dict[str, KernelSuite] = {
+    "maxpool": _maxpool,
+    "argmaxpool": _maxpool,
+    "avgpool": _avgpool,
+}
+OPERATOR_SUITES: dict[str, OperatorSuite] = {
+    "max_pool1d": _max_pool1d,
+    "max_pool2d": _max_pool2d,
+    "avg_pool2d": _avg_pool2d,
+    "adaptive_avg_pool2d": _adaptive_avg_pool2d,
+}
