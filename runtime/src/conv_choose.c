@@ -3,11 +3,12 @@
 
 #include "conv.h"
 
-extern const qk_algorithm qk_gemm_algorithm;
+extern const qk_algorithm qk_depthwise_algorithm, qk_gemm_algorithm;
 
 /* The first that can run the job, pays for it and proves the weights safe is used. The last can
  * run anything. */
 static const qk_algorithm *const algorithms[] = {
+    &qk_depthwise_algorithm,
     &qk_gemm_algorithm,
 };
 enum { ALGORITHMS = sizeof algorithms / sizeof *algorithms };

@@ -1,0 +1,57 @@
+"""The depthwise convolution kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from ..engines.depthwise import STRIP, DepthwiseEngine
+from ..engines.depthwise_arm import AArch32Depthwise, AArch64Depthwise, AArch64DotDepthwise
+from ..engines.depthwise_x86 import Avx2Depthwise, Sse2Depthwise, VnniDepthwise
+from ..recipes.dwconv import DWCONV_ARGS, GATHER_ARGS, STAGE_ARGS, dwconv, gather, stage
+from ..spec import Struct
+from .kernel import TRAITS, Kernel
+from .targets import Target
+
+TRAITS["swaps_quarters"] = "holds 16 channels in the order 0-3, 8-11, 4-7, 12-15"
+TRAITS["byte_cells"] = "stages bytes, so a weight less its zero point must fit int8"
+
+ENGINES: dict[str, type[DepthwiseEngine]] = {
+    "aarch32-neon": AArch32Depthwise,
+    "aarch64-neon": AArch64Depthwise,
+    "aarch64-dot": AArch64DotDepthwise,
+    "x86_64-sse2": Sse2Depthwise,
+    "x86_64-avx2": Avx2Depthwise,
+    "x86_64-avxvnni": VnniDepthwise,
+    "x86_64-avx512vnni": VnniDepthwise,
+}
+UNROLLED_SIZES = (3, 5)
+
+
+def kernels(target: Target) -> list[Kernel]:
+    found = []
+    if target.machine is None:
+        for role, args in (("dwconv", DWCONV_ARGS), ("dwconv_stage", STAGE_ARGS)):
+            found.append(Kernel(role, target, args, args.doc, None, "", "depthwise", 1, STRIP, 1))
+    elif target.name in ENGINES:
+        found += _engine_kernels(target, ENGINES[target.name](target.machine.vectors))
+    if target.base in (None, "portable"):
+        recipe = gather if target.machine else None
+        found.append(
+            Kernel("dwconv_gather", target, GATHER_ARGS, GATHER_ARGS.doc, recipe, "", "depthwise")
+        )
+    return found
+
+
+def _engine_kernels(target: Target, engine: DepthwiseEngine) -> Iterator[Kernel]:
+    def kernel(role: str, args: Struct, summary: str, recipe: Callable[..., None]) -> Kernel:
+        shape = engine.mr, STRIP, engine.kr
+        bound = partial(recipe, engine=engine)
+        return Kernel(role, target, args, summary, bound, "", "depthwise", *shape, engine.traits)
+
+    for size in (*UNROLLED_SIZES, None):
+        filters = f"{size}x{size}" if size else "any size"
+        summary = f"Depthwise convolution, {filters}. {engine.summary}"
+        role = f"dwconv_{filters}" if size else "dwconv"
+        yield kernel(role, DWCONV_ARGS, summary, partial(dwconv, size=size))
+    yield kernel("dwconv_stage", STAGE_ARGS, STAGE_ARGS.doc, stage)

@@ -1,0 +1,67 @@
+"""The steps of a depthwise convolution that depend on the instruction set."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from ..builder import Builder
+from ..ir import Mem, Reg
+from ..spec import ChannelBlock, StructView
+from .mac import Sums
+from .vector import VectorEngine
+
+STRIP = 16  # the channels of one call
+
+
+class DepthwiseEngine(ABC):
+    """Multiplies cells, [STRIP][kr] codes from kr rows, by weights with the same layout."""
+
+    summary: str
+    mr: int  # pixels in one trip of the main loop
+    kr: int
+    value_size = 2  # bytes of a staged code, and of a weight less its zero point
+    traits: tuple[str, ...] = ()
+
+    def __init__(self, vectors: VectorEngine) -> None:
+        self.vectors = vectors
+
+    @property
+    def cell_size(self) -> int:
+        return STRIP * self.kr * self.value_size
+
+    def prepare(self, k: Builder) -> None:
+        """Runs once, at a kernel's entry."""
+        return
+
+    # Staging
+
+    def load_flip(self, k: Builder, source: Mem) -> Reg:
+        """What `load_codes` needs to xor codes with the bytes at `source`."""
+        return self.vectors.splat(k, "flip", source)
+
+    @abstractmethod
+    def load_codes(self, k: Builder, row: Reg, step: Reg, flip: Reg | None) -> Reg:
+        """The strip at `row`, which then moves on by `step`."""
+
+    @abstractmethod
+    def store_cell(self, k: Builder, destination: Mem, rows: Sequence[Reg]) -> None: ...
+
+    # Filtering
+
+    def start(self, k: Builder, channels: ChannelBlock, pixels: int, cells: Reg, w: Mem) -> Sums:
+        """The bias plus the first step."""
+        lanes = range(0, STRIP, self.vectors.lanes)
+        sums = [
+            [self.vectors.load(k, f"acc{pixel}_{n}", channels.at("bias", n)) for n in lanes]
+            for pixel in range(pixels)
+        ]
+        self.accumulate(k, sums, cells, w)
+        return sums
+
+    @abstractmethod
+    def accumulate(self, k: Builder, sums: Sums, cells: Reg, w: Mem) -> None:
+        """Add one cell times `w` to each pixel's sums. `cells` is used up."""
+
+    def to_codes(self, k: Builder, values: Sequence[Reg], output: StructView) -> list[Reg]:
+        return self.vectors.to_codes(k, values, output)

@@ -1,0 +1,118 @@
+"""Depthwise convolution on x86: two rows of 16-bit codes side by side, for pmaddwd."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ..builder import Builder
+from ..ir import Mem, Reg
+from ..isa.x86 import Simd
+from ..spec import ChannelBlock, StructView
+from .depthwise import STRIP, DepthwiseEngine
+from .mac import Sums
+from .vector import VectorEngine
+from .vector_x86 import Avx2Vectors, Sse2Vectors
+
+
+class Sse2Depthwise(DepthwiseEngine):
+    summary = "Multiplies two rows at once with pmaddwd."
+    mr, kr = 3, 2
+    vectors: Sse2Vectors
+
+    def load_codes(self, k: Builder, row: Reg, step: Reg, flip: Reg | None) -> Reg:
+        codes = self._load_strip(k, Mem(row))
+        k.advance(row, step)
+        if flip is not None:
+            self.vectors.xor(k, codes, flip)
+        return codes
+
+    def _load_strip(self, k: Builder, source: Mem) -> Reg:
+        return self.vectors.load(k, "codes", source)
+
+    def store_cell(self, k: Builder, destination: Mem, rows: Sequence[Reg]) -> None:
+        v, zero = Simd(k), self.vectors.zero(k, "zero")
+        for i, interleave in enumerate((v.punpcklbw, v.punpckhbw)):
+            pairs = k.vector("pairs")
+            interleave(pairs, *rows)
+            for j, widen in enumerate((v.punpcklbw, v.punpckhbw)):
+                words = k.vector("words")
+                widen(words, pairs, zero)
+                self.vectors.store(k, destination + (32 * i + 16 * j), words)
+
+    def _columns(
+        self, k: Builder, pixels: int, cells: Reg, w: Mem
+    ) -> Iterator[tuple[Reg, list[Mem]]]:
+        """Each vector of the weights, with what it multiplies in each pixel's cell."""
+        for offset in range(0, self.cell_size, self.vectors.width):
+            first = Mem(cells, offset, aligned=True)
+            weights = self.vectors.load(k, "weights", w + offset)
+            yield weights, [first + pixel * self.cell_size for pixel in range(pixels)]
+
+    def _multiply(self, k: Builder, name: str, weights: Reg, codes: Mem) -> Reg:
+        product = k.vector(name)
+        Simd(k).pmaddwd(product, weights, codes)
+        return product
+
+    def start(self, k: Builder, channels: ChannelBlock, pixels: int, cells: Reg, w: Mem) -> Sums:
+        sums: Sums = [[] for _ in range(pixels)]
+        for i, (weights, column) in enumerate(self._columns(k, pixels, cells, w)):
+            bias = self.vectors.load(k, "bias", channels.at("bias", i * self.vectors.lanes))
+            for pixel, codes in enumerate(column):
+                sums[pixel].append(self._multiply(k, f"acc{pixel}_{i}", weights, codes))
+                self.vectors.add_ints(k, sums[pixel][i], bias)
+        return sums
+
+    def accumulate(self, k: Builder, sums: Sums, cells: Reg, w: Mem) -> None:
+        for i, (weights, column) in enumerate(self._columns(k, len(sums), cells, w)):
+            for pixel, codes in zip(sums, column, strict=True):
+                self._add_products(k, pixel[i], weights, codes)
+
+    def _add_products(self, k: Builder, total: Reg, weights: Reg, codes: Mem) -> None:
+        self.vectors.add_ints(k, total, self._multiply(k, "product", weights, codes))
+
+
+class Avx2Depthwise(Sse2Depthwise):
+    """Unpacking within 128-bit lanes swaps channels 4-7 with 8-11, and packing swaps them back."""
+
+    mr = 6
+    traits = ("swaps_quarters",)
+
+    def load_flip(self, k: Builder, source: Mem) -> Reg:
+        flip = super().load_flip(k, source)
+        k.vpsrlw(flip, flip, 8)
+        return flip
+
+    def _load_strip(self, k: Builder, source: Mem) -> Reg:
+        codes = k.vector("codes")
+        k.vpmovzxbw(codes, source.sized(STRIP))
+        return codes
+
+    def store_cell(self, k: Builder, destination: Mem, rows: Sequence[Reg]) -> None:
+        for i, interleave in enumerate((k.vpunpcklwd, k.vpunpckhwd)):
+            pairs = k.vector("pairs")
+            interleave(pairs, *rows)
+            self.vectors.store(k, destination + 32 * i, pairs)
+
+    def to_codes(self, k: Builder, values: Sequence[Reg], output: StructView) -> list[Reg]:
+        codes = self.vectors.to_packed_codes(k, values, output)
+        for two_pixels in codes:
+            k.vpermq(two_pixels, two_pixels, 0b11_01_10_00)
+        return codes
+
+
+class VnniDepthwise(Avx2Depthwise):
+    """AVX-512 runs it too, at half width: a strip's codes fill no more."""
+
+    summary = "Multiplies and adds two rows at once with vpdpwssd."
+
+    def __init__(self, vectors: VectorEngine) -> None:
+        super().__init__(Avx2Vectors())
+
+    def prepare(self, k: Builder) -> None:
+        k.vector_form = "y"
+
+    def start(self, k: Builder, channels: ChannelBlock, pixels: int, cells: Reg, w: Mem) -> Sums:
+        return DepthwiseEngine.start(self, k, channels, pixels, cells, w)
+
+    def _add_products(self, k: Builder, total: Reg, weights: Reg, codes: Mem) -> None:
+        k.vpdpwssd(total, weights, codes)

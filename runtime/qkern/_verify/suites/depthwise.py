@@ -1,0 +1,80 @@
+"""Depthwise convolution and its kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..case import DTYPES, Case, KernelInfo, KernelSuite, OperatorSuite, Rng, between, pick
+from ..layers import conv_case, random_geometry, random_image, random_weight
+
+_STRIP = 16
+
+
+def depthwise_case(
+    rng: Rng,
+    shape: Sequence[int],
+    kernel: Sequence[int],
+    multiplier: int = 1,
+    dtype: np.dtype[Any] | None = None,
+    extreme: bool = False,
+    zero_points: bool | None = None,
+    **options: Any,
+) -> Case:
+    """`options` are Conv2d's, each spelled out for both dimensions."""
+    x, channels = random_image(rng, shape, dtype, extreme), shape[1]
+    weight = random_weight(rng, (channels * multiplier, 1, *kernel), zero_points, extreme)
+    return conv_case(rng, x, weight, groups=channels, **options)
+
+
+def _zero_points(kernel: KernelInfo) -> bool | None:
+    """Cells of four rows are bytes, which hold few weights that have a zero point."""
+    return False if kernel.kr == 4 else None
+
+
+def _filtering(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    """Rows of every width up to two trips of each loop, and enough rows for both shifts."""
+    fixed = {"dwconv_3x3": (3, 3), "dwconv_5x5": (5, 5)}.get(kernel.role)
+    for i in range(39):
+        size = fixed or (pick(rng, [1, 1, 2, 3, 6]), between(rng, 1, 3))
+        width, stride = i % (2 * max(kernel.mr, 3) + 1) + 1, pick(rng, [1, 1, 2])
+        shape = (1, pick(rng, [16, 16, 19, 32]), between(rng, 3, 5), (width - 1) * stride + 1)
+        options: dict[str, Any] = {"stride": (stride, stride), "extreme": i % 5 == 4}
+        options["padding"] = tuple((side // 2, (side - 1) // 2) for side in size)
+        yield depthwise_case(rng, shape, size, zero_points=_zero_points(kernel), **options)
+
+
+def _staging(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    for width in range(1, 13):
+        for dtype in DTYPES:
+            padding = ((between(rng, 1, 4), between(rng, 1, 4)), (between(rng, 0, 2), 2))
+            options: dict[str, Any] = {"padding": padding, "zero_points": _zero_points(kernel)}
+            yield depthwise_case(rng, (1, 17, 5, width), (4, 2), dtype=dtype, **options)
+
+
+def _gathering(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    layers = [(channels, 1) for channels in range(1, _STRIP)]
+    layers += [(2, 2), (3, 3), (8, 2), (11, 3), (5, 7), (2, 17), (1, 5)]
+    for channels, multiplier in layers:
+        yield depthwise_case(rng, (1, channels, 3, between(rng, 3, 6)), (2, 2), multiplier)
+
+
+def _depthwise(rng: Rng) -> Iterator[Case]:
+    for _ in range(10):
+        kernel = pick(rng, [(3, 3), (5, 5), (between(rng, 1, 7), between(rng, 1, 7))])
+        options, size = random_geometry(rng, kernel)
+        shape = (between(rng, 1, 2), between(rng, 2, 40), *size)
+        yield depthwise_case(rng, shape, kernel, pick(rng, [1, 1, 2, 3]), **options)
+    yield depthwise_case(rng, (1, 16, 20, 35), (3, 3), padding=((1, 1), (1, 1)))  # several tiles
+
+
+KERNEL_SUITES: dict[str, KernelSuite] = {
+    "dwconv": _filtering,
+    "dwconv_3x3": _filtering,
+    "dwconv_5x5": _filtering,
+    "dwconv_stage": _staging,
+    "dwconv_gather": _gathering,
+}
+OPERATOR_SUITES: dict[str, OperatorSuite] = {"Conv2d, depthwise": _depthwise}
