@@ -113,6 +113,15 @@ def _named_padding(
     return tuple(((extent - 1) // 2, extent // 2) for extent in extents)
 
 
+def padding_amounts(
+    padding: Padding, extents: Sequence[int], stride: Sequence[int]
+) -> tuple[tuple[int, ...], ...]:
+    """(before, after) for each dimension, from any form of padding."""
+    if isinstance(padding, str):
+        return _named_padding(padding, extents, stride)
+    return explicit_padding(padding, len(extents))
+
+
 class _Conv(Spatial):
     def __init__(
         self,
@@ -132,10 +141,7 @@ class _Conv(Spatial):
         if outputs % groups:
             raise ValueError(f"groups is {groups}; it must divide the {outputs} output channels")
         extents = [(size - 1) * step + 1 for size, step in zip(kernel, dilation, strict=True)]
-        if isinstance(padding, str):
-            pads = _named_padding(padding, extents, stride)
-        else:
-            pads = explicit_padding(padding, len(kernel))
+        pads = padding_amounts(padding, extents, stride)
 
         options = {"stride": stride, "padding": pads, "dilation": dilation, "groups": groups}
         self._keep(weight, bias, outputs, activation, **options)

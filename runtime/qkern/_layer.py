@@ -29,6 +29,7 @@ class Layer:
     """Weights in the C library. It keeps its own copy, so later changes to them have no effect."""
 
     _kind: ClassVar[str] = "qkern_conv"  # the prefix of its C functions
+    _params_struct: ClassVar[str] = "qkern_conv_params"
     _rank: ClassVar[int]  # of the weights
     _flags = 0  # more QKERN_* flags, for the importers' subclasses
 
@@ -59,7 +60,9 @@ class Layer:
         fields |= geometry | {"out_channels": self._outputs}
         fields |= {"output_min": self._bounds[0], "output_max": self._bounds[1]}
         fields["flags"] = CONSTANTS["QKERN_CLAMP"] | self._flags
-        params = partial(_params, filters, scales, zero_points, self._bias, fields)
+        params = partial(
+            _params, self._params_struct, filters, scales, zero_points, self._bias, fields
+        )
         self._handle = Handle(self._backend, self._kind, params)
 
     @classmethod
@@ -158,6 +161,7 @@ _ONES = ["groups"] + [
 
 
 def _params(
+    struct: str,
     filters: Callable[[], Array],
     scales: Array,
     zero_points: Array,
@@ -167,7 +171,7 @@ def _params(
 ) -> bytes:
     codes = np.ascontiguousarray(filters())
     return call.struct(
-        "qkern_conv_params",
+        struct,
         weights=call.address(codes),
         weight_dtype=DTYPES[codes.dtype],
         weight_scales=call.address(scales),
