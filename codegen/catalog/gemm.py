@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
+from .. import assemble
 from ..engines.mac import MacEngine, Tile
 from ..engines.mac_dot import AArch64Dot, AArch64Matrix
 from ..engines.mac_neon import AArch32Widening, AArch64Widening
-from ..engines.mac_vnni import Vnni, Vnni512
+from ..engines.mac_pairs import AArch32Pairs, AArch64Pairs
+from ..engines.mac_vnni import Vnni, Vnni512, Vnni512Narrow
 from ..engines.mac_x86 import Avx2SignFolding, Sse2Widening
 from ..errors import GeneratorError
 from ..recipes.gemm import GEMM_ARGS, direct_rows, gemm, indirect_rows
@@ -24,21 +26,53 @@ class Row:
     tile: Tile
     unroll: int = 1
 
+    @property
+    def always_exact(self) -> bool:
+        """Whether it takes any weights. Others need a proof from the packer."""
+        return "sums_pairs" not in self.engine.traits
 
-# A target's first row is its default. A one-row tile serves the row with the same engine and nr.
+    def reads_same_weights(self, other: Row) -> bool:
+        return (self.engine, self.tile.nr) == (other.engine, other.tile.nr)
+
+
+# A target's first row is its default; gemm_pack.c takes a later one for a layer that the default
+# would pad too much. A one-row tile serves the rows with the same engine and nr.
 ROWS = {
-    "aarch32-neon": [Row(AArch32Widening, Tile(4, 8), 2), Row(AArch32Widening, Tile(1, 8), 2)],
+    "aarch32-neon": [
+        Row(AArch32Pairs, Tile(2, 4), 2),
+        Row(AArch32Pairs, Tile(1, 4), 2),
+        Row(AArch32Widening, Tile(4, 8), 2),
+        Row(AArch32Widening, Tile(1, 8), 2),
+    ],
     "aarch64-neon": [
+        Row(AArch64Pairs, Tile(3, 8)),
+        Row(AArch64Pairs, Tile(1, 8)),
         Row(AArch64Widening, Tile(8, 8)),
         Row(AArch64Widening, Tile(4, 8)),
         Row(AArch64Widening, Tile(1, 8)),
     ],
     "aarch64-dot": [Row(AArch64Dot, Tile(6, 16)), Row(AArch64Dot, Tile(1, 16))],
-    "aarch64-i8mm": [Row(AArch64Matrix, Tile(4, 24)), Row(AArch64Matrix, Tile(1, 24))],
-    "x86_64-avxvnni": [Row(Vnni, Tile(6, 16), 2), Row(Vnni, Tile(1, 16), 4)],
-    "x86_64-avx512vnni": [Row(Vnni512, Tile(6, 64), 2), Row(Vnni512, Tile(1, 64), 4)],
+    "aarch64-i8mm": [
+        Row(AArch64Matrix, Tile(4, 24)),
+        Row(AArch64Matrix, Tile(1, 24)),
+        Row(AArch64Matrix, Tile(6, 16)),
+        Row(AArch64Matrix, Tile(1, 16)),
+    ],
     "x86_64-sse2": [Row(Sse2Widening, Tile(4, 8), 2), Row(Sse2Widening, Tile(1, 8), 2)],
     "x86_64-avx2": [Row(Avx2SignFolding, Tile(6, 16), 2), Row(Avx2SignFolding, Tile(1, 16), 4)],
+    "x86_64-avxvnni": [Row(Vnni, Tile(6, 16), 2), Row(Vnni, Tile(1, 16), 4)],
+    "x86_64-avx512vnni": [
+        Row(Vnni512, Tile(5, 80), 2),
+        Row(Vnni512, Tile(1, 80), 2),
+        Row(Vnni512, Tile(6, 64), 2),
+        Row(Vnni512, Tile(1, 64), 4),
+        Row(Vnni512, Tile(8, 32), 2),
+        Row(Vnni512, Tile(1, 32), 4),
+    ],
+}
+# Engines that only a tile from the command line needs.
+_SPARE_ROWS = {
+    "x86_64-avx512vnni": [Row(Vnni512Narrow, Tile(6, 24), 2), Row(Vnni512Narrow, Tile(1, 24), 4)]
 }
 
 _FORMS = [
@@ -61,17 +95,61 @@ def kernels(target: Target, tile: Tile | None = None, unroll: int | None = None)
             Kernel(role, target, GEMM_ARGS, f"C = {formula}.", None, "", "gemm", mr, nr, 1)
             for role, formula in roles
         ]
+    rows = rows_for(target, tile, unroll)
+    return [kernel for row in rows for kernel in row_kernels(target, row, _leads(row, rows))]
+
+
+def rows_for(target: Target, tile: Tile | None = None, unroll: int | None = None) -> list[Row]:
+    """The catalog's rows or, for a tile, those of the best engines that it fits."""
     rows = ROWS[target.name]
+    if unroll is not None and not 1 <= unroll <= _LARGEST_UNROLL:
+        raise GeneratorError(f"unroll must be from 1 to {_LARGEST_UNROLL}, not {unroll}")
     if tile is not None:
-        rows = [replace(rows[0], tile=size) for size in dict.fromkeys([tile, Tile(1, tile.nr)])]
-    if unroll is not None:
-        rows = [replace(row, unroll=unroll) for row in rows]
-    return [kernel for row in rows for kernel in row_kernels(target, row, row is rows[0])]
+        rows = _rows_with_tile(target, tile)
+    return rows if unroll is None else [replace(row, unroll=unroll) for row in rows]
+
+
+def _rows_with_tile(target: Target, tile: Tile) -> list[Row]:
+    models = ROWS[target.name] + _SPARE_ROWS.get(target.name, [])
+    _check_size(target, tile, min(row.engine.nr_multiple for row in models))
+    chosen: list[Row] = []
+    refusals: dict[bool, GeneratorError] = {}
+    for engine in dict.fromkeys(row.engine for row in models):
+        if tile.nr % engine.nr_multiple:
+            continue
+        rows = [
+            replace(next(r for r in models if r.engine is engine and r.tile.mr <= most), tile=size)
+            for size, most in {tile: _LARGEST_SIDE, Tile(1, tile.nr): 1}.items()
+        ]
+        if refusal := _refusal(target, rows[0]):
+            refusals.setdefault(rows[0].always_exact, refusal)
+            continue
+        chosen += rows
+        if rows[0].always_exact:
+            return chosen
+    if not chosen:
+        raise refusals[max(refusals)]  # an always exact engine needs the fewest registers
+    return chosen + [row for row in ROWS[target.name] if row.always_exact]
+
+
+@cache
+def _refusal(target: Target, row: Row) -> GeneratorError | None:
+    """Why the row's kernels cannot be made, if they cannot. Unrolling takes no registers."""
+    try:
+        for kernel in row_kernels(target, replace(row, unroll=1)):
+            assemble.assemble(kernel)
+    except GeneratorError as error:
+        return error
+    return None
+
+
+def _leads(row: Row, rows: list[Row]) -> bool:
+    return next(other for other in rows if other.reads_same_weights(row)) is row
 
 
 def row_kernels(target: Target, row: Row, is_default: bool = True) -> Iterator[Kernel]:
+    """A one-row tile that only serves a taller one, `is_default` false, has no indirect form."""
     assert target.machine is not None
-    _check(target, row)
     for name, rows, result in _FORMS:
         if row.tile.mr == 1 and rows is indirect_rows and not is_default:
             continue
@@ -91,8 +169,7 @@ def row_kernels(target: Target, row: Row, is_default: bool = True) -> Iterator[K
         )
 
 
-def _check(target: Target, row: Row) -> None:
-    tile, multiple = row.tile, row.engine.nr_multiple
+def _check_size(target: Target, tile: Tile, multiple: int) -> None:
     if min(tile.mr, tile.nr) < 1 or tile.nr % multiple:
         raise GeneratorError(
             f"tile {tile} does not suit {target.name}: "
@@ -100,10 +177,8 @@ def _check(target: Target, row: Row) -> None:
         )
     if max(tile.mr, tile.nr) > _LARGEST_SIDE or tile.mr * tile.nr > 8 * _LARGEST_SIDE:
         assert target.machine is not None
-        needed = tile.mr * tile.nr // target.machine.vectors.lanes
+        needed = tile.mr * -(-tile.nr // target.machine.vectors.lanes)
         raise GeneratorError(
-            f"tile {tile} is too large for {target.name}: "
-            f"its sums alone need {needed} vector registers"
+            f"tile {tile} is too large for {target.name}: its sums alone need {needed} vector "
+            f"registers, and neither side may pass {_LARGEST_SIDE}"
         )
-    if not 1 <= row.unroll <= _LARGEST_UNROLL:
-        raise GeneratorError(f"unroll must be from 1 to {_LARGEST_UNROLL}, not {row.unroll}")

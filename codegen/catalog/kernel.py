@@ -13,6 +13,7 @@ from .targets import Target
 TRAITS = {
     "signed_input": "reads int8 activations; others read uint8",
     "folds_signs": "sums w * (x - 128), less |w| for every negative w",
+    "sums_pairs": "wraps if weights 8 apart in a step are both -128",
 }
 
 

@@ -22,7 +22,7 @@ class Vnni(MacEngine):
 
     def start(self, k: Builder, tile: Tile, channels: ChannelBlock) -> Sums:
         acc = super().start(k, tile, channels)
-        copies = min(_MOST_COPIES, _CHAINS // (tile.mr * len(acc[0])))
+        copies = min(_MOST_COPIES, -(-_CHAINS // (tile.mr * len(acc[0]))))
         for _ in range(tile.mr * (copies - 1)):
             acc.append([self.vectors.zero(k, "partial") for _ in acc[0]])
         return acc
@@ -30,8 +30,8 @@ class Vnni(MacEngine):
     def accumulate(self, k: Builder, acc: Sums, a: list[Reg], w: Reg, depth: int) -> None:
         vectors, nr = self.vectors, self.vectors.lanes * len(acc[0])
         for step, start in enumerate(range(0, depth, 4)):
-            columns = range(0, nr, vectors.lanes)
-            weights = [vectors.load(k, "weights", Mem(w, start * nr + 4 * n)) for n in columns]
+            sources = [Mem(w, start * nr + 4 * n) for n in range(0, nr, vectors.lanes)]
+            weights = [vectors.load(k, "weights", at) if len(a) > 1 else at for at in sources]
             for row, sums in zip(a, acc[step * len(a) % len(acc) :], strict=False):
                 codes = vectors.splat(k, "codes", Mem(row, start))
                 for total, column in zip(sums, weights, strict=True):

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from ..builder import Builder
 from ..engines.mac import MacEngine, Tile
 from ..engines.vector import VectorEngine
-from ..ir import Mem, Reg
+from ..ir import GENERAL, Mem, Reg
 from ..spec import ChannelBlock, Field, Struct, StructView
 from .copy import copy_bytes
 from .results import Result, add_outer_product
@@ -36,6 +36,8 @@ GEMM_ARGS = Struct(
     ),
 )
 
+_OTHER_REGISTERS = 8  # args, w, columns_left, channels, c, table, taps_left and depth
+
 RowSource = Callable[[Builder, StructView, int], AbstractContextManager[list[Reg]]]
 
 
@@ -55,13 +57,28 @@ def direct_rows(k: Builder, args: StructView, mr: int) -> Iterator[list[Reg]]:
 def indirect_rows(k: Builder, args: StructView, mr: int) -> Iterator[list[Reg]]:
     """Rows from a table of pointers, once for each tap of the filter."""
     table = k.load("table", args.rows)
-    with k.repeat("taps", k.load("taps_left", args.taps)):
+    with _each_tap(k, args, table, mr):
         offset = k.load("a_offset", args.a_offset)
         rows = [k.load(f"a{i}", Mem(table, i * k.word)) for i in range(mr)]
         for row in rows:
             k.advance(row, offset)
         k.advance(table, mr * k.word)
         yield rows
+
+
+@contextmanager
+def _each_tap(k: Builder, args: StructView, table: Reg, mr: int) -> Iterator[None]:
+    """Counts the taps in a register, unless the rows of a tall tile leave none."""
+    if mr + _OTHER_REGISTERS <= len(k.isa.banks(k.features)[GENERAL].order):
+        with k.repeat("taps", k.load("taps_left", args.taps)):
+            yield
+        return
+    size = k.compute("table_size", k.load("taps", args.taps), "*", mr * k.word)
+    end = k.stack("table_end", k.word)
+    k.store(end, k.compute("table_end", size, "+", table))
+    with k.loop("taps") as taps:
+        yield
+        taps.repeat_if(table, "!=", end)
 
 
 def gemm(

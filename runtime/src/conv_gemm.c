@@ -26,15 +26,17 @@ static qk_role role_of(const qk_job *job) {
   return direct ? QK_GEMM : QK_IGEMM;
 }
 
+static bool reads(const qk_kernel *kernel, const qk_kernel *layout) {
+  return kernel->nr == layout->nr && kernel->kr == layout->kr && kernel->traits == layout->traits;
+}
+
 /* The best kernel of a role that reads this layout, with at most `mr` rows. */
 static const qk_kernel *kernel_for(const qkern_target *target, const qk_kernel *layout,
                                    qk_role role, size_t mr) {
   const qk_kernel *kernel = qk_pinned_for(role);
-  if (kernel) return kernel;
+  if (kernel && reads(kernel, layout)) return kernel;
   for (size_t n = 0; (kernel = qk_nth_kernel(target, role, n)); n++)
-    if (kernel->nr == layout->nr && kernel->kr == layout->kr && kernel->traits == layout->traits &&
-        kernel->mr <= mr)
-      break;
+    if (reads(kernel, layout) && kernel->mr <= mr) break;
   return kernel;
 }
 
@@ -43,12 +45,15 @@ static bool is_thin(size_t rows, const qk_kernel *kernel) {
   return rows == 1 || 3 * rows <= kernel->mr;
 }
 
-static const qk_kernel *main_kernel(const qk_job *job) {
+static const qk_kernel *main_kernel(const qk_job *job, const qk_kernel *layout) {
   const qkern_target *target = job->conv->target;
-  const qk_kernel *layout = qk_gemm_layout(job->conv);
   const qk_kernel *kernel = kernel_for(target, layout, role_of(job), SIZE_MAX);
   const qk_kernel *thin = kernel_for(target, layout, role_of(job), 1);
   return thin && is_thin(qk_job_pixels(job), kernel) ? thin : kernel;
+}
+
+static const qk_kernel *kernel_of_job(const qk_job *job) {
+  return main_kernel(job, qk_gemm_layout(job->conv));
 }
 
 static void sum_rows(const gemm_job *g, const struct qk_gemm_args *tile, size_t mr,
@@ -104,7 +109,8 @@ static void run_task(const void *context, size_t task, void *scratch) {
           args.a = cursor.window + ((size_t)cursor.left + done) * args.a_stride + args.a_offset;
         args.weights = g->weights->blocks + block * g->weights->block_size;
         args.channels = g->plan->blocks + block * g->plan->block_size;
-        args.c = output + done * args.c_stride + (group * conv->group_outputs + column) * element_size;
+        size_t channel = group * conv->group_outputs + column;
+        args.c = output + done * args.c_stride + channel * element_size;
         if (g->row_sums) sum_rows(g, &args, kernel->mr, table, sums);
         qk_call(kernel, &args);
       }
@@ -127,7 +133,7 @@ static void plan_row_sums(gemm_job *g) {
 static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_plan *plan) {
   const qkern_conv *conv = job->conv;
   gemm_job g = {.weights = (const qk_gemm_weights *)packed, .plan = plan};
-  g.kernel = main_kernel(job);
+  g.kernel = main_kernel(job, g.weights->kernel);
   g.thin_kernel = kernel_for(conv->target, g.kernel, role_of(job), 1);
   g.row_sums = conv->has_zero_points ? qk_best_kernel(conv->target, QK_ROW_SUMS) : NULL;
   g.direct = qk_is_pointwise(job);
@@ -155,4 +161,4 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
   return qk_parallel(job->context, workers, parts * g.blocks, scratch_size, run_task, &g);
 }
 
-const qk_algorithm qk_gemm_algorithm = {"gemm", main_kernel, NULL, qk_gemm_pack, run};
+const qk_algorithm qk_gemm_algorithm = {"gemm", kernel_of_job, NULL, qk_gemm_pack, run};

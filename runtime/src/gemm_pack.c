@@ -1,9 +1,51 @@
 #include "gemm_pack.h"
 
+/* In steps of depth: what it costs to add up a pair kernel's lanes, and to store a ragged tile. */
+enum { ADDING_ACROSS = 32, RAGGED_TILE = 32 };
+
+/* Roughly the time for one output pixel, padding included. `qkern tune` follows the same rule. */
+static double layout_cost(const qkern_conv *conv, const qk_kernel *kernel) {
+  qk_runs runs = qk_runs_of(conv);
+  double depth = (double)runs.taps * (double)qk_round_up(runs.k, kernel->kr);
+  if (kernel->traits & QK_SUMS_PAIRS) depth = (depth + ADDING_ACROSS) / 2;
+  size_t columns = qk_round_up(conv->group_outputs, kernel->nr);
+  return depth * (double)columns + (columns > conv->group_outputs ? RAGGED_TILE * kernel->nr : 0);
+}
+
+/* Whether a step, as pack_run lays it out, has -128 at two places half a step apart. */
+static bool pairs_can_wrap(const qkern_conv *conv, size_t kr) {
+  size_t k = qk_runs_of(conv).k;
+  const int8_t *end = conv->weights + conv->params.out_channels * conv->depth;
+  for (const int8_t *run = conv->weights; run < end; run += k) {
+    bool wraps = false;
+    for (size_t start = 0; start < k; start += kr)
+      for (size_t i = start; i + kr / 2 < qk_min(k, start + kr); i++)
+        wraps |= (run[i] == INT8_MIN) & (run[i + kr / 2] == INT8_MIN);
+    if (wraps) return true;
+  }
+  return false;
+}
+
+static bool is_exact(const qkern_conv *conv, const qk_kernel *kernel) {
+  return !(kernel->traits & QK_SUMS_PAIRS) || !pairs_can_wrap(conv, kernel->kr);
+}
+
+/* The target's first layout, unless a later one saves 3%. */
+static const qk_kernel *cheapest_layout(const qkern_conv *conv, uint32_t without_traits) {
+  const qk_kernel *best = NULL;
+  for (size_t i = 0; i < conv->target->kernel_count; i++) {
+    const qk_kernel *kernel = &conv->target->kernels[i];
+    if (kernel->role != QK_GEMM || kernel->traits & without_traits) continue;
+    if (!best || 32 * layout_cost(conv, kernel) < 31 * layout_cost(conv, best)) best = kernel;
+  }
+  return best;
+}
+
 const qk_kernel *qk_gemm_layout(const qkern_conv *conv) {
-  const qk_kernel *pinned = qk_pinned_kernel();
-  if (pinned && pinned->nr && strcmp(pinned->algorithm, "gemm") == 0) return pinned;
-  return qk_nth_kernel(conv->target, QK_GEMM, 0);
+  const qk_kernel *kernel = qk_pinned_kernel();
+  if (!kernel || !kernel->nr || strcmp(kernel->algorithm, "gemm") != 0)
+    kernel = cheapest_layout(conv, 0);
+  return is_exact(conv, kernel) ? kernel : cheapest_layout(conv, QK_SUMS_PAIRS);
 }
 
 /* Spreads one run of a filter over zeroed steps of nr * kr bytes. A short last step goes to the

@@ -30,34 +30,62 @@ from ..layers import (
 )
 
 _DEPTHS = 36  # past two trips of most main loops
+_PAIR_STEP = 16  # kernels with this kr add products 8 apart in 16 bits
+# A depth and the places of -128. The first three wrap; a short last step moves to its slot's end.
+_PAIR_PLACES = [(16, [0, 8]), (32, [23, 31]), (25, [16, 24]), (32, [8, 16]), (25, [9, 17, 24])]
 
 
 def tails(rng: Rng, kernel: KernelInfo) -> Iterator[tuple[int, int, int, bool]]:
     """Rows, columns and depth that leave every remainder of each, and whether to use extremes."""
-    for i in range(max(_DEPTHS, kernel.mr, kernel.nr)):
+    stride = 1 if kernel.nr <= _DEPTHS else 7  # a wide tile's remainders are sampled
+    for i in range(max(_DEPTHS, kernel.mr)):
         rows = i % kernel.mr + 1 + kernel.mr * (i % 3 > 0)
-        columns = i % kernel.nr + 1 + kernel.nr * between(rng, 0, 2)
+        columns = i * stride % kernel.nr + 1 + kernel.nr * between(rng, 0, 2)
         yield rows, columns, i + 1, i % 4 == 3
     for depth in (64, 127, 129, 256 + between(rng, 1, 63)):
         yield 2 * kernel.mr, 2 * kernel.nr, depth, depth % 64 == 0
+
+
+def _weight_for(rng: Rng, kernel: KernelInfo, shape: tuple[int, ...], extreme: bool) -> QTensor:
+    """Random weights that the packer will give to this kernel: no pair is the smallest twice."""
+    weight = random_weight(rng, shape, extreme=extreme)
+    if kernel.kr == _PAIR_STEP:
+        seconds = np.arange(shape[1]) % _PAIR_STEP >= _PAIR_STEP // 2
+        least = np.iinfo(weight.dtype).min + 1
+        weight.codes[:, seconds] = np.maximum(weight.codes[:, seconds], least)
+    return weight
+
+
+def _edges_of_the_pair_proof(rng: Rng, kernel: KernelInfo, taps: int) -> Iterator[Case]:
+    """Smallest codes times weights of -128 that share a 16-bit sum, or only just do not."""
+    if kernel.kr != _PAIR_STEP:
+        return
+    for depth, places in _PAIR_PLACES:
+        codes = np.full((kernel.nr + 1, depth, taps, 1), -127, np.int8)
+        codes[-1, places, -1] = -128
+        x = QTensor(np.full((1, depth, taps, kernel.mr), -128, np.int8), 0.5, 0)
+        weight = QTensor(codes, np.full(len(codes), 0.5), np.zeros(len(codes), np.int8), 0)
+        yield conv_case(rng, x, weight, kernel.role.endswith("i32"))
 
 
 def _gemm(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for rows, columns, depth, extreme in tails(rng, kernel):
         groups = pick(rng, [1, 1, 1, 2]) if depth > 1 else 1  # groups make both strides wider
         x = random_image(rng, (1, groups * depth, 1, rows), extreme=extreme)
-        weight = random_weight(rng, (groups * columns, depth, 1, 1), extreme=extreme)
+        weight = _weight_for(rng, kernel, (groups * columns, depth, 1, 1), extreme)
         yield conv_case(rng, x, weight, kernel.role.endswith("i32"), groups=groups)
+    yield from _edges_of_the_pair_proof(rng, kernel, 1)
 
 
 def _igemm(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for rows, columns, depth, extreme in tails(rng, kernel):
         groups, taps = pick(rng, [1, 1, 2]) if depth > 1 else 1, between(rng, 2, 3)
         x = random_image(rng, (1, groups * depth, taps - 1, 2 * rows - 1), extreme=extreme)
-        weight = random_weight(rng, (groups * columns, depth, taps, 1), extreme=extreme)
+        weight = _weight_for(rng, kernel, (groups * columns, depth, taps, 1), extreme)
         padding = (pick(rng, [(0, 1), (1, 0)]), (0, 0))
         options = {"stride": (1, 2), "padding": padding, "groups": groups}
         yield conv_case(rng, x, weight, kernel.role.endswith("i32"), **options)
+    yield from _edges_of_the_pair_proof(rng, kernel, 2)
 
 
 def _staging(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
