@@ -5,17 +5,15 @@ from __future__ import annotations
 import shlex
 import tempfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
-from fnmatch import fnmatch
 from pathlib import Path
 
 import click
 
 from .._targets import TARGETS
 from .._toolchain import Sources
-from .._verify.report import Report, junit, verify_target
+from .._verify.report import Report, junit, verify_targets
 from ..codegen import folder
 from ..codegen.engines.mac import Tile
 from ._common import (
@@ -67,19 +65,8 @@ def command(
         junit_file.parent.mkdir(parents=True, exist_ok=True)
 
     with _sources(source, targets, tile, unroll) as sources, progress_line() as show:
-
-        def verify(name: str) -> Report:
-            return verify_target(
-                TARGETS[name],
-                sources,
-                seed,
-                lambda check: fnmatch(check.lower(), only.lower()),
-                lambda check: show(f"{name}: {check}"),
-            )
-
         show("building")
-        with ThreadPoolExecutor(2) as pool:
-            reports = list(pool.map(verify, targets))
+        reports = verify_targets([TARGETS[name] for name in targets], sources, seed, only, show)
     reports = [report for report in reports if report.outcomes or report.obstacle]
     if not reports:
         raise click.ClickException(f"no kernel or operator matches {only!r}")

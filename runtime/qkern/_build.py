@@ -4,19 +4,32 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import shutil
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
-from ._abi import guest_headers
 from ._errors import TargetError
+from ._guest_glue import function_table, stand_in, table_kernels
 from ._targets import HOST_ARCHITECTURE, TARGETS, Target
-from ._toolchain import FLAGS, LIBRARY_NAME, CompileError, Sources, link_library, run
+from ._toolchain import (
+    FLAGS,
+    LIBRARY_NAME,
+    CompileError,
+    Selection,
+    Sources,
+    link_library,
+    run,
+    select_kernels,
+)
 
+T = TypeVar("T")
 _KEEP_UNUSED_SECONDS = 14 * 24 * 3600
 _GUEST_SOURCES = Sources.bundled().src / "guest"
 
@@ -62,24 +75,69 @@ def _prune() -> None:
                 path.unlink()
 
 
-def compile_cached(
-    compiler: Sequence[str], flags: Sequence[str], sources: Sources, files: Sequence[Path]
-) -> list[Path]:
-    """An object for each file, so that changing one kernel rebuilds one kernel."""
+def _identity(compiler: Sequence[str]) -> list[str]:
     program = Path(shutil.which(compiler[0]) or compiler[0])
-    tools = digest([*compiler, str(program.stat().st_mtime_ns), *FLAGS, *flags])
-    headers = digest([*sources.header_files(), _GUEST_SOURCES / "guest.h"])
+    return [*compiler, str(program.stat().st_mtime_ns)]
+
+
+def _object_builder(
+    compiler: Sequence[str], flags: Sequence[str], sources: Sources
+) -> Callable[[Path], Path]:
+    tools = digest([*_identity(compiler), *FLAGS, *flags])
+    headers = digest([*sources.header_files(), *sorted(_GUEST_SOURCES.glob("*.h"))])
     tables = sorted(sources.generated.glob("*/table.inc"))
     command = [*compiler, *FLAGS, *flags, *sources.include_flags(), f"-I{_GUEST_SOURCES}", "-c"]
 
-    def compile_one(file: Path) -> Path:
-        key: list[str | Path] = [tools, file]
+    def build(file: Path) -> Path:
+        if file.suffix == ".o":
+            return cached(file.name, [file], lambda output: shutil.copyfile(file, output))
+        key: list[str | Path] = [tools, file, *_included_beside(file)]
         key += [] if file.suffix == ".S" else [headers]
         key += tables if file.name == "targets.c" else []
         return cached(f"{file.stem}.o", key, lambda output: run([*command, file, "-o", output]))
 
+    return build
+
+
+def _included_beside(file: Path) -> list[Path]:
+    """An edited kernel may include files of the user's own."""
+    found = [file]
+    for including in found:
+        with suppress(OSError):
+            for name in re.findall(rb'include[ \t]*"([^"\0]+)"', including.read_bytes()):
+                path = (including.parent / os.fsdecode(name)).resolve()
+                if path not in found and path.is_file():
+                    found.append(path)
+    return found[1:]
+
+
+def _each(function: Callable[[T], Path], items: Iterable[T]) -> list[Path]:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(compile_one, files))
+        return list(pool.map(function, items))
+
+
+def compile_cached(
+    compiler: Sequence[str], flags: Sequence[str], sources: Sources, files: Sequence[Path]
+) -> list[Path]:
+    """An object for each file, so that changing one kernel rebuilds one kernel."""
+    return _each(_object_builder(compiler, flags, sources), files)
+
+
+def _selection(compiler: Sequence[str], sources: Sources, architecture: str) -> Selection:
+    def probe(output: Path) -> None:
+        output.write_text(" ".join(select_kernels(compiler, sources, architecture).left_out))
+
+    probes = sorted(sources.generated.glob(f"{architecture}-*/probe.inc"))
+    left_out = cached("left-out", [*_identity(compiler), *probes], probe).read_text().split()
+    files = sources.kernel_files(architecture)
+    return Selection([file for file in files if file.parent.name not in left_out], left_out)
+
+
+def require_support(target: Target) -> None:
+    """Raises TargetError unless there is a compiler that knows the target's instructions."""
+    compiler = target.compiler()
+    if target.name in _selection(compiler, Sources.bundled(), target.architecture).left_out:
+        raise TargetError(f"{compiler[0]} is too old to assemble the kernels of {target.name}")
 
 
 def native_library() -> Path:
@@ -87,36 +145,69 @@ def native_library() -> Path:
     if packaged.exists():
         return packaged
     sources, compiler = Sources.bundled(), TARGETS["portable"].compiler()
-    files = sources.runtime_files() + sources.kernel_files(HOST_ARCHITECTURE)
-    objects = compile_cached(compiler, [], sources, files)
-    return cached(LIBRARY_NAME, map(str, objects), lambda out: link_library(compiler, objects, out))
+    selection = _selection(compiler, sources, HOST_ARCHITECTURE)
+    files = sources.runtime_files() + selection.kernel_files
+    objects = compile_cached(compiler, selection.flags, sources, files)
+
+    def link(output: Path) -> None:
+        link_library(compiler, objects, output)
+        if selection.left_out:
+            print(selection.notice, file=sys.stderr)
+
+    return cached(LIBRARY_NAME, map(str, objects), link)
 
 
-def _function_table(sources: Sources) -> Path:
-    """The C source through which the guest calls any function of the API by name."""
-    lines = ['#include "guest.h"']
-    functions = guest_headers(sources).functions
-    for name, types in functions.items():
-        call = f"{name}({', '.join(f'({ctype})a[{i}]' for i, ctype in enumerate(types))})"
-        body = f"{call}; return 0;" if name.endswith("_destroy") else f"return {call};"
-        lines.append(f"static intptr_t call_{name}(const uintptr_t *a) {{ {body} }}")
-    rows = "".join(f'{{"{name}", call_{name}}}, ' for name in functions)
-    lines.append(f"const qk_guest_function qk_guest_functions[] = {{{rows}{{NULL, NULL}}}};\n")
-    text = "\n".join(lines)
-    return cached("functions.c", [text], lambda output: output.write_text(text))
+def _c_file(name: str, text: str) -> Path:
+    return cached(name, [text], lambda output: output.write_text(text))
 
 
 def guest_program(target: Target, sources: Sources) -> Path:
-    """A static program with every target of this one's architecture, and the verifier's hooks."""
+    """A static program with every target of this one's architecture, and the verifier's hooks.
+
+    A kernel that is missing, or does not assemble or link, fails when it is called.
+    """
     compiler = target.compiler()
+    selection = _selection(compiler, sources, target.architecture)
+    build = _object_builder(compiler, ["-DQKERN_CHECKED", "-O2", *selection.flags], sources)
     own = sorted(_GUEST_SOURCES.glob("*.[cS]"))
     replaced = {file.name for file in own}
     files = [file for file in sources.runtime_files() if file.name not in replaced]
-    files += [*sources.kernel_files(target.architecture), *own, _function_table(sources)]
-    objects = compile_cached(compiler, ["-DQKERN_CHECKED", "-O2"], sources, files)
+    runtime = _each(build, [*files, *own, _c_file("functions.c", function_table(sources))])
+
+    def failing(kernel: str, problem: str) -> Path:
+        return build(_c_file("stand_in.c", stand_in(kernel, problem)))
+
+    def build_kernel(kernel: str) -> Path:
+        if kernel not in kernel_files:
+            return failing(kernel, "has no file")
+        try:
+            return build(kernel_files[kernel])
+        except TargetError as error:
+            return failing(kernel, f"does not assemble: {_complaint(str(error))}")
+
+    kernel_files = {file.stem: file for file in reversed(selection.kernel_files)}  # .S before .o
+    names = [*kernel_files | table_kernels(sources, f"{target.architecture}-*")]
+    kernels = dict(zip(names, _each(build_kernel, names), strict=True))
 
     def link(output: Path) -> None:
-        run([*compiler, "-static", "-pthread", *objects, "-o", output])
-        _prune()
+        command = [*compiler, "-static", "-pthread", "-Wl,--wrap=qk_cpu_features", *runtime]
+        blamed: set[str] = set()
+        while True:
+            try:
+                run([*command, *kernels.values(), "-o", output])
+                return _prune()
+            except CompileError as error:
+                named = re.findall(r"(?:-|\bqk_)(\w+)", str(error))
+                culprit = next((n for n in named if n in kernels and n not in blamed), None)
+                if not culprit:
+                    raise
+                blamed.add(culprit)
+                kernels[culprit] = failing(culprit, f"does not link: {_complaint(str(error))}")
 
-    return cached("guest", map(str, objects), link)
+    return cached("guest", map(str, [*runtime, *kernels.values()]), link)
+
+
+def _complaint(output: str) -> str:
+    """The first line of a tool's output that says what is wrong."""
+    lines = output.splitlines()
+    return next((line for line in lines if re.search("rror|undefined|multiple", line)), lines[-1])

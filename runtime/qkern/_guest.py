@@ -21,9 +21,11 @@ _CANARY = 0xC3
 class GuestBackend(Backend):
     largest_buffer = ARENA_SIZE
 
-    def __init__(self, target: Target, command: Sequence[str]) -> None:
+    def __init__(
+        self, target: Target, command: Sequence[str], kind: type[GuestProcess] = GuestProcess
+    ) -> None:
         super().__init__(target.word)
-        self.name, self._command = target.name, command
+        self.name, self._command, self._kind = target.name, command, kind
         self.threads = 0
         self.timeout = _timeout_from_environment()
         # A buffer can touch only one of its guards. The rest of its pages hold a canary.
@@ -44,7 +46,7 @@ class GuestBackend(Backend):
             self.lock, self._lock_owner = threading.RLock(), os.getpid()
         with self.lock:
             if self._process is None or not self._process.usable:
-                self._process = GuestProcess(self.name, self._command)
+                self._process = self._kind(self.name, self._command)
                 self.generation += 1
                 name = self.name.encode() + b"\0"
                 self.target = self.call().fetch_pointer("qkern_find_target", name)

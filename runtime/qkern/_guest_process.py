@@ -9,9 +9,11 @@ import signal
 import struct
 import subprocess
 import tempfile
+import time
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 
@@ -22,6 +24,7 @@ ARENA_SIZE = 1 << 30  # sparse, and small enough for a 32-bit guest
 PAGE = max(mmap.PAGESIZE, 4096)
 _REQUEST = struct.Struct("<48s8Q2Q")
 _START_SECONDS = 60
+_GLANCE_MILLISECONDS = 50
 
 
 class GuestProcess:
@@ -29,21 +32,29 @@ class GuestProcess:
         self._name = name
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         with open(os.memfd_create("qkern"), "r+b") as memory:
-            memory.truncate(ARENA_SIZE)
-            self.arena = np.frombuffer(mmap.mmap(memory.fileno(), ARENA_SIZE), np.uint8)
-            try:
-                self._process = subprocess.Popen(
-                    [*command, str(memory.fileno()), str(ARENA_SIZE)],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=self._errors,
-                    bufsize=0,
-                    pass_fds=[memory.fileno()],
-                    start_new_session=True,  # Ctrl-C is for Python to handle
-                )
-            except OSError as error:
-                raise TargetError(f"cannot start {command[0]}: {error.strerror}") from None
-        self._owner = os.getpid()
+            self._start(command, memory)
+
+    def _start(self, command: Sequence[str], memory: IO[bytes]) -> None:
+        memory.truncate(ARENA_SIZE)
+        self.arena = np.frombuffer(mmap.mmap(memory.fileno(), ARENA_SIZE), np.uint8)
+        self._spawn([*command, str(memory.fileno()), str(ARENA_SIZE)], memory)
+
+    def _spawn(self, command: Sequence[str], memory: IO[bytes], **options: Any) -> None:
+        try:
+            self._process: subprocess.Popen[bytes] = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                bufsize=0,
+                pass_fds=[memory.fileno()],
+                start_new_session=True,  # Ctrl-C is for Python to handle
+                **options,
+            )
+        except OSError as error:
+            self._errors.close()
+            raise TargetError(f"cannot start {command[0]}: {error.strerror}") from None
+        self.pid, self._owner = self._process.pid, os.getpid()
         self.stop = weakref.finalize(self, _stop, self._process, self._errors, self._owner)
         self.base = self._exchange(b"", _START_SECONDS)
 
@@ -61,35 +72,64 @@ class GuestProcess:
         return self._exchange(request + struct.pack(f"<{len(guards)}Q", *guards), timeout)
 
     def _exchange(self, request: bytes, timeout: float) -> int:
-        process = self._process
-        assert process.stdin and process.stdout
         try:
-            try:
-                process.stdin.write(request)
-            except BrokenPipeError:
-                raise self._crashed() from None
-            poller = select.poll()
-            poller.register(process.stdout, select.POLLIN)
-            if not poller.poll(1000 * timeout):
-                raise self._failure(f"hung for {timeout:g} s", "; QKERN_TIMEOUT sets the limit")
-            answer = process.stdout.read(8)
-            if len(answer) < 8:
-                raise self._crashed()
+            if request:
+                self._send(request)
+            return self._receive(timeout)
         except BaseException:  # an interrupted exchange would leave the two sides out of step
             self.stop()
             raise
-        return int.from_bytes(answer, "little", signed=True)
 
-    def _crashed(self) -> TargetError:
+    def _send(self, request: bytes) -> None:
+        assert self._process.stdin
         try:
-            code = self._process.wait(5)
+            self._process.stdin.write(request)
+        except BrokenPipeError:
+            raise self._died() from None
+
+    def _receive(self, timeout: float) -> int:
+        return int.from_bytes(self._read(timeout), "little", signed=True)
+
+    def _read(self, timeout: float) -> bytes:
+        """Whatever the guest writes next."""
+        assert self._process.stdout
+        poller = select.poll()
+        poller.register(self._process.stdout, select.POLLIN)
+        started = None
+        while not poller.poll(_GLANCE_MILLISECONDS):
+            started = self._clock() if started is None else started
+            if self._clock() - started >= timeout:
+                raise self._failure(f"hung for {timeout:g} s", "; QKERN_TIMEOUT sets the limit")
+        if not (data := self._process.stdout.read(4096)):
+            raise self._died()
+        return data
+
+    def _clock(self) -> float:
+        """Seconds, less those that the guest spent waiting for a core: a busy host is no hang."""
+        try:
+            queued = int(Path(f"/proc/{self.pid}/schedstat").read_bytes().split()[1]) / 1e9
+        except (OSError, IndexError, ValueError):
+            queued = 0
+        return time.monotonic() - queued
+
+    def _died(self) -> TargetError:
+        try:
+            return self._ended(self._process.wait(30))
         except subprocess.TimeoutExpired:
             return self._failure("stopped answering")
+
+    def _ended(self, code: int) -> TargetError:
+        status = self.status()
+        if status["breach"]:
+            return TargetError(f"{status['kernel'] or 'a kernel'} {status['breach']}")
         if -code in set(signal.Signals):
             return self._failure(f"crashed with {signal.Signals(-code).name}")
-        self._errors.seek(0)
-        said = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+        said = self._last_words()
         return self._failure(f"exited with status {code}", f": {said}" if said else "")
+
+    def _last_words(self) -> str:
+        self._errors.seek(0)
+        return self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
 
     def _failure(self, what: str, detail: str = "") -> TargetError:
         kernel = self.status()["kernel"]

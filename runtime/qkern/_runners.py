@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from . import _bochs
 from ._backend import Backend
-from ._build import guest_program
+from ._build import guest_program, require_support
+from ._errors import TargetError
 from ._guest import GuestBackend
 from ._native import NativeBackend, runs_natively
-from ._targets import Target
+from ._targets import HOST_ARCHITECTURE, Target
 from ._toolchain import Sources
 
 
@@ -18,21 +22,79 @@ class Runner:
     emulator: tuple[str, ...]  # the command in front of the guest; empty on the real CPU
 
     @property
+    def native(self) -> bool:
+        """Whether this CPU executes every instruction itself."""
+        return not self.emulator
+
+    @property
     def description(self) -> str:
         return " ".join(self.emulator) or "native"
 
     def guest(self, sources: Sources) -> GuestBackend:
-        program = guest_program(self.target, sources)
-        return GuestBackend(self.target, [*self.emulator, str(program)])
+        if sys.platform != "linux":
+            raise TargetError("the guest, which verifies and emulates, runs only on Linux")
+        return self._guest(str(guest_program(self.target, sources)))
+
+    def _guest(self, program: str) -> GuestBackend:
+        return GuestBackend(self.target, [*self.emulator, program])
 
     def backend(self) -> Backend:
-        return self.guest(Sources.bundled()) if self.emulator else NativeBackend(self.target.name)
+        return NativeBackend(self.target.name) if self.native else self.guest(Sources.bundled())
+
+
+class _TrapRunner(Runner):
+    """An AVX2 CPU, real or QEMU's, with a signal handler for the one instruction that it lacks."""
+
+    @property
+    def native(self) -> bool:
+        return False
+
+    @property
+    def description(self) -> str:
+        return f"{super().description}, vpdpbusd emulated"
+
+    def _guest(self, program: str) -> GuestBackend:
+        return GuestBackend(self.target, [*self.emulator, program, self.target.name])
+
+
+class _BochsRunner(Runner):
+    @property
+    def description(self) -> str:
+        return f"bochs, cpu {_bochs.CPU}"
+
+    def _guest(self, program: str) -> GuestBackend:
+        command = [*self.emulator, str(_bochs.rom(self.target.compiler())), program]
+        return GuestBackend(self.target, command, _bochs.BochsProcess)
+
+
+def _under_qemu(target: Target) -> Runner:
+    return Runner(target, tuple(target.emulator()))
+
+
+def _with_traps(target: Target) -> Runner:
+    has_avx2 = HOST_ARCHITECTURE == "x86_64" and runs_natively("x86_64-avx2")
+    return _TrapRunner(target, () if has_avx2 else tuple(target.emulator()))
+
+
+def _under_bochs(target: Target) -> Runner:
+    return _BochsRunner(target, (target.find_tool(["bochs"], "bochs bochs-term"),))
+
+
+_BEYOND_QEMU: dict[str, Callable[[Target], Runner]] = {
+    "x86_64-avxvnni": _with_traps,
+    "x86_64-avx512vnni": _under_bochs,
+}
 
 
 def runner_for(target: Target) -> Runner:
     """Raises TargetError, saying what to install, if the target cannot run here."""
-    if runs_natively(target.name):
+    if target.architecture == HOST_ARCHITECTURE and runs_natively(target.name):
         return Runner(target, ())
-    emulator = target.emulator()
-    target.compiler()
-    return Runner(target, tuple(emulator))
+    return emulated_runner_for(target)
+
+
+def emulated_runner_for(target: Target) -> Runner:
+    """The way that needs no such CPU, or no such target in the native library."""
+    runner = _BEYOND_QEMU.get(target.name, _under_qemu)(target)
+    require_support(target)
+    return runner

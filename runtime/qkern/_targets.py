@@ -51,18 +51,18 @@ class Target:
         triple = _TOOLS[self.architecture].triple
         package = "gcc-" + triple.replace("_", "-")
         packages = f"{package} libc6-dev-{_TOOLS[self.architecture].debian}-cross"
-        return [self._find([f"{triple}-gcc"], packages)]
+        return [self.find_tool([f"{triple}-gcc"], packages)]
 
     def emulator(self, cpu: str | None = None) -> list[str]:
         """The command that runs a program as `cpu`, or as the oldest that has this target."""
         qemu = _TOOLS[self.architecture].qemu
         return [
-            self._find([qemu, f"{qemu}-static"], "qemu-user"),
+            self.find_tool([qemu, f"{qemu}-static"], "qemu-user"),
             "-cpu",
             cpu or str(self.oldest_cpu),
         ]
 
-    def _find(self, programs: list[str], packages: str) -> str:
+    def find_tool(self, programs: list[str], packages: str) -> str:
         if sys.platform != "linux":
             raise TargetError(f"{self.name} can be emulated only on Linux")
         for program in programs:

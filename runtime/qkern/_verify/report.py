@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+import multiprocessing
+import os
+import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import partial
 from xml.etree import ElementTree
 
+from .._build import guest_program
 from .._errors import TargetError
 from .._runners import runner_for
 from .._targets import Target
@@ -44,13 +52,49 @@ def verify_target(
         try:
             for check in checks(guest):
                 if only(check.name):
-                    progress(check.name)
+                    progress(f"{target.name}: {check.name}")
                     report.outcomes.append(run_check(guest, check, seed))
         finally:
             guest.close()
     except TargetError as error:
         report.obstacle = str(error)
     return report
+
+
+def verify_targets(
+    targets: Sequence[Target],
+    sources: Sources,
+    seed: int,
+    pattern: str,
+    progress: Callable[[str], None],
+) -> list[Report]:
+    """A process for each core. They find their guests built, so that nothing is compiled twice."""
+    only = partial(_matches, pattern)
+    workers = min(len(targets), os.cpu_count() or 1) if sys.platform == "linux" else 1
+    if workers == 1:
+        return [verify_target(target, sources, seed, only, progress) for target in targets]
+    for target in {target.architecture: target for target in targets}.values():
+        progress(f"building for {target.architecture}")
+        with suppress(TargetError):  # the target's own report will say so
+            runner_for(target)
+            guest_program(target, sources)
+    futures: dict[str, Future[Report]] = {}
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+        # None waits in the pool's queue, so that Ctrl-C stops them all.
+        waiting = sorted(targets, key=lambda target: "vnni" in target.name)  # the slowest first
+        while (running := [name for name in futures if not futures[name].done()]) or waiting:
+            if waiting and len(running) < workers:
+                target = waiting.pop()
+                futures[target.name] = pool.submit(verify_target, target, sources, seed, only)
+            else:
+                done = len(futures) - len(running)
+                progress(f"{done} of {len(targets)} done; verifying {', '.join(running)}")
+                wait([futures[name] for name in running], return_when=FIRST_COMPLETED)
+    return [futures[target.name].result() for target in targets]
+
+
+def _matches(pattern: str, name: str) -> bool:
+    return fnmatchcase(name.lower(), pattern.lower())
 
 
 def junit(reports: Sequence[Report], replay: Callable[[str, str], str]) -> bytes:

@@ -19,6 +19,10 @@ from .case import Case, KernelInfo, Rng, first_difference
 
 _TIMEOUT_SECONDS = 10
 _UNPINNED = 0xFFFF
+# Some cases run once more, with the kernel's first calls repeated until a signal lands in each.
+_INTERRUPT_EVERY = 4
+_INTERRUPTED_CALLS = 4
+_REPEATS = 5000
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Outcome:
     cases: int
     seconds: float
     failure: str  # empty if it passed
+    interruptions: int = 0  # timer signals that arrived inside the kernel
 
 
 def checks(guest: GuestBackend) -> list[Check]:
@@ -65,25 +70,50 @@ def run_check(guest: GuestBackend, check: Check, seed: int) -> Outcome:
     start, count, failure = time.perf_counter(), 0, ""
     guest.threads, guest.timeout = 1, guest.timeout or _TIMEOUT_SECONDS
     is_kernel = check.kernel_index is not None
-    index = _UNPINNED if check.kernel_index is None else check.kernel_index
-    guest.call().run("qk_pin_kernel", guest.target, index)
+    _pin(guest, check)
     with using(guest):
         for case in check.cases(np.random.default_rng([seed, zlib.crc32(check.name.encode())])):
             count += 1
-            if problem := _run_case(guest, case):
+            if problem := _run_case(guest, check, case, count % _INTERRUPT_EVERY == 1):
                 failure = f"{case.description}: {problem}"
                 break
-    if not failure and (not count or (is_kernel and not guest.process().status()["pinned_calls"])):
+    status = guest.process().status() if not failure else {}
+    if not failure and (not count or (is_kernel and not status["pinned_calls"])):
         failure = "no case reached it"
-    return Outcome(check.name, is_kernel, count, time.perf_counter() - start, failure)
+    seconds = time.perf_counter() - start
+    return Outcome(check.name, is_kernel, count, seconds, failure, status.get("interruptions", 0))
 
 
-def _run_case(guest: GuestBackend, case: Case) -> str:
-    for touch_front_guard in (False, True):
-        guest.touch_front_guard = touch_front_guard
-        try:
-            if problem := first_difference(case.run(), case.expected):
-                return problem
-        except (TargetError, ValueError, MemoryError) as error:
-            return str(error)
-    return ""
+def _pin(guest: GuestBackend, check: Check) -> None:
+    call = guest.call()  # a restart changes guest.target
+    index = _UNPINNED if check.kernel_index is None else check.kernel_index
+    call.run("qk_pin_kernel", guest.target, index)
+
+
+def _run_case(guest: GuestBackend, check: Check, case: Case, interrupt: bool) -> str:
+    for guest.touch_front_guard in (False, True):
+        if problem := _attempt(case):
+            return problem
+    if check.kernel_index is None or not interrupt:
+        return ""
+
+    def looped(repeats: int, signals: bool) -> str:
+        generation = guest.generation
+        guest.call().run("qk_interrupt_kernel", _INTERRUPTED_CALLS, repeats, signals)
+        problem = _attempt(case)
+        guest.call().run("qk_interrupt_kernel", 0, 0, 0)
+        if guest.generation != generation:
+            _pin(guest, check)
+        return problem
+
+    problem = looped(_REPEATS, True)
+    if problem and looped(_REPEATS, False):  # it adds to its output, so a call cannot be repeated
+        problem = looped(1, True)
+    return problem and f"it keeps data below the stack pointer: under a timer signal, {problem}"
+
+
+def _attempt(case: Case) -> str:
+    try:
+        return first_difference(case.run(), case.expected)
+    except (TargetError, ValueError, MemoryError) as error:
+        return str(error)

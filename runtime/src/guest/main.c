@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "guest.h"
@@ -43,10 +44,13 @@ static intptr_t call(const request *r) {
   return qk_fail(QKERN_UNSUPPORTED, "this build has no function %s", r->function);
 }
 
+/* guest [target to emulate] <arena's descriptor> <arena's size> */
 int main(int argc, char **argv) {
-  if (argc != 3) return 2;
-  char *arena = mmap(NULL, strtoul(argv[2], NULL, 10), PROT_READ | PROT_WRITE, MAP_SHARED,
-                     atoi(argv[1]), 0);
+  if (argc != 3 && argc != 4) return 2;
+  if (argc == 4) qk_emulate_avxvnni(argv[1]);
+  setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* a crash is a result, and leaves no file */
+  char *arena = mmap(NULL, strtoul(argv[argc - 1], NULL, 10), PROT_READ | PROT_WRITE, MAP_SHARED,
+                     atoi(argv[argc - 2]), 0);
   if (arena == MAP_FAILED) give_up("mmap");
   qk_guest = (qk_guest_status *)arena;
   reply((int64_t)(uintptr_t)arena);

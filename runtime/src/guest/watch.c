@@ -1,5 +1,7 @@
 /* Lets the verifier choose a kernel, and see that it ran. */
+#include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "guest.h"
 
@@ -16,15 +18,36 @@ qkern_status qk_describe_kernel(const qkern_target *target, size_t n, qk_kernel_
 
 qkern_status qk_pin_kernel(const qkern_target *target, size_t n) {
   pinned = n < target->kernel_count ? &target->kernels[n] : NULL;
-  qk_guest->pinned_calls = 0;
+  qk_guest->pinned_calls = qk_guest->interruptions = 0;
+  qk_restart_poison();
   return QKERN_OK;
 }
 
 const qk_kernel *qk_pinned_kernel(void) { return pinned; }
 
+void qk_breach(const char *format, ...) {
+  va_list values;
+  va_start(values, format);
+  vsnprintf(qk_guest->breach, sizeof qk_guest->breach, format, values);
+  va_end(values);
+  _exit(3);
+}
+
+/* The compiler answers for these, and may use x18 and the red zone. */
+static bool is_portable(const qk_kernel *kernel) {
+  const qkern_target *target = qk_targets[0];
+  while (target->base) target = target->base;
+  return (uintptr_t)kernel - (uintptr_t)target->kernels < target->kernel_count * sizeof *kernel;
+}
+
 void qk_call(const qk_kernel *kernel, const void *args) {
   if (kernel == pinned) qk_guest->pinned_calls++;
   memcpy(qk_guest->kernel, kernel->name, qk_min(strlen(kernel->name) + 1, sizeof qk_guest->kernel));
-  kernel->run(args);
+  if (is_portable(kernel))
+    kernel->run(args);
+  else if (kernel == pinned)
+    qk_interrupted_call(kernel, args);
+  else
+    qk_checked_call(kernel, args);
   qk_guest->kernel[0] = 0;
 }

@@ -1,0 +1,157 @@
+/* Loads the program, and answers its system calls and its faults. It gets one thread. */
+#include <asm/unistd.h>
+#include <elf.h>
+
+#include "machine.h"
+
+typedef struct {
+  uint64_t rax, rcx, rdx, rbx, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15;
+  uint64_t vector, error, rip, cs, flags, rsp, ss;
+} frame;
+
+enum { DIVISION = 0, BAD_OPCODE = 6, PAGE_FAULT = 14, FLOAT_ERROR = 19, TIMER = 32, VECTORS };
+enum { SIGILL = 4, SIGFPE = 8, SIGSEGV = 11, SIGALRM = 14, ENOMEM = 12, ENOSYS = 38 };
+enum { MAP_SHARED = 1, MAP_STACK = 0x20000, ARCH_SET_FS = 0x1002, FS_BASE = 0xC0000100 };
+enum { ANSWERED, ENDED }; /* an end comes with an exit status, or a negated signal */
+
+static uint64_t break_size;
+static void (*on_alarm)(int, void *, void *);
+
+static void tell_host(int64_t kind, int64_t value) {
+  static int64_t message[SECTOR / 8];
+  message[0] = kind, message[1] = value;
+  return_arena();
+  disk_write(message, DISK_MAILBOX, SECTOR);
+  ring_host();
+}
+
+_Noreturn static void end(int64_t status) {
+  tell_host(ENDED, status);
+  for (;;) wait_for_host();
+}
+
+/* The mailbox holds a length, and then that many bytes of standard input. */
+static uint64_t read_input(char *data, uint64_t wanted) {
+  static uint64_t sector[SECTOR / 8], position, length;
+  if (position == length) {
+    wait_for_host();
+    disk_read(sector, DISK_MAILBOX, SECTOR);
+    position = 8, length = 8 + sector[0];
+  } else if (position % SECTOR == 0) {
+    disk_read(sector, DISK_MAILBOX + position, SECTOR);
+  }
+  uint64_t size = SECTOR - position % SECTOR;
+  if (size > length - position) size = length - position;
+  if (size > wanted) size = wanted;
+  copy(data, (char *)sector + position % SECTOR, size);
+  position += size;
+  return size;
+}
+
+static uint64_t system_call(uint64_t number, uint64_t a, uint64_t b, uint64_t c, uint64_t d) {
+  switch (number) {
+    case __NR_read:
+      return read_input((char *)b, c);
+    case __NR_write:
+      if (a == 1) tell_host(ANSWERED, *(int64_t *)b);
+      return c;
+    case __NR_mmap:
+      if (d & MAP_SHARED) return ARENA_START;
+      return !(d & MAP_STACK) && (a = map_anonymous(b)) ? a : (uint64_t)-ENOMEM;
+    case __NR_mprotect:
+      return protect(a, b, c != 0), 0;
+    case __NR_munmap:
+      return unmap(a, b), 0;
+    case __NR_brk:
+      if (a - BREAK_START < MEMORY_SIZE / 2) break_size = a - BREAK_START;
+      return BREAK_START + break_size;
+    case __NR_arch_prctl:
+      return a == ARCH_SET_FS ? write_msr(FS_BASE, b), 0 : (uint64_t)-ENOSYS;
+    case __NR_uname: /* older C libraries insist on a release */
+      return copy((char *)a + 2 * 65, "6.1.0", 6), 0;
+    case __NR_rt_sigaction:
+      if (a == SIGALRM && b) copy(&on_alarm, (void *)b, sizeof on_alarm);
+      return 0;
+    case __NR_sigaltstack:
+      return 0;
+    case __NR_setitimer:
+      return set_timer(((uint64_t *)b)[3]), 0;
+    case __NR_exit_group:
+      end((int64_t)a);
+    default:
+      return (uint64_t)-ENOSYS;
+  }
+}
+
+/* The handler runs on this stack, and is told only the program's stack pointer. */
+static void deliver_alarm(const frame *f) {
+  enum { CONTEXT_RSP = 20 };
+  static _Alignas(64) char vectors[PAGE];
+  static uint64_t context[CONTEXT_RSP + 1];
+  context[CONTEXT_RSP] = f->rsp;
+  __asm__ volatile("xsave %0" : "+m"(vectors) : "a"(-1), "d"(-1));
+  on_alarm(SIGALRM, NULL, context);
+  __asm__ volatile("xrstor %0" : : "m"(vectors), "a"(-1), "d"(-1));
+  acknowledge_timer();
+}
+
+void trap(frame *f) {
+  uint64_t address;
+  __asm__ volatile("mov %%cr2, %0" : "=r"(address));
+  if (f->vector == TIMER) {
+    deliver_alarm(f);
+  } else if (f->vector == BAD_OPCODE) {
+    if (*(uint16_t *)f->rip != 0x050F) end(-SIGILL);
+    f->rax = system_call(f->rax, f->rdi, f->rsi, f->rdx, f->r10);
+    f->rip += 2;
+  } else if (f->vector != PAGE_FAULT || !supply_page(address)) {
+    end(f->vector == DIVISION || f->vector == FLOAT_ERROR ? -SIGFPE : -SIGSEGV);
+  }
+}
+
+static void start_traps(void) {
+  extern const char trap_entries[];
+  static uint64_t gates[VECTORS][2];
+  for (size_t i = 0; i < VECTORS; i++) {
+    uint64_t entry = (uint64_t)trap_entries + 16 * i;
+    gates[i][0] = (entry & 0xFFFF) | 0x10 << 16 | 0x8Eul << 40 | entry >> 16 << 48;
+  }
+  struct __attribute__((packed)) {
+    uint16_t limit;
+    void *base;
+  } table = {sizeof gates - 1, gates};
+  __asm__ volatile("lidt %0" : : "m"(table) : "memory");
+}
+
+static void load(const Elf64_Phdr *part) {
+  uint64_t lead = part->p_vaddr % PAGE, size = lead + part->p_filesz;
+  static char page[PAGE];
+  for (uint64_t done = 0; done < size; done += PAGE) {
+    disk_read(page, DISK_PROGRAM + part->p_offset - lead + done, PAGE);
+    copy((char *)part->p_vaddr - lead + done, page, size - done < PAGE ? size - done : PAGE);
+  }
+}
+
+void boot(frame *f) {
+  static union {
+    Elf64_Ehdr elf;
+    char bytes[PAGE];
+  } head;
+  start_traps();
+  start_paging();
+  start_devices();
+  disk_read(&head, DISK_PROGRAM, PAGE);
+  const Elf64_Phdr *parts = (const Elf64_Phdr *)(head.bytes + head.elf.e_phoff);
+  for (size_t i = 0; i < head.elf.e_phnum; i++)
+    if (parts[i].p_type == PT_LOAD) load(&parts[i]);
+
+  /* Every argument is "0": the arena is mapped whatever descriptor and size are asked for. */
+  uint64_t text = STACK_END - 16, headers = PROGRAM_START + head.elf.e_phoff;
+  uint64_t start[] = {3,       text,    text,     text,             0,         0,
+                      AT_PHDR, headers, AT_PHNUM, head.elf.e_phnum, AT_PAGESZ, PAGE,
+                      AT_RANDOM, text,  AT_NULL,  0};
+  copy((char *)text, "0", 2);
+  copy((char *)text - sizeof start, start, sizeof start);
+  f->rip = head.elf.e_entry, f->rsp = text - sizeof start, f->rdx = 0;
+  f->cs = 0x23, f->ss = 0x2B, f->flags = 0x202;
+}
