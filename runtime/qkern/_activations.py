@@ -1,1 +1,222 @@
-__all__: list[str] = []
+"""Activations. Each is a table of 256 codes, but for relu, which is a clamp."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ._abi import CONSTANTS
+from ._backend import DTYPES, Array, Backend
+from ._checks import CODE_RANGES, floats, real, scale_value, zero_point_value
+from ._context import current_backend
+from ._elementwise import Quantization, bounds_struct, map_array
+from ._quantize import quantize
+from ._tensor import QTensor, per_tensor, wrap
+
+__all__ = [
+    "elementwise",
+    "gelu",
+    "hardsigmoid",
+    "hardswish",
+    "leaky_relu",
+    "relu",
+    "sigmoid",
+    "silu",
+    "tanh",
+]
+
+Function = Callable[[Any], Any]
+
+_CACHED_TABLES = 1024
+
+
+def relu(x: QTensor) -> QTensor:
+    """max(x, 0), with the scale and zero point of `x`."""
+    return clamp(x, (0.0, math.inf))
+
+
+def sigmoid(x: QTensor) -> QTensor:
+    """The result has a scale of 1/256, and the smallest code as its zero point."""
+    return _activate("SIGMOID", x, 1 / 256, _smallest_code(x))
+
+
+def hardsigmoid(x: QTensor) -> QTensor:
+    """clamp(x + 3, 0, 6) / 6, quantized like `sigmoid`."""
+    return _activate("HARDSIGMOID", x, 1 / 256, _smallest_code(x))
+
+
+def tanh(x: QTensor) -> QTensor:
+    """The result has a scale of 1/128, and a zero point of 128 for uint8 or 0 for int8."""
+    return _activate("TANH", x, 1 / 128, _smallest_code(x) + 128)
+
+
+def hardswish(x: QTensor, scale: float, zero_point: int) -> QTensor:
+    """x * clamp(x + 3, 0, 6) / 6."""
+    return _activate("HARDSWISH", x, *_checked(x, scale, zero_point))
+
+
+def silu(x: QTensor, scale: float, zero_point: int) -> QTensor:
+    """x * sigmoid(x)."""
+    return _activate("SILU", x, *_checked(x, scale, zero_point))
+
+
+def gelu(x: QTensor, scale: float, zero_point: int) -> QTensor:
+    """x times the standard normal distribution at x: the exact form, not the one with tanh."""
+    return _activate("GELU", x, *_checked(x, scale, zero_point))
+
+
+def leaky_relu(
+    x: QTensor,
+    negative_slope: float = 0.01,
+    scale: float | None = None,
+    zero_point: int | None = None,
+) -> QTensor:
+    """x, times `negative_slope` where it is negative. The quantization defaults to that of `x`."""
+    x, slope = per_tensor("x", x), real("negative_slope", negative_slope)
+    if not abs(slope) < 2.0**128 - 2.0**103:
+        raise ValueError(f"negative_slope is {slope}; it must be finite as a float32")
+    scale = x._scale if scale is None else scale
+    zero_point = x._zero_point if zero_point is None else zero_point
+    return _activate("LEAKY_RELU", x, *_checked(x, scale, zero_point), slope)
+
+
+def elementwise(function: Function, x: QTensor, scale: float, zero_point: int) -> QTensor:
+    """`quantize(function(x.dequantize()), scale, zero_point)`, by way of a table.
+
+    `function` takes a float32 array, or else one float at a time. The table of a plain function is
+    cached until a variable that it names is assigned again. Other callables run in every call.
+    """
+    if not callable(function):
+        raise TypeError(f"function must be callable, not {type(function).__name__}")
+    result = _checked(x, scale, zero_point)
+    key = x._codes.dtype, (x._scale, x._zero_point), result
+    if not _is_plain(function):
+        return look_up(x, function_table(function, *key), *result)
+    slot = _table_slot(function, *key)
+    table, bindings = slot[0]
+    if table is None or list(map(id, bindings)) != list(map(id, _bindings(function))):
+        table = function_table(function, *key)
+        slot[0] = table, _bindings(function)
+    return look_up(x, table, *result)
+
+
+# For the importers, whose arguments have been checked.
+
+
+def clamp(x: QTensor, bounds: tuple[float, float]) -> QTensor:
+    """Between real bounds, as `activation_bounds` gives them."""
+    codes, same = per_tensor("x", x)._codes, (x._scale, x._zero_point)
+    result = map_array(
+        "qkern_clamp", codes, same, codes.dtype, same, lambda c: bounds_struct(c.backend, bounds)
+    )
+    return wrap(result, *same)
+
+
+def all_codes(dtype: np.dtype[Any]) -> Array:
+    """In the order of a table's entries."""
+    return np.arange(256, dtype=np.uint8).view(dtype)
+
+
+def function_table(
+    function: Function, dtype: np.dtype[Any], source: Quantization, result: Quantization
+) -> Array:
+    values = _evaluate(function, wrap(all_codes(dtype), *source).dequantize())
+    return quantize(values, *result, dtype).codes
+
+
+def look_up(x: QTensor, table: Array, scale: float, zero_point: int) -> QTensor:
+    """`table` is C-contiguous and has a code for each of `all_codes`. The result has its dtype."""
+    source, result = (x._scale, x._zero_point), (scale, zero_point)
+    codes = map_array(
+        "qkern_lookup", x._codes, source, table.dtype, result, lambda call: call.address(table)
+    )
+    return wrap(codes, scale, zero_point)
+
+
+def _smallest_code(x: QTensor) -> int:
+    return CODE_RANGES[per_tensor("x", x)._codes.dtype][0]
+
+
+def _checked(x: QTensor, scale: Any, zero_point: Any) -> Quantization:
+    dtype = per_tensor("x", x)._codes.dtype
+    return scale_value("scale", scale), zero_point_value("zero_point", zero_point, dtype)
+
+
+def _activate(name: str, x: QTensor, scale: float, zero_point: int, slope: float = 0.0) -> QTensor:
+    source, result = (x._scale, x._zero_point), (scale, zero_point)
+    table = _named_table(current_backend(), name, slope, x._codes.dtype, source, result)
+    return look_up(x, table, scale, zero_point)
+
+
+@lru_cache(maxsize=_CACHED_TABLES)
+def _named_table(
+    backend: Backend,
+    name: str,
+    slope: float,
+    dtype: np.dtype[Any],
+    source: Quantization,
+    result: Quantization,
+) -> Array:
+    table, call = np.empty(256, dtype), backend.call()
+    call.run(
+        "qkern_activation_table",
+        call.struct("qkern_activation", function=CONSTANTS[f"QKERN_{name}"], negative_slope=slope),
+        *(
+            call.struct("qkern_tensor", dtype=DTYPES[dtype], scale=scale, zero_point=zero_point)
+            for scale, zero_point in (source, result)
+        ),
+        call.address(table, writes=True),
+    )
+    return table
+
+
+@lru_cache(maxsize=_CACHED_TABLES // 4)
+def _table_slot(*key: object) -> list[tuple[Array | None, list[object]]]:
+    """Holds a function's table, with the values of its variables when that was made."""
+    return [(None, [])]
+
+
+def _is_plain(function: Function) -> bool:
+    """Not an object or a method, whose state could change unseen."""
+    owner = getattr(function, "__self__", None)
+    return isinstance(function, FunctionType | np.ufunc) or isinstance(owner, ModuleType)
+
+
+def _bindings(function: Function) -> list[object]:
+    if not isinstance(function, FunctionType):
+        return []
+    values: list[object] = [function.__globals__.get(name) for name in function.__code__.co_names]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # not assigned yet
+            values.append(cell.cell_contents)
+    return values
+
+
+def _evaluate(function: Function, inputs: Array) -> Array:
+    # The table has codes that x may never hold, so log(-1) and its like are no cause for a warning.
+    with np.errstate(all="ignore"):
+        try:
+            outputs = np.asarray(function(inputs.copy()))
+        except (TypeError, ValueError):
+            outputs = np.asarray([_evaluate_one(function, value) for value in inputs.tolist()])
+    if outputs.shape not in ((), inputs.shape):
+        raise ValueError(
+            f"function gave shape {outputs.shape} for shape {inputs.shape}; it must keep the shape"
+        )
+    outputs = outputs.astype(np.float32) if outputs.dtype == bool else outputs
+    return floats("the function's result", np.broadcast_to(outputs, inputs.shape))
+
+
+def _evaluate_one(function: Function, value: float) -> Any:
+    try:
+        return function(value)
+    except (ArithmeticError, ValueError) as error:
+        raise ValueError(
+            f"function failed at {value}: {error}; it must take every value that x could hold"
+        ) from error

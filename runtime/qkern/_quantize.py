@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,15 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ._backend import Array
 from ._checks import CODE_RANGES, axis_index, code_dtype, floats
+from ._context import current_backend
+from ._elementwise import UNQUANTIZED, as_stored, map_array
 from ._tensor import QTensor, parameters, wrap
 
 __all__ = ["quantize"]
 
 _SMALLEST_SCALE = 6.1e-5
+_FLOAT32 = np.dtype(np.float32)
+_AXIS = 2
 
 
 def quantize(
@@ -35,30 +40,66 @@ def quantize(
         fixed = None if zero_point is None else parameters(1.0, zero_point, dtype, count)[1]
         scale, zero_point = _cover(values, fixed, dtype, axis)
     scale, zero_point = parameters(scale, 0 if zero_point is None else zero_point, dtype, count)
-    low, high = CODE_RANGES[dtype]
-    with np.errstate(over="ignore", invalid="ignore"):
-        steps = np.rint(values * (1 / _spread(scale, values.ndim, axis).astype(np.float32)))
-    codes = np.maximum(np.fmin(steps + _spread(zero_point, values.ndim, axis), high), low)
-    return wrap(np.asarray(codes).astype(dtype), scale, zero_point, axis)
+    if axis is None:
+        codes = map_array("qkern_quantize", values, UNQUANTIZED, dtype, (scale, zero_point))
+    else:
+        codes = _map_along("qkern_quantize", values, dtype, axis, scale, zero_point)
+    return wrap(codes, scale, zero_point, axis)
 
 
 def dequantize(x: QTensor) -> Array:
-    scale, zero_point = (_spread(v, x.codes.ndim, x.axis) for v in (x.scale, x.zero_point))
-    return np.asarray((x.codes - zero_point).astype(np.float32) * scale.astype(np.float32))
+    if x._axis is None:
+        source = x._scale, x._zero_point
+        return map_array("qkern_dequantize", x._codes, source, _FLOAT32, UNQUANTIZED)
+    return _map_along("qkern_dequantize", x._codes, _FLOAT32, x._axis, x._scale, x._zero_point)
 
 
-def _spread(values: Any, rank: int, axis: int | None) -> Array:
-    return np.reshape(values, [-1 if i == axis else 1 for i in range(rank)])
+def _around(stored: Array, position: int) -> tuple[int, ...]:
+    """The shape of a C tensor whose dimension `_AXIS` is the one at `position`."""
+    shape = stored.shape
+    return 1, math.prod(shape[:position]), shape[position], math.prod(shape[position + 1 :])
+
+
+def _map_along(
+    function: str, x: Array, dtype: np.dtype[Any], axis: int, scales: Any, zero_points: Any
+) -> Array:
+    backend = current_backend()
+    backend.require_room("the result", x.size * dtype.itemsize)
+    stored, back = as_stored(backend, x)
+    y, shape, call = np.empty(stored.shape, dtype), _around(stored, back[axis]), backend.call()
+    addresses = {"scales": call.address(scales), "zero_points": call.address(zero_points)}
+    call.run(
+        function,
+        backend.context,
+        call.tensor(stored, shape),
+        call.tensor(y, shape, writes=True),
+        call.struct("qkern_per_axis", dimension=_AXIS, **addresses),
+    )
+    return y.transpose(back)
+
+
+def _range(values: Array, axis: int | None) -> tuple[Array, Array]:
+    """The least and the greatest of zero and the values, as float64."""
+    backend = current_backend()
+    stored, back = as_stored(backend, values)
+    shape = (1, 1, 1, stored.size) if axis is None else _around(stored, back[axis])
+    low, high = (np.empty(shape[_AXIS], np.float32) for _ in range(2))
+    call = backend.call()
+    call.run(
+        "qkern_range",
+        backend.context,
+        call.tensor(stored, shape),
+        0 if axis is None else call.struct("qkern_per_axis", dimension=_AXIS),
+        call.address(low, writes=True),
+        call.address(high, writes=True),
+    )
+    return low.astype(np.float64), high.astype(np.float64)
 
 
 def _cover(
     values: Array, zero_point: Any, dtype: np.dtype[Any], axis: int | None
 ) -> tuple[Any, Any]:
-    others = tuple(i for i in range(values.ndim) if i != axis)
-    low = values.min(others, initial=0).astype(np.float64)
-    high = values.max(others, initial=0).astype(np.float64)
-    if not (np.isfinite(low).all() and np.isfinite(high).all()):
-        raise ValueError("x holds NaN or infinity, so no scale can be chosen for it")
+    low, high = _range(values, axis)
     least, most = CODE_RANGES[dtype]
     if zero_point is None:
         scale = (high - low) / 255
@@ -69,4 +110,6 @@ def _cover(
         scale = np.where(np.isinf(1 / scale.astype(np.float32)), 0.1, scale)
     if zero_point is not None:
         return scale, zero_point
-    return np.maximum(scale, _SMALLEST_SCALE), np.rint(-low / scale).astype(np.int32) + least
+    low = np.where(scale < _SMALLEST_SCALE, low * (_SMALLEST_SCALE / scale), low)
+    scale = np.maximum(scale, _SMALLEST_SCALE)
+    return scale, np.rint(-low / scale).astype(np.int32) + least

@@ -1,0 +1,161 @@
+"""From codes to codes: tables, clamps, add and mul."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ... import _activations, _binary
+from ..._reference import basics
+from ..._reference import elementwise as reference
+from ..._tensor import QTensor
+from ..case import (
+    DTYPES,
+    Case,
+    KernelInfo,
+    KernelSuite,
+    OperatorSuite,
+    Rng,
+    between,
+    pick,
+    random_codes,
+    random_tensor,
+)
+from ..layers import random_image
+
+_UNBOUNDED = (-math.inf, math.inf)
+
+
+def lengths(rng: Rng, kernel: KernelInfo) -> list[int]:
+    """Less than a block, whole blocks, and blocks with short and long remainders."""
+    block = kernel.kr
+    edges = [count * block + extra for count in (1, 2, 3) for extra in (-1, 0, 1)]
+    return [1, *filter(None, edges), *(between(rng, block, 9 * block + 20) for _ in range(6))]
+
+
+def operand(x: QTensor) -> reference.Operand:
+    return x.codes, x.scale, x.zero_point
+
+
+def _bounds(rng: Rng, scale: float) -> tuple[float, float]:
+    return -scale * between(rng, 1, 90), scale * between(rng, 1, 90)
+
+
+def _lookup(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    every_code = [QTensor(rng.permutation(256).astype(dtype), 1, 0) for dtype in DTYPES]
+    for x in every_code + [random_tensor(rng, (length,)) for length in lengths(rng, kernel)]:
+        table = rng.permutation(256).astype(x.dtype)
+        yield Case(
+            f"a table on {x.dtype}{list(x.shape)}",
+            partial(lambda x, table: _activations.look_up(x, table, 1.0, 0).codes, x, table),
+            table[x.codes.view(np.uint8)],
+        )
+
+
+def _clamp_case(rng: Rng, length: int) -> Case:
+    x = random_tensor(rng, (length,))
+    bounds = _bounds(rng, x.scale)
+    return Case(
+        f"a clamp of {x.dtype}{list(x.shape)}",
+        lambda: _activations.clamp(x, bounds).codes,
+        basics.clamp(x.codes, bounds, x.scale, x.zero_point),
+    )
+
+
+def _clamp(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    for length in lengths(rng, kernel):
+        yield _clamp_case(rng, length)
+
+
+def binary_case(
+    name: str,
+    a: QTensor,
+    b: QTensor,
+    scale: float,
+    zero_point: int,
+    bounds: tuple[float, float] = _UNBOUNDED,
+) -> Case:
+    codes = getattr(reference, name)(operand(a), operand(b), scale, zero_point)
+    return Case(
+        f"{name} of {a.dtype}{list(a.shape)} and {list(b.shape)}, "
+        f"with scales {a.scale}, {b.scale} and {scale}",
+        lambda: getattr(_binary, name)(a, b, scale, zero_point, activation=bounds).codes,
+        basics.clamp(codes, bounds, scale, zero_point),
+    )
+
+
+def _random_binary_case(name: str, rng: Rng, a: QTensor, b: QTensor, ties: bool = False) -> Case:
+    """The result's scale keeps most of it in range. Powers of two make ties."""
+    if ties:
+        a, b = (QTensor(x.codes, 2.0 ** between(rng, -2, 0), x.zero_point) for x in (a, b))
+    scale = max(a.scale, b.scale) if name == "add" else a.scale * b.scale * 32
+    scale = float(np.float32(scale * (2 if ties else rng.uniform(0.7, 3.9))))
+    zero_point = np.iinfo(a.dtype).min + between(rng, 64, 192)
+    bounds = pick(rng, [_UNBOUNDED, _UNBOUNDED, (0, math.inf), _bounds(rng, scale)])
+    return binary_case(name, a, b, scale, zero_point, bounds)
+
+
+def _binary_kernel(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    name = kernel.role
+    for length in lengths(rng, kernel):
+        for ties in (False, True):
+            a = random_tensor(rng, (length,))
+            yield _random_binary_case(name, rng, a, random_tensor(rng, (length,), a.dtype), ties)
+    # The largest and the smallest ratios of scales, with the largest sums and products.
+    for i, ratio in enumerate([2**-40, 2**-10, 2**-9, 2**-2, 0.5, 1, 16, 32, 2**21]):
+        dtype = DTYPES[i % 2]
+        a, b = (random_tensor(rng, (100,), dtype, extreme=i % 3 > 0) for _ in range(2))
+        a, b = (QTensor(x.codes, 1 - 2**-24, x.zero_point) for x in (a, b))
+        yield binary_case(name, a, b, 1 / ratio, int(random_codes(rng, (), dtype)))
+
+
+def _broadcasts(name: str, rng: Rng) -> Iterator[Case]:
+    for shape in [(2, 19, 5, 3), (2, 19, 1, 1), (2, 1, 5, 3), (19, 1, 3), (), (0, 1, 1, 1, 1)]:
+        a = pick(rng, [random_image, random_tensor])(rng, (2, 19, 5, 3))
+        b = random_tensor(rng, shape, a.dtype)
+        yield _random_binary_case(name, rng, *pick(rng, [(a, b), (a, b), (b, a)]))
+    for make in (random_image, random_tensor):  # more than one buffer's worth
+        a = make(rng, (2, 24, 19, 20))
+        yield _random_binary_case(name, rng, a, random_tensor(rng, (2, 24, 1, 1), a.dtype))
+
+
+def activation_case(name: str, x: QTensor, scale: float, zero_point: int, slope: float) -> Case:
+    """Those that fix their result's quantization, or have no slope, ignore these arguments."""
+    smallest = int(np.iinfo(x.dtype).min)
+    fixed = dict.fromkeys(("sigmoid", "hardsigmoid"), (1 / 256, smallest))
+    fixed["tanh"] = 1 / 128, smallest + 128
+    arguments: tuple[Any, ...] = () if name in fixed else (scale, zero_point)
+    arguments = (slope, *arguments) if name == "leaky_relu" else arguments
+    return Case(
+        f"{name} of {x!r}, with {arguments}",
+        lambda: getattr(_activations, name)(x, *arguments).codes,
+        reference.activation(name, operand(x), *fixed.get(name, (scale, zero_point)), slope),
+    )
+
+
+TABLES = ("sigmoid", "hardsigmoid", "tanh", "hardswish", "silu", "gelu", "leaky_relu")
+
+
+def _tables(rng: Rng) -> Iterator[Case]:
+    for name in TABLES:
+        for dtype in DTYPES:
+            x, y = (random_tensor(rng, (), dtype) for _ in range(2))
+            x = QTensor(_activations.all_codes(dtype), x.scale, x.zero_point)
+            yield activation_case(name, x, y.scale, y.zero_point, rng.uniform(-0.5, 0.5))
+
+
+KERNEL_SUITES: dict[str, KernelSuite] = {
+    "lookup": _lookup,
+    "clamp": _clamp,
+    "add": _binary_kernel,
+    "mul": _binary_kernel,
+}
+OPERATOR_SUITES: dict[str, OperatorSuite] = {
+    "activations": _tables,
+    "add": partial(_broadcasts, "add"),
+    "mul": partial(_broadcasts, "mul"),
+}

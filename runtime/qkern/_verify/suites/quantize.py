@@ -1,0 +1,154 @@
+"""Between floats and codes: quantize, dequantize, the range scan and dynamic layers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..._backend import Array
+from ..._dynamic import DynamicLinear
+from ..._quantize import _range, quantize
+from ..._reference import basics
+from ..._reference import elementwise as reference
+from ..._reference.conv import centered
+from ..._tensor import QTensor
+from ..case import DTYPES, Case, KernelInfo, KernelSuite, OperatorSuite, Rng, pick, random_codes
+from ..layers import random_weight
+from .conv import tails
+from .elementwise import lengths
+
+_ODD_FLOATS = [np.inf, -np.inf, np.nan, -np.nan, 1e10, -1e10, 3e38, -3e38, 1e-40, -1e-40, -0.0]
+_EXTREME_SCALES = [2.0**-149, 2.0**-128, 2.0**-126, 2.0**-125, 2.0**126, 3e38]
+
+
+def _parameters(
+    rng: Rng, shape: Sequence[int], dtype: np.dtype[Any], axis: int | None, scale: float | None
+) -> tuple[Array, Array]:
+    """Shaped to broadcast. Half of the scales are powers of two, which make exact ties."""
+    spread = [size if i == axis else 1 for i, size in enumerate(shape)]
+    scales = 2 ** (rng.integers(-8, 3, spread) + rng.random(spread) * rng.integers(0, 2, spread))
+    if scale is not None:
+        scales.flat[-1] = scale
+    return basics.f32(scales), random_codes(rng, spread, dtype).astype(np.int32)
+
+
+def _quantize_case(
+    rng: Rng, shape: Sequence[int], axis: int | None = None, scale: float | None = None
+) -> Case:
+    dtype = pick(rng, DTYPES)
+    scales, points = _parameters(rng, shape, dtype, axis, scale)
+    steps = np.iinfo(dtype).min + rng.integers(-20, 532, shape) / 2 - points
+    x = basics.f32(
+        np.where(rng.random(shape) < 0.2, rng.choice(_ODD_FLOATS, shape), steps * scales)
+    )
+    return Case(
+        f"quantize of {list(shape)} to {dtype}, axis={axis}",
+        lambda: quantize(x, scales.ravel(), points.ravel(), dtype, axis).codes,
+        basics.quantize(x, scales, points, dtype),
+    )
+
+
+def _dequantize_case(
+    rng: Rng, shape: Sequence[int], axis: int | None = None, scale: float | None = None
+) -> Case:
+    codes = random_codes(rng, shape, pick(rng, DTYPES))
+    scales, points = _parameters(rng, shape, codes.dtype, axis, scale)
+    return Case(
+        f"dequantize of {codes.dtype}{list(shape)}, axis={axis}",
+        QTensor(codes, scales.ravel(), points.ravel(), axis).dequantize,
+        basics.dequantize(codes, scales, points),
+    )
+
+
+def _conversion(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    make = _dequantize_case if kernel.role.startswith("de") else _quantize_case
+    for length in lengths(rng, kernel):
+        yield make(rng, (length,), 0 if kernel.role.endswith("each") else None)
+
+
+def _conversions(make: Any, rng: Rng) -> Iterator[Case]:
+    for shape, axis in [((0, 3), 1), ((2, 5, 7), 1), ((3, 2100), 0), ((800, 3), 1)]:
+        yield make(rng, shape, axis)
+    for scale in _EXTREME_SCALES:
+        yield make(rng, (2, 70), pick(rng, [None, 0]), scale)
+
+
+def _range_case(x: Array, axis: int | None) -> Case:
+    def run() -> tuple[Array, ...]:
+        try:
+            return _range(x, axis)
+        except ValueError as error:
+            if "NaN or infinity" not in str(error):
+                raise
+            return refused
+
+    refused = (np.zeros(0),) * 2
+    others = tuple(i for i in range(x.ndim) if i != axis)
+    wide = x.astype(np.float64)
+    bounds = tuple(np.ravel(f(wide, others, initial=0)) + 0.0 for f in (np.min, np.max))
+    expected = bounds if np.isfinite(x).all() else refused
+    return Case(f"the range of {list(x.shape)}, axis={axis}", run, expected)
+
+
+def _ranges(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    for length in lengths(rng, kernel):
+        size = pick(rng, [1, 1, 1e-40, 1e37])
+        yield _range_case(basics.f32((rng.normal(size=length) + rng.normal(0, 2)) * size), None)
+    for rows in (2, 3, 4, 7):  # every lane's own bounds show
+        yield _range_case(basics.f32(rng.normal(size=(rows, kernel.kr))), 1)
+    for i in range(16):
+        x = basics.f32(rng.normal(size=(3, kernel.kr)))
+        x[i % 3, i * kernel.kr // 16] = _ODD_FLOATS[(i + i // 4) % 4]
+        yield _range_case(x, None)
+
+
+def dynamic_case(x: Array, weight: QTensor, bias: Array | None, **options: Any) -> Case:
+    filters, bounds = centered(weight.codes, weight.zero_point), options["activation"]
+    return Case(
+        f"DynamicLinear of {list(x.shape)} by {weight.dtype}{list(weight.shape)}, {options}",
+        lambda: DynamicLinear(weight, bias, **options)(x),
+        reference.dynamic_linear(x, filters, weight.scale, bias, bounds, options["per_row"]),
+    )
+
+
+def _random_dynamic_case(
+    rng: Rng, rows: int, columns: int, depth: int, extreme: bool = False, scale: float = 1
+) -> Case:
+    x = rng.choice([-1.0, 1.0], (rows, depth)) if extreme else rng.normal(size=(rows, depth))
+    x = basics.f32((x + rng.normal(size=(rows, 1))) * 2 ** rng.uniform(-2, 2, (rows, 1)))
+    weight = random_weight(rng, (columns, depth), extreme=extreme)
+    weight = QTensor(weight.codes, weight.scale.astype(np.float64) * scale, weight.zero_point, 0)
+    bias = pick(rng, [None, *[basics.f32(rng.normal(size=columns) * min(scale, 1))] * 3])
+    bounds = pick(rng, [(-math.inf, math.inf), (-math.inf, math.inf), (0, math.inf), (-1.5, 2)])
+    return dynamic_case(x, weight, bias, activation=bounds, per_row=pick(rng, [True, True, False]))
+
+
+def _gemm_f32(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    for shape in tails(rng, kernel):
+        yield _random_dynamic_case(rng, *shape)
+
+
+def _dynamic_linear(rng: Rng) -> Iterator[Case]:
+    for shape in [(0, 3, 8), (1, 50, 77), (2, 9, 1), (31, 33, 40), (300, 2, 450)]:
+        yield _random_dynamic_case(rng, *shape)
+    for scale in (2.0**-130, 2.0**-115, 2.0**-84, 2.0**134):
+        yield _random_dynamic_case(rng, 5, 11, 20, scale=scale)
+
+
+KERNEL_SUITES: dict[str, KernelSuite] = {
+    "quantize": _conversion,
+    "quantize_each": _conversion,
+    "dequantize": _conversion,
+    "dequantize_each": _conversion,
+    "range": _ranges,
+    "gemm_f32": _gemm_f32,
+}
+OPERATOR_SUITES: dict[str, OperatorSuite] = {
+    "quantize": partial(_conversions, _quantize_case),
+    "dequantize": partial(_conversions, _dequantize_case),
+    "DynamicLinear": _dynamic_linear,
+}
