@@ -6,6 +6,7 @@ from ..builder import Builder
 from ..ir import Mem, Reg
 from ..spec import ChannelBlock
 from .mac import MacEngine, Sums, Tile
+from .vector_x86 import constant
 
 
 def advance_all(k: Builder, a: list[Reg], w: Reg, depth: int, nr: int) -> None:
@@ -83,3 +84,43 @@ class Avx2SignFolding(MacEngine):
                     k.vpmaddwd(product, product, self._ones)
                     k.vpaddd(sums[column], sums[column], product)
         advance_all(k, a, w, depth, nr)
+
+
+class Avx2CodeFolding(MacEngine):
+    """The other way round: |x| is the unsigned operand, and its sign moves into the weight.
+
+    That prepares each code once for all columns, which suits one wide row. Where x < 0 the product
+    is |x| * (-w - 1), so a spare sum with weights of zero gathers what must be taken off.
+    """
+
+    summary = "Folds each activation's sign into the weights, so vpmaddubsw cannot saturate."
+    kr, step, nr_multiple = 4, 4, 8
+    traits = ("signed_input",)
+
+    def start(self, k: Builder, tile: Tile, channels: ChannelBlock) -> Sums:
+        self._ones = constant(k, "ones", 0x00010001)
+        acc = super().start(k, tile, channels)
+        return [[*sums, self.vectors.zero(k, "remainder")] for sums in acc]
+
+    def accumulate(self, k: Builder, acc: Sums, a: list[Reg], w: Reg, depth: int) -> None:
+        nr = 8 * (len(acc[0]) - 1)
+        for start in range(0, depth, 4):
+            for row, sums in zip(a, acc, strict=True):
+                magnitudes = self.vectors.splat(k, "magnitudes", Mem(row, start))
+                fold = self.vectors.zero(k, "fold")
+                k.vpcmpgtb(fold, fold, magnitudes)
+                k.vpabsb(magnitudes, magnitudes)
+                for column, total in enumerate(sums):
+                    product, folded = k.vector("product"), fold
+                    if 8 * column < nr:
+                        k.vpxor(folded := product, fold, Mem(w, start * nr + 32 * column))
+                    k.vpmaddubsw(product, magnitudes, folded)
+                    k.vpmaddwd(product, product, self._ones)
+                    k.vpaddd(total, total, product)
+        advance_all(k, a, w, depth, nr)
+
+    def finish(self, k: Builder, acc: Sums, tile: Tile, channels: ChannelBlock) -> Sums:
+        for *sums, remainder in acc:
+            for total in sums:
+                k.vpsubd(total, total, remainder)
+        return [sums[:-1] for sums in acc]

@@ -11,6 +11,14 @@ from ..spec import StructView
 from .vector import VectorEngine, pairs
 
 
+def constant(k: Builder, name: str, value: int) -> Reg:
+    """A dword in every lane, on AVX2."""
+    vector = k.vector(name)
+    k.vmovd(vector.x, k.load(name, value).d)
+    k.vpbroadcastd(vector, vector.x)
+    return vector
+
+
 class Sse2Vectors(VectorEngine):
     width = 16
 

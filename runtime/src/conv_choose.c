@@ -3,13 +3,14 @@
 
 #include "conv.h"
 
-extern const qk_algorithm qk_depthwise_algorithm, qk_gemm_algorithm;
+extern const qk_algorithm qk_depthwise_algorithm, qk_winograd4_algorithm, qk_winograd2_algorithm,
+    qk_panel8_algorithm, qk_panel16_algorithm, qk_gemm_algorithm;
 
 /* The first that can run the job, pays for it and proves the weights safe is used. The last can
  * run anything. */
 static const qk_algorithm *const algorithms[] = {
-    &qk_depthwise_algorithm,
-    &qk_gemm_algorithm,
+    &qk_depthwise_algorithm, &qk_winograd4_algorithm, &qk_winograd2_algorithm,
+    &qk_panel8_algorithm,    &qk_panel16_algorithm,   &qk_gemm_algorithm,
 };
 enum { ALGORITHMS = sizeof algorithms / sizeof *algorithms };
 _Static_assert((int)ALGORITHMS <= (int)QK_MAX_ALGORITHMS, "a layer has a slot for each");
