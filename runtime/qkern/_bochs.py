@@ -57,9 +57,9 @@ info: action=ignore
 
 def rom(compiler: Sequence[str]) -> Path:
     files = sorted(_SOURCES.glob("*.[cS]"))
-    command = [*compiler, *_ROM_FLAGS, "-T", _SOURCES / "rom.ld", *files, "-o"]
-    key = [*compiler, *_ROM_FLAGS, *sorted(_SOURCES.glob("*.*"))]
-    return cached("rom", key, lambda output: run([*command, output]))
+    command: list[str | Path] = [*compiler, *_ROM_FLAGS, "-T", _SOURCES / "rom.ld", *files]
+    key: list[str | Path] = [*compiler, *_ROM_FLAGS, *sorted(_SOURCES.glob("*.*"))]
+    return cached("rom", key, lambda output: run([*command, "-o", output]))
 
 
 class BochsProcess(GuestProcess):

@@ -190,11 +190,11 @@ def guest_program(target: Target, sources: Sources) -> Path:
     kernels = dict(zip(names, _each(build_kernel, names), strict=True))
 
     def link(output: Path) -> None:
-        command = [*compiler, "-static", "-pthread", "-Wl,--wrap=qk_cpu_features", *runtime]
+        command = [*compiler, "-static", "-pthread", "-Wl,--wrap=qk_cpu_features"]
         blamed: set[str] = set()
         while True:
             try:
-                run([*command, *kernels.values(), "-o", output])
+                run([*command, *runtime, *kernels.values(), "-o", output])
                 return _prune()
             except CompileError as error:
                 named = re.findall(r"(?:-|\bqk_)(\w+)", str(error))
