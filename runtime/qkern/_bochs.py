@@ -40,7 +40,7 @@ display_library: term
 plugin_ctrl: speaker=0, parallel=0, serial=0, gameport=0
 sound: driver=dummy
 cpu: model={CPU}, ips=10000000, reset_on_triple_fault=0
-memory: guest=1024, host=1024
+memory: guest=512, host=512
 romimage: file=rom
 vgaromimage: file=video
 pci: enabled=0

@@ -43,7 +43,7 @@ class Runner:
 
 
 class _TrapRunner(Runner):
-    """An AVX2 CPU, real or QEMU's, with a signal handler for the one instruction that it lacks."""
+    """An AVX2 CPU, real or QEMU's, with a signal handler for the instructions that it lacks."""
 
     @property
     def native(self) -> bool:
@@ -51,7 +51,7 @@ class _TrapRunner(Runner):
 
     @property
     def description(self) -> str:
-        return f"{super().description}, vpdpbusd emulated"
+        return f"{super().description}, VNNI by trap handler"
 
     def _guest(self, program: str) -> GuestBackend:
         return GuestBackend(self.target, [*self.emulator, program, self.target.name])

@@ -20,7 +20,7 @@ from .case import Case, KernelInfo, Rng, first_difference
 _TIMEOUT_SECONDS = 10
 _UNPINNED = 0xFFFF
 # Some cases run once more, with the kernel's first calls repeated until a signal lands in each.
-_INTERRUPT_EVERY = 4
+_INTERRUPT_EVERY = 5
 _INTERRUPTED_CALLS = 4
 _REPEATS = 5000
 
@@ -70,18 +70,25 @@ def run_check(guest: GuestBackend, check: Check, seed: int) -> Outcome:
     start, count, failure = time.perf_counter(), 0, ""
     guest.threads, guest.timeout = 1, guest.timeout or _TIMEOUT_SECONDS
     is_kernel = check.kernel_index is not None
+    reaching = interruptions = 0  # cases that called the kernel, and signals inside it
     _pin(guest, check)
     with using(guest):
         for case in check.cases(np.random.default_rng([seed, zlib.crc32(check.name.encode())])):
             count += 1
-            if problem := _run_case(guest, check, case, count % _INTERRUPT_EVERY == 1):
+            before = guest.process().status()
+            problem = _against_both_guards(guest, case)
+            if not problem and guest.process().status()["pinned_calls"] > before["pinned_calls"]:
+                if reaching % _INTERRUPT_EVERY == 0:
+                    problem = _under_the_timer(guest, check, case)
+                    interruptions = max(interruptions, guest.process().status()["interruptions"])
+                reaching += 1
+            if problem:
                 failure = f"{case.description}: {problem}"
                 break
-    status = guest.process().status() if not failure else {}
-    if not failure and (not count or (is_kernel and not status["pinned_calls"])):
+    if not failure and not (reaching if is_kernel else count):
         failure = "no case reached it"
     seconds = time.perf_counter() - start
-    return Outcome(check.name, is_kernel, count, seconds, failure, status.get("interruptions", 0))
+    return Outcome(check.name, is_kernel, count, seconds, failure, interruptions)
 
 
 def _pin(guest: GuestBackend, check: Check) -> None:
@@ -90,13 +97,15 @@ def _pin(guest: GuestBackend, check: Check) -> None:
     call.run("qk_pin_kernel", guest.target, index)
 
 
-def _run_case(guest: GuestBackend, check: Check, case: Case, interrupt: bool) -> str:
-    for guest.touch_front_guard in (False, True):
+def _against_both_guards(guest: GuestBackend, case: Case) -> str:
+    for touch_front_guard in (False, True):
+        guest.touch_front_guard = touch_front_guard
         if problem := _attempt(case):
             return problem
-    if check.kernel_index is None or not interrupt:
-        return ""
+    return ""
 
+
+def _under_the_timer(guest: GuestBackend, check: Check, case: Case) -> str:
     def looped(repeats: int, signals: bool) -> str:
         generation = guest.generation
         guest.call().run("qk_interrupt_kernel", _INTERRUPTED_CALLS, repeats, signals)
@@ -109,7 +118,9 @@ def _run_case(guest: GuestBackend, check: Check, case: Case, interrupt: bool) ->
     problem = looped(_REPEATS, True)
     if problem and looped(_REPEATS, False):  # it adds to its output, so a call cannot be repeated
         problem = looped(1, True)
-    return problem and f"it keeps data below the stack pointer: under a timer signal, {problem}"
+    if not problem or "misaligned" in problem:
+        return problem
+    return f"it keeps data below the stack pointer: under a timer signal, {problem}"
 
 
 def _attempt(case: Case) -> str:

@@ -1,5 +1,5 @@
-/* AVX-VNNI on a CPU that has only AVX2: vpdpbusd traps, and a signal handler does its work. Every
- * other instruction of the kernel runs as it is. */
+/* AVX-VNNI on a CPU that has only AVX2: its four instructions trap, and a signal handler does their
+ * work. Every other instruction of the kernel runs as it is. */
 #define _GNU_SOURCE
 #include <signal.h>
 
@@ -19,7 +19,8 @@ enum { LOW_HALVES = 160, PARTS_IN_USE = 512, HIGH_HALVES = 576, LOW_PART = 2, HI
 typedef union {
   uint8_t unsigned_bytes[32];
   int8_t signed_bytes[32];
-  uint32_t sums[8];
+  int16_t words[16];
+  int32_t sums[8];
 } vector;
 
 static void fill_in_zeros(uint8_t *state) {
@@ -66,13 +67,25 @@ static const void *address_of(const mcontext_t *cpu, const uint8_t *code, const 
   return (const void *)(address + displacement);
 }
 
-/* VEX.66.0F38.W0 50 */
-static bool is_vpdpbusd(const uint8_t *code) {
-  return code[0] == 0xC4 && (code[1] & 0x1F) == 2 && (code[2] & 0x83) == 1 && code[3] == 0x50;
+/* VEX.66.0F38.W0 50 to 53: vpdpbusd, vpdpbusds, vpdpwssd and vpdpwssds. */
+enum { FIRST_OPCODE = 0x50, SATURATES = 1, OF_WORDS = 2 };
+
+static bool is_vnni(const uint8_t *code) {
+  return code[0] == 0xC4 && (code[1] & 0x1F) == 2 && (code[2] & 0x83) == 1 &&
+         (code[3] & ~(SATURATES | OF_WORDS)) == FIRST_OPCODE;
+}
+
+static int32_t lane(uint8_t opcode, int64_t sum, const vector *a, const vector *b, size_t n) {
+  if (opcode & OF_WORDS)
+    for (size_t i = 2 * n; i < 2 * n + 2; i++) sum += a->words[i] * b->words[i];
+  else
+    for (size_t i = 4 * n; i < 4 * n + 4; i++) sum += a->unsigned_bytes[i] * b->signed_bytes[i];
+  if (opcode & SATURATES) sum = sum > INT32_MAX ? INT32_MAX : sum < INT32_MIN ? INT32_MIN : sum;
+  return (int32_t)sum;
 }
 
 /* Returns the next instruction. */
-static const uint8_t *vpdpbusd(const mcontext_t *cpu, const uint8_t *code) {
+static const uint8_t *execute(const mcontext_t *cpu, const uint8_t *code) {
   uint8_t *state = (uint8_t *)cpu->fpregs;
   const uint8_t *end = code + 5;
   size_t size = code[2] & 4 ? 32 : 16;
@@ -82,8 +95,7 @@ static const uint8_t *vpdpbusd(const mcontext_t *cpu, const uint8_t *code) {
     b = get(state, (code[4] & 7) | (~code[1] >> 2 & 8));
   else
     memcpy(&b, address_of(cpu, code, &end), size); /* a guard page faults here, as it should */
-  for (size_t i = 0; i < size; i++)
-    sums.sums[i / 4] += (uint32_t)(a.unsigned_bytes[i] * b.signed_bytes[i]);
+  for (size_t n = 0; n < size / 4; n++) sums.sums[n] = lane(code[3], sums.sums[n], &a, &b, n);
   memset(sums.unsigned_bytes + size, 0, sizeof sums - size);
   put(state, destination, sums);
   return end;
@@ -93,9 +105,9 @@ QK_HANDLER static void on_trap(int number, siginfo_t *info, void *context) {
   (void)info;
   mcontext_t *cpu = &((ucontext_t *)context)->uc_mcontext;
   const uint8_t *code = (const uint8_t *)cpu->gregs[REG_RIP];
-  if (!is_vpdpbusd(code)) signal(number, SIG_DFL); /* it traps again, and ends the guest */
+  if (!is_vnni(code)) signal(number, SIG_DFL); /* it traps again, and ends the guest */
   fill_in_zeros((uint8_t *)cpu->fpregs);
-  while (is_vpdpbusd(code)) code = vpdpbusd(cpu, code);
+  while (is_vnni(code)) code = execute(cpu, code);
   cpu->gregs[REG_RIP] = (greg_t)code;
 }
 

@@ -27,9 +27,9 @@ static void command(uint8_t code, uint64_t offset, size_t size) {
 void disk_read(void *data, uint64_t offset, size_t size) {
   command(READ, offset, size);
   for (; size; size -= SECTOR) {
-    size_t words = SECTOR / 2;
+    size_t words = SECTOR / 4;
     await_disk();
-    __asm__ volatile("rep insw" : "+D"(data), "+c"(words) : "d"(DATA) : "memory");
+    __asm__ volatile("rep insl" : "+D"(data), "+c"(words) : "d"(DATA) : "memory");
   }
 }
 

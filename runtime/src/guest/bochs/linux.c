@@ -145,12 +145,20 @@ void boot(frame *f) {
   for (size_t i = 0; i < head.elf.e_phnum; i++)
     if (parts[i].p_type == PT_LOAD) load(&parts[i]);
 
-  /* Every argument is "0": the arena is mapped whatever descriptor and size are asked for. */
-  uint64_t text = STACK_END - 16, headers = PROGRAM_START + head.elf.e_phoff;
-  uint64_t start[] = {3,       text,    text,     text,             0,         0,
-                      AT_PHDR, headers, AT_PHNUM, head.elf.e_phnum, AT_PAGESZ, PAGE,
-                      AT_RANDOM, text,  AT_NULL,  0};
-  copy((char *)text, "0", 2);
+  /* Every argument is "0": the arena is mapped whatever descriptor and size are asked for. The
+   * one variable keeps glibc from string instructions, which Bochs runs a byte at a time. */
+  static const char strings[128] =
+      "0\0GLIBC_TUNABLES=glibc.cpu.x86_rep_movsb_threshold=0x40000000"
+      ":glibc.cpu.x86_rep_stosb_threshold=0x40000000";
+  uint64_t text = STACK_END - sizeof strings;
+  /* clang-format off */
+  uint64_t start[18] = {
+      3, text, text, text, 0,
+      text + 2, 0,
+      AT_PHDR, PROGRAM_START + head.elf.e_phoff, AT_PHNUM, head.elf.e_phnum,
+      AT_PAGESZ, PAGE, AT_RANDOM, text, AT_NULL};
+  /* clang-format on */
+  copy((char *)text, strings, sizeof strings);
   copy((char *)text - sizeof start, start, sizeof start);
   f->rip = head.elf.e_entry, f->rsp = text - sizeof start, f->rdx = 0;
   f->cs = 0x23, f->ss = 0x2B, f->flags = 0x202;

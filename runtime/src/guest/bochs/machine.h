@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 enum { PAGE = 4096, SECTOR = 512 };
-#define MEMORY_SIZE (1ul << 30)
+#define MEMORY_SIZE (512ul << 20)
 #define ARENA_SIZE (1ul << 30)
 
 /* The disk is the host's shared memory: a mailbox, the arena, and the program's file. */

@@ -26,9 +26,9 @@ static uint64_t take_frame(void) {
     return FIRST_FRAME + (fresh_bytes += PAGE) - PAGE;
   }
   void *data = at(frame);
-  size_t size = PAGE;
+  size_t words = PAGE / 8;
   free_frames = *at(frame);
-  __asm__ volatile("rep stosb" : "+D"(data), "+c"(size) : "a"(0) : "memory");
+  __asm__ volatile("rep stosq" : "+D"(data), "+c"(words) : "a"(0ul) : "memory");
   return frame;
 }
 
