@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,8 @@ def integer(name: str, value: Any, low: int = 0, high: int = _LARGEST_SIZE) -> i
 
 def integers(name: str, value: int | Sequence[int], count: int, low: int = 0) -> tuple[int, ...]:
     """One integer for all `count` dimensions, or one for each."""
-    values = list(value) if isinstance(value, Sequence) or np.ndim(value) else [value]  # type: ignore[arg-type]
+    several = np.iterable(value) and not isinstance(value, str | bytes | Set | Mapping)
+    values: list[Any] = list(value) if several else [value]  # type: ignore[arg-type]
     if len(values) not in (1, count):
         raise ValueError(f"{name} is {value!r}; it must be one integer, or {count}")
     return tuple(integer(name, item, low) for item in values) * (count // len(values))
@@ -54,7 +55,10 @@ def real(name: str, value: Any) -> float:
     item = _only_item(value)
     if isinstance(item, bool) or not hasattr(item, "__float__") or np.ndim(item):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    return float(item)
+    try:
+        return float(item)
+    except OverflowError:  # an int beyond the doubles
+        return math.inf if item > 0 else -math.inf
 
 
 def scale_value(name: str, value: Any) -> float:
@@ -77,6 +81,8 @@ def code_dtype(dtype: DTypeLike) -> np.dtype[Any]:
 
 
 def axis_index(name: str, axis: Any, rank: int) -> int:
+    if not rank:
+        raise ValueError(f"{name} is {axis!r}, but a scalar has no axes")
     return integer(name, axis, -rank, rank - 1) % rank
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._backend import Array
-from ._checks import CODE_RANGES, axis_index, scale_value, zero_point_value
+from ._checks import CODE_RANGES, axis_index, integer, scale_value, zero_point_value
 
 
 class QTensor:
@@ -124,9 +124,10 @@ def _as_codes(codes: ArrayLike, zero_point: Any) -> Array:
         return array
     if isinstance(codes, list | tuple | int) and (array.dtype.kind in "iu" or not array.size):
         # A list has no dtype: take the first that holds it and its zero point.
-        values = np.append(array, zero_point)
+        points = np.ravel(np.array(zero_point, object))
+        values = np.append(array, [integer("zero_point", item, -128, 255) for item in points])
         for dtype, (low, high) in CODE_RANGES.items():
-            if values.min() >= low and values.max() <= high:
+            if ((values >= low) & (values <= high)).all():
                 return array.astype(dtype)
         raise ValueError("codes and zero_point fit neither uint8 nor int8")
     raise TypeError(f"codes must be uint8 or int8, not {array.dtype}; qkern.quantize takes floats")
