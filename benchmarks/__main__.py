@@ -18,7 +18,7 @@ import click
 
 import qkern
 from qkern._native import best_target
-from qkern.cli._common import native_target, progress_line
+from qkern.cli._common import native_target, progress_line, seconds_option
 from qkern.cli._timing import on_one_cpu
 
 from . import machine, report
@@ -45,7 +45,7 @@ _HELD = (
 )
 @click.option("--layer", "-l", "layers", multiple=True, help="Only rows named with this text.")
 @click.option("--peer", "-p", "peers", multiple=True, type=click.Choice([*PEERS, "none"], False))
-@click.option("--seconds", type=click.FloatRange(0, 3600), default=1.0, help="For each row.")
+@seconds_option(1.0)
 @click.option("--target", "-t", callback=native_target, help="The default is this CPU's best.")
 @click.option("--cpu", type=click.IntRange(0), help="Where one-thread sections run.")
 @click.option(

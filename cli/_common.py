@@ -6,9 +6,9 @@ import json
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 import click
 
@@ -16,6 +16,8 @@ from .._context import default_target
 from .._native import runs_natively
 from .._targets import find_target
 from ..codegen.engines.mac import Tile
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def _target_names(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> list[str]:
@@ -38,6 +40,19 @@ def native_target(ctx: click.Context, param: click.Parameter, value: str | None)
             "`qkern analyze` predicts its speed"
         )
     return name
+
+
+def _seconds(ctx: click.Context, param: click.Parameter, value: float) -> float:
+    if not 0 <= value <= 3600:  # unlike click's FloatRange, this refuses NaN
+        raise click.BadParameter(f"{value} is not from 0 to 3600")
+    return value
+
+
+def seconds_option(default: float) -> Callable[[Command], Command]:
+    text = "The time to spend on each layer."
+    return click.option(
+        "--seconds", default=default, show_default=True, callback=_seconds, help=text
+    )
 
 
 def _tile(ctx: click.Context, param: click.Parameter, value: str | None) -> Tile | None:

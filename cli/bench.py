@@ -11,7 +11,14 @@ import click
 import numpy as np
 
 from .._context import set_num_threads, target
-from ._common import json_option, native_target, print_json, print_table, progress_line
+from ._common import (
+    json_option,
+    native_target,
+    print_json,
+    print_table,
+    progress_line,
+    seconds_option,
+)
 from ._timing import Timed, interleave, on_one_cpu
 from ._workloads import LAYERS, Shape, matches
 
@@ -29,13 +36,7 @@ from ._workloads import LAYERS, Shape, matches
     "--layer", "-l", "patterns", multiple=True, metavar="TEXT", help="Only layers named with this."
 )
 @click.option("--threads", type=click.IntRange(1, 1024), default=1, show_default=True)
-@click.option(
-    "--seconds",
-    type=click.FloatRange(0, 3600),
-    default=0.25,
-    show_default=True,
-    help="The time to spend on each layer.",
-)
+@seconds_option(0.25)
 @json_option
 def command(
     name: str, patterns: tuple[str, ...], threads: int, seconds: float, as_json: bool

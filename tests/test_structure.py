@@ -1,0 +1,107 @@
+"""Which part may import which, and what is public."""
+
+import ast
+import importlib.util
+import sys
+
+import pytest
+from toolbox import ROOT, run
+
+import qkern
+
+FOLDERS = {"qkern": "runtime/qkern", "qkern.codegen": "codegen", "qkern.cli": "cli"}
+PUBLIC = """
+    QTensor TargetError quantize target targets set_num_threads
+    Linear DynamicLinear Conv1d Conv2d ConvTranspose1d ConvTranspose2d
+    sigmoid hardsigmoid tanh relu hardswish silu gelu leaky_relu elementwise add mul concat
+    pad max_pool1d max_pool2d avg_pool2d adaptive_avg_pool2d
+""".split()
+
+
+def imported_names(source, package):
+    """Absolute, and from every depth: an import inside a function counts too."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def imports(package, folder):
+    files = sorted((ROOT / folder).rglob("*.py"))
+    assert files
+    for file in files:
+        inner = ".".join([package, *file.relative_to(ROOT / folder).parent.parts])
+        for name in imported_names(file.read_text(encoding="utf-8"), inner):
+            if name.partition(".")[0] not in sys.stdlib_module_names:
+                yield str(file.relative_to(ROOT)), name
+
+
+def within(name, *packages):
+    return any(f"{name}.".startswith(f"{package}.") for package in packages)
+
+
+def test_relative_and_nested_imports_are_seen():
+    source = "import a.b\ndef f():\n    from .. import codegen\n    from ..cli.x import y"
+    found = list(imported_names(source, "qkern._verify"))
+    assert found == ["a.b", "qkern.codegen", "qkern.cli.x.y"]
+
+
+@pytest.mark.parametrize(
+    ("package", "folder", "allowed"),
+    [
+        ("qkern.codegen", "codegen", ["qkern.codegen", "jinja2", "peachpy"]),
+        ("qkern._reference", "runtime/qkern/_reference", ["qkern._reference", "numpy"]),
+    ],
+)
+def test_the_generator_and_the_reference_stand_alone(package, folder, allowed):
+    assert [item for item in imports(package, folder) if not within(item[1], *allowed)] == []
+
+
+def test_the_runtime_does_not_import_the_generator():
+    found = imports("qkern", "runtime/qkern")
+    assert [item for item in found if within(item[1], "qkern.codegen", "qkern.cli", "jinja2")] == []
+
+
+def test_no_operator_computes_with_the_reference():
+    found = imports("qkern", "runtime/qkern")
+    users = {file for file, name in found if within(name, "qkern._reference")}
+    assert [file for file in users if "/_verify/" not in file and "/_reference/" not in file] == []
+
+
+def test_nothing_imports_the_checkouts_folders_by_their_own_names():
+    folders = "codegen", "cli", "runtime", "templates", "generated", "benchmarks", "tests"
+    found = [item for package, folder in FOLDERS.items() for item in imports(package, folder)]
+    assert [item for item in found if within(item[1], *folders)] == []
+
+
+def test_running_a_layer_needs_only_numpy():
+    script = """if True:
+        import sys
+        before = set(sys.modules)
+        import qkern
+        x = qkern.quantize([[1.0, 2.0]])
+        qkern.Linear(x)(x, 1.0, 0).dequantize()
+        loaded = {name for name in set(sys.modules) - before if name[0] != "_"}
+        print(*{name.partition(".")[0] for name in loaded} - sys.stdlib_module_names)
+        assert "qkern.codegen" not in loaded
+    """
+    assert sorted(run(sys.executable, "-c", script).split()) == ["numpy", "qkern"]
+
+
+def test_the_public_names():
+    ours = {
+        name: value
+        for name, value in vars(qkern).items()
+        if name[0] != "_" and getattr(value, "__module__", "").startswith("qkern")
+    }
+    assert sorted(ours) == sorted(PUBLIC)
+    assert [name for name, value in ours.items() if not value.__doc__] == []
+    with pytest.raises(AttributeError, match="no attribute 'linear'"):
+        qkern.linear  # noqa: B018
+
+
+def test_only_the_importers_are_public_modules():
+    names = {path.stem for path in (ROOT / "runtime/qkern").iterdir() if path.name[0] not in "_."}
+    assert names == {"onnx", "torch", "py"}  # the last is py.typed
