@@ -9,6 +9,7 @@ from ..engines.depthwise import STRIP, DepthwiseEngine
 from ..engines.depthwise_arm import AArch32Depthwise, AArch64Depthwise, AArch64DotDepthwise
 from ..engines.depthwise_x86 import Avx2Depthwise, Sse2Depthwise, VnniDepthwise
 from ..recipes.dwconv import DWCONV_ARGS, GATHER_ARGS, STAGE_ARGS, dwconv, gather, stage
+from ..recipes.dwconv_sliding import SLIDING_ARGS, sliding
 from ..spec import Struct
 from .kernel import TRAITS, Kernel
 from .targets import Target
@@ -55,3 +56,6 @@ def _engine_kernels(target: Target, engine: DepthwiseEngine) -> Iterator[Kernel]
         role = f"dwconv_{filters}" if size else "dwconv"
         yield kernel(role, DWCONV_ARGS, summary, partial(dwconv, size=size))
     yield kernel("dwconv_stage", STAGE_ARGS, STAGE_ARGS.doc, stage)
+    for stride in (1, 2) if isinstance(engine, Avx2Depthwise) else ():
+        summary = f"Depthwise convolution, 3x3 with stride {stride}, unstaged. {engine.summary}"
+        yield kernel(f"dwconv_3x3s{stride}", SLIDING_ARGS, summary, partial(sliding, stride=stride))

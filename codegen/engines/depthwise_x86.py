@@ -48,9 +48,9 @@ class Sse2Depthwise(DepthwiseEngine):
             weights = self.vectors.load(k, "weights", w + offset)
             yield weights, [first + pixel * self.cell_size for pixel in range(pixels)]
 
-    def _multiply(self, k: Builder, name: str, weights: Reg, codes: Mem) -> Reg:
+    def _multiply(self, k: Builder, name: str, a: Reg, b: Mem) -> Reg:
         product = k.vector(name)
-        Simd(k).pmaddwd(product, weights, codes)
+        Simd(k).pmaddwd(product, a, b)
         return product
 
     def start(self, k: Builder, channels: ChannelBlock, pixels: int, cells: Reg, w: Mem) -> Sums:
@@ -65,10 +65,12 @@ class Sse2Depthwise(DepthwiseEngine):
     def accumulate(self, k: Builder, sums: Sums, cells: Reg, w: Mem) -> None:
         for i, (weights, column) in enumerate(self._columns(k, len(sums), cells, w)):
             for pixel, codes in zip(sums, column, strict=True):
-                self._add_products(k, pixel[i], weights, codes)
+                self.multiply_add(k, pixel[i], pixel[i], weights, codes)
 
-    def _add_products(self, k: Builder, total: Reg, weights: Reg, codes: Mem) -> None:
-        self.vectors.add_ints(k, total, self._multiply(k, "product", weights, codes))
+    def multiply_add(self, k: Builder, total: Reg, start: Reg | Mem, a: Reg, b: Mem) -> None:
+        """total = start + the sum of each lane's two products."""
+        product = self._multiply(k, "product", a, b)
+        Simd(k).paddd(total, *((start, product) if isinstance(start, Reg) else (product, start)))
 
 
 class Avx2Depthwise(Sse2Depthwise):
@@ -84,14 +86,22 @@ class Avx2Depthwise(Sse2Depthwise):
 
     def _load_strip(self, k: Builder, source: Mem) -> Reg:
         codes = k.vector("codes")
-        k.vpmovzxbw(codes, source.sized(STRIP))
+        self.widen(k, codes, source)
         return codes
 
+    def widen(self, k: Builder, words: Reg, source: Mem, is_signed: bool = False) -> None:
+        (k.vpmovsxbw if is_signed else k.vpmovzxbw)(words, source.sized(STRIP))
+
+    def interleave(self, k: Builder, name: str, first: Reg, second: Reg) -> list[Reg]:
+        """A cell, from two widened strips."""
+        cell = [k.vector(name), k.vector(name)]
+        k.vpunpcklwd(cell[0], first, second)
+        k.vpunpckhwd(cell[1], first, second)
+        return cell
+
     def store_cell(self, k: Builder, destination: Mem, rows: Sequence[Reg]) -> None:
-        for i, interleave in enumerate((k.vpunpcklwd, k.vpunpckhwd)):
-            pairs = k.vector("pairs")
-            interleave(pairs, *rows)
-            self.vectors.store(k, destination + 32 * i, pairs)
+        cell = self.interleave(k, "cell", *rows)
+        self.vectors.store_span(k, destination, cell, 0, self.cell_size)
 
     def to_codes(self, k: Builder, values: Sequence[Reg], output: StructView) -> list[Reg]:
         codes = self.vectors.to_packed_codes(k, values, output)
@@ -114,5 +124,7 @@ class VnniDepthwise(Avx2Depthwise):
     def start(self, k: Builder, channels: ChannelBlock, pixels: int, cells: Reg, w: Mem) -> Sums:
         return DepthwiseEngine.start(self, k, channels, pixels, cells, w)
 
-    def _add_products(self, k: Builder, total: Reg, weights: Reg, codes: Mem) -> None:
-        k.vpdpwssd(total, weights, codes)
+    def multiply_add(self, k: Builder, total: Reg, start: Reg | Mem, a: Reg, b: Mem) -> None:
+        if not total.same(start):
+            k.vmovdqa(total, start).is_copy = isinstance(start, Reg)
+        k.vpdpwssd(total, a, b)

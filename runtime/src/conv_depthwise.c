@@ -4,7 +4,7 @@
 #include "parallel.h"
 
 enum {
-  STAGED_BYTES = 14 << 10, /* leaves room in L1 for the tile's input and output */
+  STAGED_BYTES = 12 << 10, /* leaves room in L1 for the tile's input and output */
   STAGED_COLUMNS = 32,     /* keeps a tile near square, so that little of it is margin */
   MOST_COLUMNS = 256,
   MOST_MARGIN_CELLS = 8 << 10,
@@ -65,7 +65,8 @@ static const qk_kernel *filter_kernel(const qkern_conv *conv, const qk_kernel *l
 
 static const qk_kernel *main_kernel(const qk_job *job) {
   if (!is_depthwise(job->conv) || !qk_is_code(job->y.dtype)) return NULL;
-  return filter_kernel(job->conv, qk_depthwise_layout(job->conv), false);
+  const qk_kernel *sliding = qk_sliding_kernel(job);
+  return sliding ? sliding : filter_kernel(job->conv, qk_depthwise_layout(job->conv), false);
 }
 
 static size_t lines_for(const qk_depthwise_weights *w, size_t rows) {
@@ -171,18 +172,15 @@ static void stage_strip(tile *t, const plane *planes, size_t channel) {
 static void filter_strip(const tile *t, size_t strip, uint8_t *y, size_t y_pixel, size_t y_row) {
   const depthwise_job *d = t->d;
   const qk_depthwise_weights *w = d->weights;
-  _Alignas(QK_WIDEST_VECTOR) uint32_t channels[QK_CHANNEL_OFFSET + 1][QK_STRIP];
-  const uint32_t *first = qk_at(d->plan->blocks, 4 * qk_strip_start(d->job->y.channels, strip));
-  for (size_t array = 0; array <= QK_CHANNEL_OFFSET; array++)
-    for (size_t n = 0; n < QK_STRIP; n += 4)
-      memcpy(channels[array] + qk_strip_lane(w->layout, n), first + array * w->head.nr + n, 16);
+  qk_strip_channels channels;
+  qk_load_strip_channels(&channels, w, d->plan, qk_strip_start(d->job->y.channels, strip));
 
   struct qk_dwconv_args args = {
       .columns = t->columns,
       .steps = w->lines * d->job->conv->params.kernel_width,
       .offsets = qk_at(t->scratch, d->offsets_at),
       .x_row = w->shifts * w->down.stride / w->pitch * d->line_size,
-      .channels = channels,
+      .channels = &channels,
       .output = &d->plan->output,
       .y_pixel = y_pixel,
       .y_row = w->shifts * y_row,
@@ -300,6 +298,8 @@ static size_t plan_scratch(depthwise_job *d) {
 static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_plan *plan) {
   const qkern_conv *conv = job->conv;
   depthwise_job d = {.job = job, .weights = (const qk_depthwise_weights *)packed, .plan = plan};
+  const qk_kernel *sliding = plan->output.careful ? NULL : qk_sliding_kernel(job);
+  if (sliding) return qk_run_sliding(job, sliding, d.weights, plan);
   d.kernel = filter_kernel(conv, d.weights->layout, plan->output.careful);
   d.stage = kernel_for(conv, d.weights->layout, QK_DWCONV_STAGE);
   if (conv->group_outputs > 1 || job->y.channels < QK_STRIP)

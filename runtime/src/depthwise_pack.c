@@ -10,12 +10,36 @@ static bool holds_weights(const qk_kernel *kernel, const qkern_conv *conv) {
   return true;
 }
 
-const qk_kernel *qk_depthwise_layout(const qkern_conv *conv) {
+/* The pinned kernel, if it is one of those that make or read cells. */
+static const qk_kernel *pinned_kernel(void) {
   const qk_kernel *kernel = qk_pinned_kernel();
-  bool pinned = kernel && kernel->kr && strcmp(kernel->algorithm, "depthwise") == 0;
-  if (pinned && holds_weights(kernel, conv)) return kernel;
+  return kernel && kernel->kr && strcmp(kernel->algorithm, "depthwise") == 0 ? kernel : NULL;
+}
+
+const qk_kernel *qk_depthwise_layout(const qkern_conv *conv) {
+  const qk_kernel *kernel = pinned_kernel();
+  if (kernel && holds_weights(kernel, conv)) return kernel;
   for (size_t n = 0;; n++) /* the portable kernel holds any */
     if (holds_weights(kernel = qk_nth_kernel(conv->target, QK_DWCONV, n), conv)) return kernel;
+}
+
+const qk_kernel *qk_sliding_layout(const qkern_conv *conv) {
+  const qkern_conv_params *p = &conv->params;
+  if (p->kernel_height != 3 || p->kernel_width != 3 || p->dilation_width != 1 ||
+      p->stride_width > 2 || conv->group_outputs != 1 || p->out_channels < QK_STRIP)
+    return NULL;
+  qk_role role = p->stride_width == 1 ? QK_DWCONV_3X3S1 : QK_DWCONV_3X3S2;
+  return pinned_kernel() ? qk_pinned_for(role) : qk_nth_kernel(conv->target, role, 0);
+}
+
+static void pack_sliding_channel(const qkern_conv *conv, size_t channel, size_t lane,
+                                 qk_sliding_filter *filter) {
+  /* Each tap's cell, and its place in the pair. */
+  static const uint8_t places[9][2] = {{0, 0}, {1, 0}, {2, 0}, {0, 1}, {1, 1},
+                                       {2, 1}, {3, 1}, {4, 0}, {4, 1}};
+  for (size_t tap = 0; tap < 9; tap++)
+    filter->cells[places[tap][0]][lane][places[tap][1]] =
+        (int16_t)(conv->weights[9 * channel + tap] - conv->channels[channel].zero_point);
 }
 
 static void pack_channel(const qkern_conv *conv, const qk_depthwise_weights *w, size_t channel,
@@ -53,17 +77,33 @@ qkern_status qk_depthwise_pack(const qkern_conv *conv, qk_packed **result) {
 
   size_t strips = qk_divide_up(p->out_channels, QK_STRIP), size = sizeof w;
   size_t filters_at = qk_reserve(&size, qk_mul(strips * w.shifts, w.filter_size));
+  bool slides = qk_sliding_layout(conv);
+  size_t sliding_at = qk_reserve(&size, slides ? qk_mul(strips, sizeof *w.sliding) : 0);
   qk_depthwise_weights *packed = qk_allocate(size);
   if (!packed) return qk_no_memory();
   memset(packed, 0, size);
   char *filter = qk_at(packed, filters_at);
+  qk_sliding_filter *sliding = slides ? qk_at(packed, sliding_at) : NULL;
   w.filters = filter;
-  for (size_t strip = 0; strip < strips; strip++)
-    for (size_t shift = 0; shift < w.shifts; shift++, filter += w.filter_size)
-      for (size_t n = 0; n < qk_min(p->out_channels, QK_STRIP); n++)
-        pack_channel(conv, &w, qk_strip_start(p->out_channels, strip) + n, qk_strip_lane(layout, n),
-                     shift, filter);
+  w.sliding = sliding;
+  for (size_t strip = 0; strip < strips; strip++, filter += w.shifts * w.filter_size)
+    for (size_t n = 0; n < qk_min(p->out_channels, QK_STRIP); n++) {
+      size_t channel = qk_strip_start(p->out_channels, strip) + n, lane = qk_strip_lane(layout, n);
+      for (size_t shift = 0; shift < w.shifts; shift++)
+        pack_channel(conv, &w, channel, lane, shift, filter + shift * w.filter_size);
+      if (slides) pack_sliding_channel(conv, channel, lane, sliding + strip);
+    }
   *packed = w;
   *result = &packed->head;
   return QKERN_OK;
+}
+
+void qk_load_strip_channels(qk_strip_channels *strip, const qk_depthwise_weights *weights,
+                            const qk_plan *plan, size_t first) {
+  for (size_t n = 0; n < QK_STRIP; n += 4) {
+    const char *from = plan->blocks + 4 * (first + n);
+    size_t lane = qk_strip_lane(weights->layout, n), array_size = 4 * weights->head.nr;
+    for (size_t i = 0; i <= QK_CHANNEL_OFFSET; i++)
+      memcpy(&strip->arrays[i][lane], from + i * array_size, 16);
+  }
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -46,6 +47,17 @@ def _filtering(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         yield depthwise_case(rng, shape, size, zero_points=_zero_points(kernel), **options)
 
 
+def _sliding(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    """Each dtype and padding at the sides, with widths that end the row's loop in every way."""
+    stride = int(kernel.role[-1])
+    for dtype, left, right in itertools.product(DTYPES, (0, 1), (0, 1)):
+        for width in (1, 2, 3, 4, 5, 6):
+            shape = (1, pick(rng, [16, 19, 32]), 4, (width - 1) * stride + 3 - left - right)
+            options: dict[str, Any] = {"stride": (between(rng, 1, 2), stride)}
+            options["padding"] = ((between(rng, 0, 2), 1), (left, right))
+            yield depthwise_case(rng, shape, (3, 3), 1, dtype, rng.random() < 0.1, **options)
+
+
 def _staging(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for width in range(1, 13):
         for dtype in DTYPES:
@@ -74,6 +86,8 @@ KERNEL_SUITES: dict[str, KernelSuite] = {
     "dwconv": _filtering,
     "dwconv_3x3": _filtering,
     "dwconv_5x5": _filtering,
+    "dwconv_3x3s1": _sliding,
+    "dwconv_3x3s2": _sliding,
     "dwconv_stage": _staging,
     "dwconv_gather": _gathering,
 }
