@@ -37,6 +37,32 @@ QKERN_API qkern_status qkern_avg_pool(const qkern_context *context, const qkern_
 QKERN_API qkern_status qkern_adaptive_avg_pool(const qkern_context *context, const qkern_tensor *x,
                                                const qkern_tensor *y);
 
+/* ---- Padding and concatenation ---- */
+
+typedef struct qkern_pad_axis {
+  size_t size;             /* in x */
+  ptrdiff_t before, after; /* a negative amount crops */
+} qkern_pad_axis;
+
+enum { QKERN_PAD_CONSTANT, QKERN_PAD_REFLECT, QKERN_PAD_REPLICATE };
+
+typedef struct qkern_pad_params {
+  const qkern_pad_axis *axes; /* [rank], outermost first */
+  size_t rank;                /* at most 64 */
+  int32_t mode;
+  float value; /* the real value of constant padding */
+} qkern_pad_params;
+
+/* The axes give the shapes, so x and y need only hold the right number of codes. y has x's dtype,
+ * scale and zero point. */
+QKERN_API qkern_status qkern_pad(const qkern_context *context, const qkern_pad_params *params,
+                                 const qkern_tensor *x, const qkern_tensor *y);
+
+/* Joins `count` tensors of y's dtype along an axis, from 0 for the batch to 3 for the channels.
+ * Those with another scale or zero point than y's are requantized. */
+QKERN_API qkern_status qkern_concat(const qkern_context *context, const qkern_tensor *inputs,
+                                    size_t count, size_t axis, const qkern_tensor *y);
+
 /* ---- Layout ---- */
 
 /* Turns {batch, height, width, channels} into {batch, width, height, channels}, for codes. So

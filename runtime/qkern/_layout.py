@@ -29,7 +29,10 @@ def memory_order(shape: Axes, strides: Axes) -> Axes:
     formats = [tuple(range(rank))]
     for channels in (1, 0) if rank == 3 else (1,) if rank > 3 else ():
         last = (*range(channels), *range(channels + 1, rank), channels)
-        suggested = 0 < steps[channels] < max(steps[channels + 1 :])
+        suggested = steps[channels] and any(
+            steps[channels] < steps[axis] or steps[channels] <= steps[axis] * (shape[axis] - 1)
+            for axis in range(channels + 1, rank)
+        )
         formats.insert(0 if suggested and channels else len(formats), last)
     for order in formats:
         if [axis for axis in order if axis in fixed] == by_step:

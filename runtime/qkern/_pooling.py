@@ -55,7 +55,7 @@ def windows(
         kernel,
         kernel if stride is None or unset else _sizes("stride", stride, dimensions, 1),
         (_sizes("padding", padding, 2, 0),) * dimensions
-        if isinstance(padding, int)
+        if isinstance(padding, int | str)
         else explicit_padding(padding, dimensions),
         _sizes("dilation", dilation, dimensions, 1),
         _flag("ceil_mode", ceil_mode),
@@ -63,7 +63,7 @@ def windows(
     )
 
 
-def _sizes(name: str, value: Sizes, count: int, low: int) -> Axes:
+def _sizes(name: str, value: Any, count: int, low: int) -> Axes:
     if type(value) is int:
         return (integer(name, value, low),) * count
     return integers(name, value, count, low)

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ..._concat import concat
 from ..._context import current_backend
 from ..._layout import transposed
+from ..._padding import pad
+from ..._reference import moving as reference
+from ..._tensor import QTensor
 from ..case import (
     DTYPES,
     Case,
@@ -16,7 +20,9 @@ from ..case import (
     between,
     pick,
     random_codes,
+    random_tensor,
 )
+from ..layers import random_image
 
 
 def transpose_case(rng: Rng, shape: Sequence[int]) -> Case:
@@ -26,6 +32,34 @@ def transpose_case(rng: Rng, shape: Sequence[int]) -> Case:
         lambda: transposed(current_backend(), codes),
         codes.swapaxes(1, 2),
     )
+
+
+def pad_case(x: QTensor, amounts: Sequence[int], mode: str, value: float = 0.0) -> Case:
+    return Case(
+        f"{mode} pad of {x.dtype}{list(x.shape)} with strides {x.codes.strides} by {amounts}",
+        lambda: pad(x, amounts, mode, value).codes,
+        reference.pad((x.codes, x.scale, x.zero_point), amounts, mode, value),
+    )
+
+
+def concat_case(tensors: Sequence[QTensor], axis: int, scale: float, zero_point: int) -> Case:
+    shapes = ", ".join(f"{x.dtype}{list(x.shape)}" for x in tensors)
+    sources = [(x.codes, x.scale, x.zero_point) for x in tensors]
+    return Case(
+        f"concat of {shapes} along axis {axis}",
+        lambda: concat(tensors, axis, scale, zero_point).codes,
+        reference.concat(sources, axis, scale, zero_point),
+    )
+
+
+def random_amounts(rng: Rng, shape: Sequence[int], mode: str) -> list[int]:
+    """For some of the last dimensions; crops leave at least one element."""
+    return [
+        between(rng, -((size - 1) // 2), size - 1 if mode == "reflect" else 4)
+        * pick(rng, [0, 1, 1])
+        for size in shape[::-1][: between(rng, 1, len(shape))]
+        for _ in range(2)
+    ]
 
 
 def _transpose(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
@@ -39,7 +73,32 @@ def _transpose(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
 def _copy_rows(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for size in (2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 64, 65, 100, 130):
         yield transpose_case(rng, (1, between(rng, 3, 5), 2, size))
+    for size in (1, 2, 4, 8, 16, 32):  # with strides of 0, and below
+        x = random_image(rng, (1, size, 1, 5))
+        yield from (pad_case(x, (3, 4), mode) for mode in ("reflect", "replicate"))
+
+
+def _pad(rng: Rng) -> Iterator[Case]:
+    for mode in ("constant", "reflect", "replicate"):
+        for x in (
+            random_image(rng, (2, pick(rng, [3, 40, 300]), 5, 6)),
+            random_tensor(rng, (2, 3, 7, 41)),
+            random_tensor(rng, [between(rng, 1, 5) for _ in range(between(rng, 1, 6))]),
+        ):
+            value = rng.normal(0, 50 * x.scale) if mode == "constant" else 0.0
+            yield pad_case(x, random_amounts(rng, x.shape, mode), mode, value)
+
+
+def _concat(rng: Rng) -> Iterator[Case]:
+    for axis in range(4):
+        for dtype in DTYPES:
+            shape, tensors = [2, 19, 3, 5], []
+            for _ in range(3):
+                shape[axis] = between(rng, 0, 40)
+                tensors.append(pick(rng, [random_image, random_tensor])(rng, shape, dtype))
+            copied = pick(rng, tensors)
+            yield concat_case(tensors, axis, copied.scale, copied.zero_point)
 
 
 KERNEL_SUITES: dict[str, KernelSuite] = {"transpose": _transpose, "copy_rows": _copy_rows}
-OPERATOR_SUITES: dict[str, OperatorSuite] = {}
+OPERATOR_SUITES: dict[str, OperatorSuite] = {"pad": _pad, "concat": _concat}
