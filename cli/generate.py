@@ -9,14 +9,33 @@ import click
 from ..codegen import folder
 from ..codegen.catalog.targets import TARGETS
 from ..codegen.engines.mac import Tile
+from ..codegen.objects import FORMATS, OBJECT_TARGETS
 from ._common import targets_option, tile_option, unroll_option
-from ._library import folders_of, kernel_files, runtime_files
+from ._excerpt import choose_kernels, excerpt_files
+from ._library import folders_of, kernel_files, object_files, runtime_files
 
 
 @click.command("generate")
 @targets_option
+@click.option(
+    "--kernel",
+    "-k",
+    "wishes",
+    multiple=True,
+    metavar="KERNEL",
+    help="Only this kernel, with its header and packing code: a name, a pattern, or a role such as "
+    "gemm. Repeat it for several.",
+)
 @tile_option
 @unroll_option
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(["asm", *FORMATS], case_sensitive=False),
+    default="asm",
+    show_default=True,
+    help="Assembly, or object files for SSE2 and AVX2. Objects need PeachPy, and no assembler.",
+)
 @click.option(
     "--output",
     "-o",
@@ -27,18 +46,36 @@ from ._library import folders_of, kernel_files, runtime_files
 )
 @click.option("--check", is_flag=True, help="Write nothing; fail if the folder is not up to date.")
 def command(
-    targets: list[str], tile: Tile | None, unroll: int | None, output: Path, check: bool
+    targets: list[str],
+    wishes: tuple[str, ...],
+    tile: Tile | None,
+    unroll: int | None,
+    format_name: str,
+    output: Path,
+    check: bool,
 ) -> None:
     """Write the kernels, with the C runtime and build files beside them.
 
     Other targets' folders, and files that qkern did not write, are left as they are.
     """
-    files = kernel_files(targets or list(TARGETS), tile, unroll)
-    if not _is_checkouts_own(output):
-        files |= runtime_files()
-    scope = folders_of(files)
-    if not targets:  # the folders of targets that no longer exist
-        scope += [table.parent.name for table in output.glob("*/table.inc")]
+    form, is_own = FORMATS.get(format_name), _is_checkouts_own(output)
+    if is_own and (form or wishes):
+        raise click.UsageError(f"{output} is qkern's own; name another folder with -o")
+    names = targets or (OBJECT_TARGETS if form else list(TARGETS))
+    if wishes:
+        if (output / "targets.c").exists():
+            raise click.UsageError(f"{output} holds a whole library; give --kernel its own folder")
+        files = excerpt_files(choose_kernels(wishes, names, tile, unroll), form)
+        scope = list(TARGETS)
+    else:
+        files = {} if is_own else dict(runtime_files())
+        if form:
+            files |= object_files(names, form, tile, unroll)
+        else:
+            files |= kernel_files(names, tile, unroll)
+        scope = folders_of(files)
+        if not targets:  # the folders of targets that are no longer wanted, or no longer exist
+            scope += [table.parent.name for table in output.glob("*/table.inc")]
     if check:
         _check(output, folder.compare(output, files, scope))
         return

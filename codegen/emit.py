@@ -11,7 +11,7 @@ import jinja2
 from . import catalog
 from .assemble import Assembly, assemble
 from .catalog.kernel import TRAITS, Kernel
-from .catalog.targets import TARGETS, Target
+from .catalog.targets import TARGETS, Target, with_bases
 from .engines.mac import Tile
 from .spec import CHANNEL_ARRAYS, OUTPUT, WIDEST_VECTOR
 
@@ -93,6 +93,17 @@ def shared_files() -> Files:
         "targets.c": render("targets.c", targets=list(TARGETS.values()), roles=roles),
         "targets.txt": "".join(json.dumps(_describe(t)) + "\n" for t in TARGETS.values()),
     }
+
+
+def build_files() -> Files:
+    """The Makefile and CMakeLists.txt, which build whichever targets' folders are beside them."""
+    targets = list(TARGETS.values())
+    bases = {
+        target.name: [b.name for b in with_bases([target]) if b.machine and b is not target]
+        for target in targets
+    }
+    names = ("Makefile", "CMakeLists.txt")
+    return {name: render(name, targets=targets, bases=bases) for name in names}
 
 
 def _describe(target: Target) -> dict[str, str | None]:

@@ -1,0 +1,85 @@
+"""The files of `qkern generate --kernel`: a few kernels, and what it takes to call them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from .._toolchain import Sources
+from ..codegen import catalog, emit
+from ..codegen.catalog.kernel import TRAITS, Kernel
+from ..codegen.catalog.targets import TARGETS, Target, with_bases
+from ..codegen.engines.mac import Tile
+from ..codegen.errors import GeneratorError
+from ..codegen.objects import Format
+from ..codegen.recipes.gemm import GEMM_ARGS
+from ..codegen.spec import CHANNEL_ARRAYS, OUTPUT, WIDEST_VECTOR
+
+
+def choose_kernels(
+    wishes: Sequence[str], names: Sequence[str], tile: Tile | None, unroll: int | None
+) -> list[Kernel]:
+    """Each wish is a kernel's name, a pattern of names, or a role such as `gemm`."""
+    chosen: dict[str, Kernel] = {}
+    for wish in wishes:
+        wanted = wish.strip().lower().replace("-", "_")
+        found = [k for name in names for k in _matches(wanted, TARGETS[name], tile, unroll)]
+        if not found:
+            kernel = catalog.find_kernel(wish, catalog.all_kernels())
+            found = [
+                k for name in names for k in _matches(kernel.name, TARGETS[name], tile, unroll)
+            ]
+        if not found:
+            raise GeneratorError(f"{wish} is not a kernel of {', '.join(names)} with these options")
+        chosen |= {kernel.name: kernel for kernel in found}
+    return list(chosen.values())
+
+
+def _matches(wanted: str, target: Target, tile: Tile | None, unroll: int | None) -> list[Kernel]:
+    """The target's own kernels, or failing that those of its nearest base."""
+    for source in with_bases([target]):
+        named = re.fullmatch(rf"i?gemm\w*?_(\d{{1,6}})x(\d{{1,6}})_{source.identifier}", wanted)
+        if not source.machine or wanted.endswith(_other_identifiers(source)):
+            continue
+        kernels = catalog.kernels(source, tile if source is target else None, unroll)
+        if named and not tile and wanted not in {kernel.name for kernel in kernels}:
+            kernels = catalog.kernels(source, Tile(int(named[1]), int(named[2])), unroll)
+        if tile and source is target and not named:  # not the one-row tile that comes with it
+            kernels = [k for k in kernels if k.args is not GEMM_ARGS or k.mr == tile.mr]
+        if found := [k for k in kernels if k.role == wanted or fnmatchcase(k.name, wanted)]:
+            return found
+    return []
+
+
+def _other_identifiers(target: Target) -> tuple[str, ...]:
+    return tuple(other.identifier for other in TARGETS.values() if other is not target)
+
+
+def excerpt_files(kernels: Sequence[Kernel], form: Format | None) -> dict[str, str | bytes]:
+    files: dict[str, str | bytes] = {}
+    for kernel in kernels:
+        if form:
+            files[form.path(kernel)] = form.encode(kernel)
+        else:
+            files[f"{kernel.target.name}/{kernel.name}.S"] = emit.kernel_source(kernel)
+    structs = dict.fromkeys([OUTPUT, *(kernel.args for kernel in kernels)])
+    values = {
+        "kernels": kernels,
+        "structs": structs,
+        "callers": {struct.name: _callers(struct.name) for struct in structs},
+        "traits": TRAITS,
+        "channel_arrays": CHANNEL_ARRAYS,
+        "widest_vector": WIDEST_VECTOR,
+        "microsoft_abi": bool(form and form.microsoft_abi),
+        "has_gemm": GEMM_ARGS in structs,
+    }
+    return files | {
+        name: emit.render(name, **values) for name in ("qkern_kernels.h", "qkern_pack.c")
+    }
+
+
+def _callers(struct: str) -> list[str]:
+    """The runtime's files that fill in this struct."""
+    files = sorted(Sources.bundled().src.glob("*.c"))
+    return [f"src/{f.name}" for f in files if f"struct {struct} " in f.read_text(encoding="utf-8")]

@@ -1,0 +1,70 @@
+"""`qkern generate --kernel` gives all that a C program needs to call those kernels."""
+
+import pytest
+from toolbox import ROOT, coff_to_elf, emulator, gcc, qkern_command, run
+
+ROLES = {
+    "gemm": "CODES, false",
+    "gemm_i32": "SUMS, false",
+    "gemm_f32": "FLOATS, false",
+    "igemm": "CODES, true",
+}
+STRICT = ["-Wall", "-Wextra", "-Werror"]
+
+
+def listing(folder):
+    return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
+
+
+@pytest.mark.parametrize(
+    ("architecture", "targets", "form"),
+    [
+        ("x86_64", "x86_64-sse2,x86_64-avx2", "asm"),
+        ("x86_64", "x86_64-avx2", "coff"),
+        ("aarch64", "aarch64-neon,aarch64-dot,aarch64-i8mm", "asm"),
+        ("aarch32", "aarch32-neon", "asm"),
+    ],
+)
+def test_a_c_program_packs_and_calls_the_gemms(architecture, targets, form, tmp_path):
+    wishes = [f"--kernel={role}" for role in ROLES]
+    qkern_command("generate", "-t", targets, *wishes, "--format", form, "-o", tmp_path)
+    kernels = sorted(tmp_path.glob("*/*"))
+    rows = [
+        f"CHECK(qk_{k.stem}, {ROLES[max(filter(k.stem.startswith, ROLES))]})\n" for k in kernels
+    ]
+    if form == "coff":
+        kernels = [coff_to_elf(kernel, kernel.with_suffix(".o")) for kernel in kernels]
+    (tmp_path / "chosen.h").write_text("".join(rows))
+    sources = [ROOT / "tests/c/one_gemm.c", tmp_path / "qkern_pack.c", *kernels]
+    flags = [*STRICT, "-std=c11", "-ffp-contract=off", f"-I{tmp_path}"]
+    run(gcc(architecture), *flags, *sources, "-lm", "-o", tmp_path / "program")
+    assert run(*emulator(architecture), tmp_path / "program").split() == [
+        f"qk_{kernel.stem}" for kernel in kernels
+    ]
+    assert len(kernels) >= len(ROLES)
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["-k", "GEMM_8x8_aarch64-neon"], "aarch64-neon/gemm_8x8_aarch64_neon.S"),
+        (["-k", "qk_flip_x86_64_avx2"], "x86_64-avx2/flip_x86_64_avx2.S"),
+        (["-k", "igemm_5x8_aarch64_neon"], "aarch64-neon/igemm_5x8_aarch64_neon.S"),
+        (
+            ["-k", "gemm", "-t", "x86_64-avx2", "--tile", "4x8"],
+            "x86_64-avx2/gemm_4x8_x86_64_avx2.S",
+        ),
+        (["-k", "flip", "-t", "aarch64-i8mm"], "aarch64-neon/flip_aarch64_neon.S"),
+    ],
+)
+def test_only_the_chosen_kernel_is_written(words, expected, tmp_path):
+    qkern_command("generate", *words, "-o", tmp_path)
+    assert listing(tmp_path) == sorted([expected, "qkern_kernels.h", "qkern_pack.c"])
+
+
+def test_the_header_of_every_family_suits_c_and_cpp(tmp_path):
+    qkern_command("generate", "-t", "x86_64-sse2", "-k", "*", "-o", tmp_path)
+    run("gcc", *STRICT, "-std=c11", "-pedantic", "-fsyntax-only", tmp_path / "qkern_pack.c")
+    run("g++", *STRICT, "-std=c++11", "-fsyntax-only", "-xc++", tmp_path / "qkern_kernels.h")
+    header = (tmp_path / "qkern_kernels.h").read_text()
+    assert all(f"void qk_{file.stem}(const struct" in header for file in tmp_path.glob("*/*.S"))
