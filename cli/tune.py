@@ -24,8 +24,8 @@ from ._common import Progress, _tile, json_option, print_json, print_table, prog
 from ._library import kernel_files, runtime_files
 from ._stopwatch import Stopwatch
 
-# A deep and a shallow product, a 3x3 convolution and a single row, of comparable cost.
-_DEFAULT_LAYERS = ("60x640x480", "1500x72x120", "15x15x96x96:3x3", "1x1920x1920")
+# A deep and a shallow product, a 3x3 convolution and a single row.
+_DEFAULT_LAYERS = ("60x640x512", "1500x72x160", "15x15x80x128:3x3", "1x1280x2000")
 _UNROLLS = (1, 2, 4)
 _FINALISTS, _SHOWN = 3, 10  # tiles that are tried with every unrolling; lines in the table
 _WORTH_UNROLLING = 0.99  # longer code must save at least 1%

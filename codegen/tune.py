@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from . import mca
 from .analyze import hot_loops
@@ -95,10 +96,15 @@ def predict_cycles(target: Target, rows: Sequence[Row], layer: Layer, core: Core
     return sum(n * _call_cycles(target, used, m, layer, core) for n, used, m in calls if n)
 
 
+@lru_cache(maxsize=16)
+def _assembly(target: Target, row: Row, role: str) -> Assembly:
+    return assemble(next(kernel for kernel in row_kernels(target, row) if kernel.role == role))
+
+
 def _call_cycles(target: Target, row: Row, m: int, layer: Layer, core: Core) -> float:
     """One call, for `m` rows and every column."""
     role = "gemm" if layer.window == (1, 1) else "igemm"
-    assembly = assemble(next(k for k in row_kernels(target, row) if k.role == role))
+    assembly = _assembly(target, row, role)
     trips, rest = divmod(max(layer.run, row.engine.kr), row.engine.step * row.unroll)
     kr, nr, word = row.engine.kr, row.tile.nr, assembly.machine.isa.word
     depth = {"depth": min(trips, _TRACED_TRIPS), "depth_tail": -(-rest // kr)}

@@ -51,19 +51,29 @@ ROWS = {
         Row(AArch64Widening, Tile(4, 8)),
         Row(AArch64Widening, Tile(1, 8)),
     ],
-    "aarch64-dot": [Row(AArch64Dot, Tile(6, 16)), Row(AArch64Dot, Tile(1, 16))],
+    "aarch64-dot": [
+        Row(AArch64Dot, Tile(6, 16)),
+        Row(AArch64Dot, Tile(1, 16)),
+        Row(AArch64Dot, Tile(4, 24)),
+        Row(AArch64Dot, Tile(1, 24)),
+    ],
     "aarch64-i8mm": [
-        Row(AArch64Matrix, Tile(4, 24)),
+        Row(AArch64Matrix, Tile(4, 24), 2),
         Row(AArch64Matrix, Tile(1, 24)),
-        Row(AArch64Matrix, Tile(6, 16)),
+        Row(AArch64Matrix, Tile(6, 16), 2),
         Row(AArch64Matrix, Tile(1, 16)),
     ],
     "x86_64-sse2": [Row(Sse2Widening, Tile(4, 8), 2), Row(Sse2Widening, Tile(1, 8), 2)],
     "x86_64-avx2": [Row(Avx2SignFolding, Tile(6, 16), 2), Row(Avx2SignFolding, Tile(1, 16), 4)],
-    "x86_64-avxvnni": [Row(Vnni, Tile(6, 16), 2), Row(Vnni, Tile(1, 16), 4)],
+    "x86_64-avxvnni": [
+        Row(Vnni, Tile(6, 16), 2),
+        Row(Vnni, Tile(1, 16), 4),
+        Row(Vnni, Tile(4, 24), 2),
+        Row(Vnni, Tile(1, 24), 3),
+    ],
     "x86_64-avx512vnni": [
         Row(Vnni512, Tile(5, 80), 2),
-        Row(Vnni512, Tile(1, 80), 2),
+        Row(Vnni512, Tile(1, 80), 4),
         Row(Vnni512, Tile(6, 64), 2),
         Row(Vnni512, Tile(1, 64), 4),
         Row(Vnni512, Tile(8, 32), 2),
@@ -106,7 +116,9 @@ def rows_for(target: Target, tile: Tile | None = None, unroll: int | None = None
         raise GeneratorError(f"unroll must be from 1 to {_LARGEST_UNROLL}, not {unroll}")
     if tile is not None:
         rows = _rows_with_tile(target, tile)
-    return rows if unroll is None else [replace(row, unroll=unroll) for row in rows]
+    if unroll is None:
+        return rows
+    return [replace(row, unroll=unroll) if tile in (None, row.tile) else row for row in rows]
 
 
 def _rows_with_tile(target: Target, tile: Tile) -> list[Row]:

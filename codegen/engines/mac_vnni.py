@@ -30,8 +30,9 @@ class Vnni(MacEngine):
     def accumulate(self, k: Builder, acc: Sums, a: list[Reg], w: Reg, depth: int) -> None:
         vectors, nr = self.vectors, self.vectors.lanes * len(acc[0])
         for step, start in enumerate(range(0, depth, 4)):
-            sources = [Mem(w, start * nr + 4 * n) for n in range(0, nr, vectors.lanes)]
-            weights = [vectors.load(k, "weights", at) if len(a) > 1 else at for at in sources]
+            columns = range(0, nr, vectors.lanes)
+            loads = (vectors.load(k, "weights", Mem(w, start * nr + 4 * n)) for n in columns)
+            weights = list(loads) if len(a) > 1 else loads  # one row need not keep them
             for row, sums in zip(a, acc[step * len(a) % len(acc) :], strict=False):
                 codes = vectors.splat(k, "codes", Mem(row, start))
                 for total, column in zip(sums, weights, strict=True):
