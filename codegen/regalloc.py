@@ -47,7 +47,8 @@ def allocate(program: Program, banks: Mapping[str, Bank]) -> Assignment:
     assignment: Assignment = {}
     for name, bank in banks.items():
         virtuals = [virtual for virtual in first_use if virtual.bank == name]
-        colours = _colour(virtuals, bank, conflicts, twins)
+        roomy = all(_size(crowd, name) <= len(bank.order) for crowd in crowds)
+        colours = _colour(virtuals, bank, conflicts, twins, _RETRIES if roomy else 1)
         if colours is None:
             raise _shortage(name, bank, crowds, virtuals)
         assignment |= colours
@@ -98,11 +99,15 @@ def _liveness(program: Program, banks: Mapping[str, Bank]) -> list[frozenset[_Un
 
 
 def _colour(
-    virtuals: list[Virtual], bank: Bank, conflicts: _Graph, twins: Mapping[Virtual, list[Virtual]]
+    virtuals: list[Virtual],
+    bank: Bank,
+    conflicts: _Graph,
+    twins: Mapping[Virtual, list[Virtual]],
+    attempts: int,
 ) -> Assignment | None:
     """Greedy, in program order; a value that finds no place goes first in the next attempt."""
     order = list(virtuals)
-    for _ in range(_RETRIES):
+    for _ in range(attempts):
         order.sort(key=lambda v: (v.fixed is None, v.limit is None, -v.units))
         colours: Assignment = {}
         for virtual in order:
@@ -123,14 +128,15 @@ def _colour(
     return None
 
 
+def _size(crowd: set[Virtual], bank: str) -> int:
+    return sum(virtual.units for virtual in crowd if virtual.bank == bank)
+
+
 def _shortage(
     name: str, bank: Bank, crowds: list[set[Virtual]], virtuals: list[Virtual]
 ) -> OutOfRegistersError:
-    def size(crowd: set[Virtual]) -> int:
-        return sum(virtual.units for virtual in crowd if virtual.bank == name)
-
-    crowd = max(crowds, key=size)
-    needed = -(-size(crowd) // bank.units_per_register)
+    crowd = max(crowds, key=lambda crowd: _size(crowd, name))
+    needed = -(-_size(crowd, name) // bank.units_per_register)
     available = len(bank.order) // bank.units_per_register
     names = [virtual.name for virtual in virtuals if virtual in crowd]
     live = ", ".join(names if len(names) <= 24 else [*names[:16], "...", *names[-6:]])
