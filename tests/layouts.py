@@ -3,6 +3,7 @@
 from contextlib import closing, contextmanager
 
 import numpy as np
+import pytest
 
 from qkern import QTensor
 from qkern._context import using
@@ -10,6 +11,13 @@ from qkern._runners import runner_for
 from qkern._targets import TARGETS
 from qkern._toolchain import Sources
 from qkern._verify.case import first_difference
+
+# The other targets borrow every kernel that moves or pools codes from one of these.
+on_each_engine = pytest.mark.parametrize(
+    "target",
+    ["aarch32-neon", "aarch64-neon", "x86_64-avx2", "x86_64-sse2", "portable"],
+    indirect=True,
+)
 
 
 def channels_last(codes):

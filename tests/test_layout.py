@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from layouts import LAYOUTS, has_layout, stored
+from layouts import LAYOUTS, has_layout, on_each_engine, stored
 
 import qkern
 from qkern import QTensor, _layout
@@ -66,6 +66,7 @@ def test_dimensions_of_size_one(name, copies):
                 assert has_layout(y, layout) or shape[1:] == (1, 1, 1), (shape, layout, y.strides)
 
 
+@on_each_engine
 def test_three_dimensions_keep_their_layout(target, copies):
     x = random_tensor(np.random.default_rng(3), (3, 10, 12))
     interleaved = QTensor(x.codes.transpose(1, 2, 0).copy().transpose(2, 0, 1), x.scale, 0)
@@ -108,6 +109,7 @@ def test_a_chain_changes_layout_once_at_most(target, copies):
 @pytest.mark.parametrize(
     "shape", [(2, 3, 37, 41), (1, 70, 9, 13), (3, 17, 20, 5), (1, 130, 1, 333)]
 )
+@on_each_engine
 def test_dense_transposes_with_a_kernel(target, shape, monkeypatch):
     codes, calls = random_codes(np.random.default_rng(6), shape, DTYPES[1]), []
     transposed = _layout.transposed

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from layouts import LAYOUTS, assert_passes, guarded, stored
+from layouts import LAYOUTS, assert_passes, guarded, on_each_engine, stored
 
 import qkern
 from qkern import QTensor
@@ -17,6 +17,7 @@ def in_any_layout(rng, x):
 
 
 @pytest.mark.parametrize("mode", MODES)
+@on_each_engine
 def test_random_pads_equal_the_reference(target, mode):
     rng = np.random.default_rng(1)
     for i in range(30):
@@ -41,6 +42,7 @@ def test_random_pads_equal_the_reference(target, mode):
         ((), "constant", [1, 2, 3, 4]),
     ],
 )
+@on_each_engine
 def test_pads_of_a_row(target, amounts, mode, expected):
     y = qkern.pad(ROW, amounts, mode)
     assert (y.codes.tolist(), y.scale, y.zero_point) == (expected, 0.25, 7)
@@ -63,6 +65,7 @@ def test_empty_tensors(target):
     assert np.array_equal(qkern.concat([empty, grown, empty], 0).codes, grown.codes)
 
 
+@on_each_engine
 def test_random_concats_equal_the_reference(target):
     rng = np.random.default_rng(2)
     for i in range(30):
@@ -76,6 +79,7 @@ def test_random_concats_equal_the_reference(target):
 
 
 @pytest.mark.parametrize(("rows", "widths"), [(2, [20000, 0, 5, 12763, 30000]), (900, [24, 1, 40])])
+@on_each_engine
 def test_concats_of_many_tasks(target, rows, widths):
     rng = np.random.default_rng(3)
     tensors = [random_tensor(rng, (rows, width), DTYPES[1]) for width in widths]

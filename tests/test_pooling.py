@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from layouts import LAYOUTS, assert_passes, guarded, stored
+from layouts import LAYOUTS, assert_passes, guarded, on_each_engine, stored
 
 import qkern
 from qkern import QTensor
@@ -26,6 +26,7 @@ def check_every_pool(rng, x, geometry):
     assert_passes(average_case(x, sizes, *random_output(rng, x)))
 
 
+@on_each_engine
 def test_random_pools_equal_the_reference(target):
     rng = np.random.default_rng(1)
     for i in range(20):
@@ -157,7 +158,7 @@ X = QTensor(np.zeros((1, 2, 4, 4), np.uint8), 1.0, 0)
         (lambda: qkern.max_pool2d(X, (2, 2, 2)), ValueError, "kernel_size is"),
         (lambda: qkern.max_pool2d(X, 2.5), TypeError, "kernel_size must be an integer"),
         (lambda: qkern.max_pool2d(X, 2, padding=-1), ValueError, "padding is -1"),
-        (lambda: qkern.max_pool2d(X, 2, padding="same"), ValueError, "padding is 'same'"),
+        (lambda: qkern.max_pool2d(X, 2, padding="same"), TypeError, "padding must be an integer"),
         (lambda: qkern.avg_pool2d(X, 3, padding=2), ValueError, "half the window, 1"),
         (lambda: qkern.max_pool2d(X, 5), ValueError, "too small for kernel_size"),
         (lambda: qkern.max_pool2d(X, 3, dilation=2), ValueError, "too small"),

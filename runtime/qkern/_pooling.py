@@ -9,80 +9,17 @@ from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 
-from ._abi import CONSTANTS, record
 from ._backend import Array, Backend
-from ._checks import integer, integers, scale_value, zero_point_value
+from ._checks import scale_value, zero_point_value
 from ._context import current_backend
-from ._conv import Padding, Sizes, by_axis, explicit_padding, padding_fields
+from ._conv import Sizes
 from ._layout import Axes, dense, inverse, memory_order
+from ._pool_windows import Windows as Windows
+from ._pool_windows import flag, sizes_of, torch_windows
+from ._pool_windows import windows as windows
 from ._tensor import QTensor, per_tensor, wrap
 
 __all__ = ["adaptive_avg_pool2d", "avg_pool2d", "max_pool1d", "max_pool2d"]
-
-
-class Windows(NamedTuple):
-    """Checked geometry, with an entry for each pooled dimension."""
-
-    kernel: Axes
-    stride: Axes
-    padding: tuple[Axes, ...]  # (before, after)
-    dilation: Axes
-    ceil_mode: bool
-    count_include_pad: bool
-
-    def output_sizes(self, sizes: Axes) -> Axes:
-        results = []
-        for size, kernel, stride, (before, after), dilation in zip(sizes, *self[:4], strict=True):
-            slack = size + before + after - (kernel - 1) * dilation - 1
-            count = (slack + (stride - 1 if self.ceil_mode else 0)) // stride + 1
-            results.append(count - (self.ceil_mode and (count - 1) * stride >= size + before))
-        return tuple(results)
-
-
-def windows(
-    dimensions: int,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Padding = 0,
-    dilation: Sizes = 1,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-) -> Windows:
-    """Padding is as for convolutions, so it may be (before, after), and of any size."""
-    kernel = _sizes("kernel_size", kernel_size, dimensions, 1)
-    unset = stride is None or (isinstance(stride, list | tuple) and not stride)
-    return Windows(
-        kernel,
-        kernel if stride is None or unset else _sizes("stride", stride, dimensions, 1),
-        (_sizes("padding", padding, 2, 0),) * dimensions
-        if isinstance(padding, int | str)
-        else explicit_padding(padding, dimensions),
-        _sizes("dilation", dilation, dimensions, 1),
-        _flag("ceil_mode", ceil_mode),
-        _flag("count_include_pad", count_include_pad),
-    )
-
-
-def _sizes(name: str, value: Any, count: int, low: int) -> Axes:
-    if type(value) is int:
-        return (integer(name, value, low),) * count
-    return integers(name, value, count, low)
-
-
-def _flag(name: str, value: Any) -> bool:
-    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
-        raise TypeError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
-
-
-def _modestly_padded(geometry: Windows) -> Windows:
-    """PyTorch's rule, which catches arguments given in the wrong order."""
-    for kernel, pads, step in zip(
-        geometry.kernel, geometry.padding, geometry.dilation, strict=True
-    ):
-        if max(pads) > (most := ((kernel - 1) * step + 1) // 2):
-            raise ValueError(f"padding is {max(pads)}; it must be at most half the window, {most}")
-    return geometry
 
 
 @overload
@@ -118,10 +55,10 @@ def max_pool1d(
 
     With `return_indices`, also the int64 position of each window's first maximum.
     """
-    geometry = _modestly_padded(windows(1, kernel_size, stride, padding, dilation, ceil_mode))
-    return (max_pool_with_indices if _flag("return_indices", return_indices) else max_pool)(
-        x, geometry
-    )
+    geometry = torch_windows(1, kernel_size, stride, padding, dilation, ceil_mode)
+    if return_indices is not False and flag("return_indices", return_indices):
+        return max_pool_with_indices(x, geometry)
+    return max_pool(x, geometry)
 
 
 @overload
@@ -157,10 +94,10 @@ def max_pool2d(
 
     With `return_indices`, also `row * width + column` of each window's first maximum, as int64.
     """
-    geometry = _modestly_padded(windows(2, kernel_size, stride, padding, dilation, ceil_mode))
-    return (max_pool_with_indices if _flag("return_indices", return_indices) else max_pool)(
-        x, geometry
-    )
+    geometry = torch_windows(2, kernel_size, stride, padding, dilation, ceil_mode)
+    if return_indices is not False and flag("return_indices", return_indices):
+        return max_pool_with_indices(x, geometry)
+    return max_pool(x, geometry)
 
 
 def avg_pool2d(
@@ -172,8 +109,8 @@ def avg_pool2d(
     count_include_pad: bool = True,
 ) -> QTensor:
     """The mean of each window, with the scale and zero point of `x`. Padding is real zero."""
-    geometry = windows(2, kernel_size, stride, padding, 1, ceil_mode, count_include_pad)
-    return average_pool(x, _modestly_padded(geometry))
+    geometry = torch_windows(2, kernel_size, stride, padding, 1, ceil_mode, count_include_pad)
+    return average_pool(x, geometry)
 
 
 def adaptive_avg_pool2d(x: QTensor, output_size: int | Sequence[int | None]) -> QTensor:
@@ -181,7 +118,7 @@ def adaptive_avg_pool2d(x: QTensor, output_size: int | Sequence[int | None]) -> 
     sizes: Any = output_size
     if isinstance(sizes, list | tuple) and len(sizes) == 2 and per_tensor("x", x)._codes.ndim > 1:
         sizes = [old if new is None else new for new, old in zip(sizes, x.shape[-2:], strict=True)]
-    return average_pool(x, _sizes("output_size", sizes, 2, 1))
+    return average_pool(x, sizes_of("output_size", sizes, 2, 1))
 
 
 def max_pool(x: QTensor, geometry: Windows) -> QTensor:
@@ -284,7 +221,7 @@ def _plan(shape: Axes, strides: Axes, geometry: Windows | Axes, word: int) -> _P
         (batch, *(1, *sizes)[-2:], channels),
         (batch, *(1, *results)[-2:], channels),
         tuple((*shape[:first], *results)[axis] for axis in order),
-        _params(geometry, word) if isinstance(geometry, Windows) else b"",
+        geometry.params(word) if isinstance(geometry, Windows) else b"",
     )
 
 
@@ -293,15 +230,4 @@ def _described(geometry: Windows | Axes) -> str:
         return f"output_size={geometry}"
     return (
         f"kernel_size={geometry.kernel}, padding={geometry.padding}, dilation={geometry.dilation}"
-    )
-
-
-def _params(geometry: Windows, word: int) -> bytes:
-    return record("qkern_pool_params", word).pack(
-        **by_axis("kernel", geometry.kernel),
-        **by_axis("stride", geometry.stride),
-        **by_axis("dilation", geometry.dilation),
-        **padding_fields(geometry.padding),
-        flags=CONSTANTS["QKERN_CEIL_MODE"] * geometry.ceil_mode
-        | CONSTANTS["QKERN_EXCLUDE_PADDING"] * (not geometry.count_include_pad),
     )

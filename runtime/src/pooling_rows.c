@@ -10,6 +10,7 @@
 enum {
   FEW_CHANNELS = 8,
   MOST_LANES = 32,
+  LONG_RUN = 512,
   FOLDED_BYTES = 32 << 10,   /* what a fold aims to hold */
   LARGEST_FOLD = 1024 << 10, /* one window may need more, up to this */
   STRETCH = 32,              /* outputs in a lane, when the lanes are parts of one row */
@@ -233,10 +234,10 @@ static const qk_kernel *kernel_for(const qkern_target *target, qk_role role, siz
 }
 
 static void plan_folding(qk_pooling *job) {
-  /* Windows one pixel apart need none: a row of them is one long run of channels. */
+  /* A long row of windows one pixel apart needs none: it is one run of channels. */
   const qk_pool_axis *across = &job->across;
   size_t whole = across->after_whole - across->first_whole;
-  bool merges = !job->indices && across->stride == 1 && whole >= 2 * MOST_LANES;
+  bool merges = !job->indices && across->stride == 1 && whole * job->x->channels >= LONG_RUN;
   if (job->x->channels >= FEW_CHANNELS || merges) return;
   job->lanes = MOST_LANES;
   if (folded_size(job, 1) > LARGEST_FOLD) job->lanes /= 2;
