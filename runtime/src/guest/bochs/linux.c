@@ -72,6 +72,7 @@ static uint64_t system_call(uint64_t number, uint64_t a, uint64_t b, uint64_t c,
     case __NR_rt_sigaction:
       if (a == SIGALRM && b) copy(&on_alarm, (void *)b, sizeof on_alarm);
       return 0;
+    case __NR_futex: /* pthread_once wakes its waiters, and aborts if it cannot */
     case __NR_sigaltstack:
       return 0;
     case __NR_setitimer:
