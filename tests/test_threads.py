@@ -65,7 +65,7 @@ def python(script):
         layer = qkern.Linear(weight)
 
         def threads():
-            return len(os.listdir("/proc/self/task"))
+            return set(os.listdir("/proc/self/task"))
     """
     return run(sys.executable, "-c", textwrap.dedent(start) + textwrap.dedent(script)).split()
 
@@ -140,13 +140,13 @@ def test_the_pool_follows_the_affinity_and_the_setting():
         before = threads()
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         layer.accumulate(x)
-        print(threads() - before)
+        print(len(threads() - before))
         qkern.set_num_threads(3)
         layer.accumulate(qkern.QTensor(x.codes[:1], 0.1, 100))
-        print(threads() - before)
+        print(len(threads() - before))
         layer.accumulate(x)
         layer.accumulate(x)
-        print(threads() - before)
+        print(len(threads() - before))
     """)
     assert added == ["0", "0", "2"]
 
@@ -168,7 +168,7 @@ def test_fork_while_another_thread_runs_the_layer():
             signal.alarm(60)
             qkern.set_num_threads(count)
             same = np.array_equal(layer(x, 1.0, 128).codes, expected)
-            os._exit(0 if same and threads() == count else 1)
+            os._exit(0 if same and len(threads()) == count else 1)
         done.set()
         assert np.array_equal(layer(x, 1.0, 128).codes, expected)
     """)
