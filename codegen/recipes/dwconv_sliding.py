@@ -7,6 +7,7 @@ every window that it lies in, so only unfinished sums pass from one column to th
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..builder import Builder
@@ -85,7 +86,7 @@ class _Window:
             before = codes[2] if first else self._third_rows[0]
             self._lower = engine.interleave(k, "lower", before, codes[2])
 
-    def _add(self, sums: list[Reg], start: list[Reg] | list[Mem], cell: list[Reg], w: int) -> None:
+    def _add(self, sums: list[Reg], start: Sequence[Reg | Mem], cell: list[Reg], w: int) -> None:
         for i, (total, addend, codes) in enumerate(zip(sums, start, cell, strict=True)):
             weights = Mem(self.w, w * self.engine.cell_size + i * self.engine.vectors.width)
             self.engine.multiply_add(self.k, total, addend, codes, weights)
