@@ -164,30 +164,36 @@ class Avx2Elementwise(Sse2Elementwise):
         k.vpmaxsd(high, high, floats)
 
     def table_reader(self, k: Builder, table: Reg) -> Callable[[Mem, Mem], None]:
-        k.comment("vpshufb reads a row of 16 entries, and gives 0 for a negative index. Within a")
-        k.comment("quarter of the table, keep each row xor the one before: index - 16 * row then")
-        k.comment("selects every row up to the right one, and all the others cancel.")
-        rows = k.stack("rows", 256)
-        for start in range(0, 256, 16):
-            entries = k.vector("entries").x
-            k.vmovdqu(entries, Mem(table, start))
-            if start % 64:
-                k.vpxor(entries, entries, Mem(table, start - 16))
-            k.vmovdqu(rows + start, entries)
+        """vpshufb reads a row of 16 entries, and gives 0 for a negative index. Within a quarter
+        of the table, each row is kept xor the one before. Then `index - 16 * row` selects every
+        row up to the right one, and all the others cancel."""
+        k.comment("Copy each row of 16 entries, xor the one before it in its quarter.")
+        rows = k.address("rows", k.stack("rows", 17 * 32) + 31)
+        k.update(rows, "&", -32)
+        resident = [k.vector(f"row{number}") for number in range(self._RESIDENT_ROWS)]
+        before = None
+        for number in range(16):
+            entries = k.vector("entries")
+            row = resident[number] if number < len(resident) else k.vector("row")
+            k.vbroadcasti128(entries if before else row, Mem(table, 16 * number, size=16))
+            if before:
+                k.vpxor(row, entries, before)
+            if number >= len(resident):
+                k.vmovdqu(Mem(rows, 32 * number), row)
+            before = None if number % 4 == 3 else entries if before else row
 
         def load_row(number: int) -> Reg:
-            row = k.vector(f"row{number}")
-            k.vbroadcasti128(row, (rows + 16 * number).sized(16))
-            return row
+            if number < len(resident):
+                return resident[number]
+            return self.vectors.load(k, "row", Mem(rows, 32 * number))
 
-        resident = [load_row(number) for number in range(self._RESIDENT_ROWS)]
         mask, sixteen = self.constant(k, "mask", 0x3F3F3F3F), self.constant(k, "step", 0x10101010)
 
         def quarter(number: int, indices: list[Reg]) -> Reg:
             found = k.vector("found")
             for row, index in enumerate(indices, 4 * number):
                 part = k.vector("part") if row % 4 else found
-                k.vpshufb(part, resident[row] if row < len(resident) else load_row(row), index)
+                k.vpshufb(part, load_row(row), index)
                 if row % 4:
                     k.vpxor(found, found, part)
             return found
@@ -215,8 +221,9 @@ class Avx2Elementwise(Sse2Elementwise):
         return self._split_adder
 
     def _split_adder(self, k: Builder, args: StructView) -> Adder:
-        k.comment("Only the top half of each sum matters. The multipliers' top bytes add to it")
-        k.comment("directly, 16 lanes at a time, and their low halves through a 32-bit sum.")
+        """Only the top half of each sum matters. The multipliers' top bytes add to it directly,
+        16 lanes at a time, and their low halves by way of a 32-bit sum."""
+        k.comment("Keep only the top 16 bits of each sum, and round ties up.")
         coarse, fine, bias, factor = (
             self.vectors.splat(k, field.note, field)
             for field in (args.coarse, args.fine, args.bias, args.factor)

@@ -203,14 +203,15 @@ def _evaluate(function: Function, inputs: Array) -> Array:
     with np.errstate(all="ignore"):
         try:
             outputs = np.asarray(function(inputs.copy()))
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, AttributeError):
+            outputs = np.asarray(None)
+        if outputs.ndim == 0:  # it takes one float at a time, or is a constant
             outputs = np.asarray([_evaluate_one(function, value) for value in inputs.tolist()])
-    if outputs.shape not in ((), inputs.shape):
+    if outputs.shape != inputs.shape:
         raise ValueError(
             f"function gave shape {outputs.shape} for shape {inputs.shape}; it must keep the shape"
         )
-    outputs = outputs.astype(np.float32) if outputs.dtype == bool else outputs
-    return floats("the function's result", np.broadcast_to(outputs, inputs.shape))
+    return floats("the function's result", outputs * 1 if outputs.dtype == bool else outputs)
 
 
 def _evaluate_one(function: Function, value: float) -> Any:

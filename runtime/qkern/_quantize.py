@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ._backend import Array
-from ._checks import CODE_RANGES, axis_index, code_dtype, floats
+from ._checks import CODE_RANGES, axis_index, code_dtype, floats, scale_value, zero_point_value
 from ._context import current_backend
 from ._elementwise import UNQUANTIZED, as_stored, map_array
 from ._tensor import QTensor, parameters, wrap
@@ -39,7 +39,12 @@ def quantize(
     if scale is None:
         fixed = None if zero_point is None else parameters(1.0, zero_point, dtype, count)[1]
         scale, zero_point = _cover(values, fixed, dtype, axis)
-    scale, zero_point = parameters(scale, 0 if zero_point is None else zero_point, dtype, count)
+    zero_point = 0 if zero_point is None else zero_point
+    if axis is None and type(scale) is float and type(zero_point) is int:  # the quick way
+        scale = scale_value("scale", scale)
+        zero_point = zero_point_value("zero_point", zero_point, dtype)
+    else:
+        scale, zero_point = parameters(scale, zero_point, dtype, count)
     if axis is None:
         codes = map_array("qkern_quantize", values, UNQUANTIZED, dtype, (scale, zero_point))
     else:

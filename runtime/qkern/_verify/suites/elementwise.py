@@ -89,9 +89,14 @@ def binary_case(
 
 
 def _random_binary_case(name: str, rng: Rng, a: QTensor, b: QTensor, ties: bool = False) -> Case:
-    """The result's scale keeps most of it in range. Powers of two make ties."""
+    """The result's scale keeps most of it in range. Powers of two make ties: in a sum, they send
+    it to the quick loop on AVX2, unless one is tiny."""
     if ties:
-        a, b = (QTensor(x.codes, 2.0 ** between(rng, -2, 0), x.zero_point) for x in (a, b))
+        tiny = name == "add" and rng.random() < 0.5
+        a = QTensor(a.codes, 2.0 ** between(rng, -2, 0), a.zero_point)
+        b = QTensor(b.codes, a.scale / (64 if tiny else pick(rng, [0.5, 1, 2])), b.zero_point)
+        if tiny:  # most codes of b then leave the tie as it is
+            b.codes[rng.random(b.shape) < 0.5] = b.zero_point
     scale = max(a.scale, b.scale) if name == "add" else a.scale * b.scale * 32
     scale = float(np.float32(scale * (2 if ties else rng.uniform(0.7, 3.9))))
     zero_point = np.iinfo(a.dtype).min + between(rng, 64, 192)
