@@ -12,6 +12,7 @@ BENCH ?=
 
 VENV := .venv
 RUN := $(VENV)/bin/python -m
+INSTALL := $(RUN) pip install --quiet --no-compile --editable
 PYTEST := PATH="$$PWD/$(VENV)/bin:$$PATH" OMP_NUM_THREADS=1 $(RUN) pytest -n $(WORKERS)
 DEBIAN_PEACHPY := /usr/lib/python3/dist-packages/peachpy
 
@@ -61,15 +62,15 @@ packages-%:
 
 $(VENV)/base.stamp: pyproject.toml | packages-base
 	test -x $(VENV)/bin/pip || "$(PYTHON)" -m venv $(VENV)
-	$(RUN) pip install --quiet --editable .
+	$(INSTALL) .
 	@touch $@
 
 $(VENV)/dev.stamp: $(VENV)/base.stamp
-	$(RUN) pip install --quiet --editable ".[dev]"
+	$(INSTALL) ".[dev]"
 	@touch $@
 
 $(VENV)/peers.stamp: $(VENV)/dev.stamp
-	$(RUN) pip install --quiet --editable ".[peers]"
+	$(INSTALL) ".[peers]"
 	@touch $@
 
 # The PeachPy that pip finds is for Python 2, so the venv borrows Debian's.
