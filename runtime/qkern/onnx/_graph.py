@@ -1,0 +1,175 @@
+"""Reads a model into plain Python values, so that nothing else holds or knows the protobuf."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
+
+from .._backend import Array
+
+Source = str | os.PathLike[str] | bytes | onnx.ModelProto
+
+
+class Input(NamedTuple):
+    """A dimension is a size, or a name if it is symbolic. Without a shape, any is accepted."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...] | None
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    operator: str  # with its domain in front, unless that is ONNX's own
+    inputs: list[str]
+    outputs: list[str]
+    attributes: dict[str, Any]
+    fault: str | None  # how it breaks its operator's schema
+
+
+@dataclass(frozen=True)
+class Graph:
+    opset: int
+    inputs: list[Input]
+    outputs: list[str]
+    constants: dict[str, Array]
+    nodes: list[Node]
+
+
+def read(source: Source) -> Graph:
+    folders: list[Path] = []
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        # A download cache makes a model and its data links into one other folder.
+        folders = [path.parent.resolve(), path.resolve().parent]
+        model, label = _parse(path.read_bytes(), str(path)), str(path)
+    elif isinstance(source, bytes | bytearray | memoryview):
+        model, label = _parse(bytes(source), "the data"), "the model"
+    elif isinstance(source, onnx.ModelProto):
+        model, label = source, "the model"
+    else:
+        raise TypeError(
+            f"the model must be a path, bytes or an onnx.ModelProto, not {type(source).__name__}"
+        )
+    try:
+        return _graph(model, folders)
+    except ValueError as error:
+        raise ValueError(f"cannot read {label}: {error}") from None
+
+
+def defaults(operator: str, opset: int) -> dict[str, Any]:
+    """The specification's default for each attribute that has one."""
+    attributes = onnx.defs.get_schema(operator, opset).attributes.items()
+    return {k: _attribute(v.default_value, []) for k, v in attributes if v.default_value.type}
+
+
+def element_type(number: int) -> np.dtype[Any]:
+    try:
+        return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(number))
+    except KeyError:
+        raise ValueError(f"{number} is not an element type") from None
+
+
+def _parse(data: bytes, label: str) -> onnx.ModelProto:
+    try:
+        return onnx.load_model_from_string(data)
+    except DecodeError:
+        raise ValueError(f"{label} is not an ONNX model, or is truncated or damaged") from None
+
+
+def _graph(model: onnx.ModelProto, folders: list[Path]) -> Graph:
+    graph = model.graph
+    versions = {_domain(entry.domain): entry.version for entry in model.opset_import}
+    if not graph.output or not 0 < versions.get("", 0) < 2**31:
+        raise ValueError("it has no outputs or no opset, so it is truncated or is not a model")
+    if graph.sparse_initializer:
+        raise ValueError("it has sparse initializers, which are not supported")
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": versions[""]}
+    constants = {tensor.name: _array(tensor, folders) for tensor in graph.initializer}
+    return Graph(
+        versions[""],
+        [_input(value) for value in graph.input if value.name not in constants],
+        [value.name for value in graph.output],
+        constants,
+        [_node(node, context, folders) for node in graph.node],
+    )
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _node(node: onnx.NodeProto, context: Any, folders: list[Path]) -> Node:
+    fault = None
+    attributes = {item.name: _attribute(item, folders) for item in node.attribute}
+    if not node.domain and node.op_type != "Constant":  # whose data the checker would look for
+        try:
+            onnx.checker.check_node(node, context)
+        except onnx.checker.ValidationError as error:
+            fault = str(error).splitlines()[0]
+    return Node(
+        node.name or next(iter(node.output), ""),
+        f"{node.domain}.{node.op_type}" if _domain(node.domain) else node.op_type,
+        list(node.input),
+        list(node.output),
+        attributes,
+        fault,
+    )
+
+
+def _attribute(attribute: onnx.AttributeProto, folders: list[Path]) -> Any:
+    value = onnx.helper.get_attribute_value(attribute)
+    if isinstance(value, onnx.TensorProto):
+        return _array(value, folders)
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _input(value: onnx.ValueInfoProto) -> Input:
+    if not value.type.HasField("tensor_type"):
+        raise ValueError(f"input {value.name!r} is not a tensor")
+    tensor = value.type.tensor_type
+    shape = tuple(d.dim_value if d.dim_value > 0 else d.dim_param or "?" for d in tensor.shape.dim)
+    known = tensor.HasField("shape")
+    return Input(value.name, element_type(tensor.elem_type), shape if known else None)
+
+
+def _array(tensor: onnx.TensorProto, folders: list[Path]) -> Array:
+    try:
+        dtype = element_type(tensor.data_type)
+        if min(tensor.dims, default=0) < 0:
+            raise ValueError(f"its shape is {list(tensor.dims)}")
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            return _external(tensor, dtype, folders)
+        return onnx.numpy_helper.to_array(tensor)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"tensor {tensor.name!r}: {error}") from None
+
+
+def _external(tensor: onnx.TensorProto, dtype: np.dtype[Any], folders: list[Path]) -> Array:
+    fields = {entry.key: entry.value for entry in tensor.external_data}
+    location = Path(fields.get("location", ""))
+    if not folders:
+        raise ValueError("its data is in another file, so the model must be loaded by its path")
+    path = Path(os.path.realpath(folders[0] / location))
+    escapes = location.is_absolute() or ".." in location.parts
+    if escapes or not any(path.is_relative_to(folder) for folder in folders):
+        raise ValueError(f"its data file, {str(location)!r}, is outside the model's folder")
+    if not path.is_file():
+        raise ValueError(f"its data file, {str(location)!r}, is missing from {folders[0]}")
+    count, offset = math.prod(tensor.dims), int(fields.get("offset", 0))
+    size = count * dtype.itemsize
+    if int(fields.get("length", size)) != size:
+        raise ValueError(f"its data has {fields['length']} bytes, and its shape needs {size}")
+    if not 0 <= offset <= path.stat().st_size - size:
+        raise ValueError(f"its data file, {str(location)!r}, is truncated")
+    values = np.fromfile(path, dtype.newbyteorder("<"), count, offset=offset)
+    return values.astype(dtype, copy=False).reshape(tuple(tensor.dims))

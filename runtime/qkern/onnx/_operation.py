@@ -1,0 +1,72 @@
+"""One node as a lowering sees it: its attributes, and the values of its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._backend import Array
+from ._values import Dequantized, Function, Label, Missing, Step, Value, apply
+
+
+class AlreadyReported(Exception):
+    """A node lacks something only because an earlier one was refused."""
+
+
+@dataclass(frozen=True)
+class Operation:
+    label: Label
+    inputs: Sequence[Value | None]
+    attributes: dict[str, Any]  # with the specification's defaults
+    outputs: int  # how many are wanted
+
+    def optional(self, index: int) -> Value | None:
+        return self.inputs[index] if index < len(self.inputs) else None
+
+    def input(self, index: int) -> Value:
+        if (value := self.optional(index)) is None:
+            raise ValueError(f"input {index} is missing")
+        return value
+
+    def refusal(self, index: int, reason: str) -> Exception:
+        """The error for an input of the wrong kind."""
+        value = self.input(index)
+        if isinstance(getattr(value, "source", value), Missing):
+            return AlreadyReported()
+        return ValueError(reason)
+
+    def quantized(self, index: int) -> Dequantized:
+        if not isinstance(value := self.input(index), Dequantized):
+            raise self.refusal(index, "its input is not quantized to 8 bits with one scale")
+        return value
+
+    def constant(self, index: int, what: str) -> Array:
+        if (array := self.input(index).plain().constant) is None:
+            raise self.refusal(index, f"its {what} must be constant")
+        return array
+
+    def optional_constant(self, index: int, what: str) -> Array | None:
+        return None if self.optional(index) is None else self.constant(index, what)
+
+    def choice(self, name: str, allowed: Collection[Any]) -> Any:
+        value = self.attributes[name]
+        if value not in allowed:
+            names = ", ".join(map(repr, allowed))
+            raise ValueError(f"{name} is {value!r}, which is not supported; these are: {names}")
+        return value
+
+    def sizes(self, name: str, count: int, least: int) -> list[int]:
+        """An attribute that is `count` integers, each `least` by default."""
+        values = list(self.attributes.get(name, [least] * count))
+        if len(values) != count or min(values) < least:
+            raise ValueError(f"{name} is {values}; it must be {count} values of {least} or more")
+        return values
+
+    def step(self, function: Function, inputs: Sequence[Step], dtype: np.dtype[Any]) -> Step:
+        return apply(self.label, function, inputs, dtype)
+
+
+Lowering = Callable[[Operation], Value | Sequence[Value]]

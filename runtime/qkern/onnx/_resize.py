@@ -1,0 +1,74 @@
+"""Resize, to the nearest element."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+import numpy as np
+
+from .._backend import Array
+from ._movement import arguments, axes_of, moved, take
+from ._operation import Lowering, Operation
+from ._values import Value
+
+# Where position `x` of the result lies in the input, given the scale and both lengths.
+_ORIGINS: dict[str, Callable[[Array, float, int, int], Array]] = {
+    "asymmetric": lambda x, scale, old, new: x / scale,
+    "align_corners": lambda x, scale, old, new: x * (old - 1) / max(new - 1, 1),
+    "half_pixel": lambda x, scale, old, new: (x + 0.5) / scale - 0.5,
+    "pytorch_half_pixel": lambda x, scale, old, new: ((x + 0.5) / scale - 0.5) * (new > 1),
+    "half_pixel_symmetric": lambda x, scale, old, new: (
+        old / 2 * (1 - new / (scale * old)) + (x + 0.5) / scale - 0.5
+    ),
+}
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+_POLICIES = {"stretch": None, "not_larger": min, "not_smaller": max}
+
+
+def _resize(node: Operation) -> Value:
+    node.choice("mode", ["nearest"])
+    origin = node.choice("coordinate_transformation_mode", _ORIGINS)
+    rounding = node.choice("nearest_mode", _ROUNDINGS)
+    node.attributes.setdefault("keep_aspect_ratio_policy", "stretch")  # new in opset 18
+    policy = node.choice("keep_aspect_ratio_policy", _POLICIES)
+    function = partial(_resized, origin, rounding, policy, node.attributes.get("axes", []))
+    return moved(node, function, arguments(node, 2, 3))
+
+
+def _resized(
+    origin: str, rounding: str, policy: str, axes: list[int], x: Array, scales: Array, sizes: Array
+) -> Array:
+    axes = axes_of(axes, x.ndim)
+    old = [x.shape[axis] for axis in axes]
+    if sorted((scales.size, sizes.size)) != [0, len(axes)]:
+        raise ValueError(f"it needs either {len(axes)} scales or {len(axes)} sizes")
+    if scales.size:
+        factors = scales.tolist()
+        new = [int(np.float32(n) * factor) for n, factor in zip(old, scales, strict=True)]
+    else:
+        new = sizes.tolist()
+        factors = [m / n if n else 1.0 for m, n in zip(new, old, strict=True)]
+        if choose := _POLICIES[policy]:
+            factors = [choose(factors)] * len(axes)
+            new = [int(n * factors[0] + 0.5) for n in old]
+    if not min(factors) > 0:
+        raise ValueError(f"its scales are {factors}; they must be positive")
+    changes = zip(axes, factors, old, new, strict=True)
+    return take(x, {i: _sources(origin, rounding, f, n, m) for i, f, n, m in changes if f != 1})
+
+
+@lru_cache(64)
+def _sources(origin: str, rounding: str, scale: float, old: int, new: int) -> Array:
+    positions = _ORIGINS[origin](np.arange(new, dtype=np.float64), scale, old, new)
+    # A position that is whole, or halfway, must not be pushed to one side by a rounded scale.
+    nearest = _ROUNDINGS[rounding](np.round(positions, 9))
+    return np.clip(nearest, 0, old - 1).astype(np.intp)
+
+
+LOWERINGS: dict[str, Lowering] = {"Resize": _resize}
