@@ -1,0 +1,198 @@
+"""`qkern run`."""
+
+from __future__ import annotations
+
+import io
+import os
+import tempfile
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+import numpy as np
+
+from .._backend import Array
+from .._context import current_backend, target
+from .._native import runs_natively
+from ._common import _target_names, json_option, print_json, print_table, progress_line
+
+if TYPE_CHECKING:
+    from ..onnx import Model
+    from ..onnx._trace import Layer
+
+_PROFILE_RUNS = 5  # after one that packs the weights
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@dataclass
+class _Run:
+    target: str
+    outputs: dict[str, Array]
+    layers: list[Layer]
+
+
+@click.command("run")
+@click.argument("model", type=_FILE)
+@click.argument("inputs", nargs=-1, metavar="INPUT.npy...", type=_FILE)
+@click.option(
+    "--target",
+    "-t",
+    "targets",
+    multiple=True,
+    metavar="TARGET",
+    callback=_target_names,
+    help="A target; repeat it to compare several. The default is this CPU's best.",
+)
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save the output as .npy, or all of the outputs, by name, as .npz.",
+)
+@click.option("--profile", is_flag=True, help="Show each layer's kernel, time and GMAC/s.")
+@json_option
+def command(
+    model: Path,
+    inputs: tuple[Path, ...],
+    targets: list[str],
+    output: Path | None,
+    profile: bool,
+    as_json: bool,
+) -> None:
+    """Run a quantized ONNX model.
+
+    Give one .npy file for each of its inputs, in order, or one .npz file that has them by name.
+    """
+    from ..onnx import load
+    from ..onnx._trace import trace
+
+    if output and output.exists() and any(map(output.samefile, (model, *inputs))):
+        raise click.UsageError(f"--output would overwrite {output}, which is being read")
+    if output and not output.parent.is_dir():
+        raise click.UsageError(f"--output: there is no folder {output.parent}")
+    runs = []
+    with progress_line() as show:
+        for name in targets or [current_backend().name]:
+            show(f"{name}: loading")
+            with target(name):
+                loaded = load(model)
+            if output and len(loaded.outputs) > 1 and output.suffix.lower() != ".npz":
+                raise click.UsageError(f"the model has {len(loaded.outputs)} outputs; save as .npz")
+            repeats = 1 + _PROFILE_RUNS if profile and runs_natively(name) else 1
+            outputs, layers = trace(loaded, _read_inputs(loaded, inputs), repeats, show)
+            runs.append(_Run(name, dict(zip(loaded.outputs, outputs, strict=True)), layers))
+
+    differences = {run.target: text for run in runs if (text := _difference(runs[0], run))}
+    if output:
+        _save(output, runs[0].outputs)
+    if as_json:
+        print_json(_as_json(runs, differences, values=not output, profile=profile))
+    else:
+        _print(runs, differences, output, profile)
+    if differences:
+        raise SystemExit(1)
+
+
+def _read_inputs(model: Model, paths: tuple[Path, ...]) -> dict[str, Array]:
+    arrays = []
+    for path in paths:
+        try:
+            with path.open("rb") as file:
+                content = np.load(file)
+                arrays.append(content if isinstance(content, np.ndarray) else dict(content))
+        except Exception as error:  # NumPy has a different one for each kind of damage
+            raise ValueError(f"{path} is not a whole .npy or .npz file of numbers") from error
+    if len(arrays) == 1 and isinstance(arrays[0], dict):
+        return arrays[0]
+    names = [item.name for item in model.inputs]
+    if len(arrays) != len(names) or any(isinstance(array, dict) for array in arrays):
+        raise click.UsageError(f"give a .npy file for each of the inputs {names}, or one .npz file")
+    return dict(zip(names, arrays, strict=True))  # type: ignore[arg-type]
+
+
+def _difference(first: _Run, other: _Run) -> str | None:
+    """The first layer whose bytes differ."""
+    for a, b in zip(first.layers, other.layers, strict=True):
+        if a.digest != b.digest:
+            return f"{a.name!r} ({a.operator})"
+    return None
+
+
+def _save(path: Path, outputs: dict[str, Array]) -> None:
+    """The file appears whole, or not at all."""
+    content = io.BytesIO()
+    if path.suffix.lower() == ".npz":
+        with zipfile.ZipFile(content, "w") as archive:  # np.savez reserves some names
+            for name, array in outputs.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array)
+    else:
+        np.save(content, next(iter(outputs.values())))
+    path = path.resolve()
+    if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
+        path.write_bytes(content.getbuffer())
+        return
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        Path(folder, path.name).write_bytes(content.getbuffer())
+        os.replace(Path(folder, path.name), path)
+
+
+def _as_json(
+    runs: list[_Run], differences: dict[str, str], values: bool, profile: bool
+) -> dict[str, Any]:
+    outputs = [
+        {"name": name, "dtype": str(array.dtype), "shape": array.shape}
+        | ({"values": array.tolist()} if values else {})
+        for name, array in runs[0].outputs.items()
+    ]
+    targets = []
+    for run in runs:
+        entry = {"target": run.target, "first_difference": differences.get(run.target)}
+        layers = [
+            {key: getattr(layer, key) for key in ("name", "operator", "shape", "kernel", "seconds")}
+            | {"gmacs": layer.multiplies / layer.seconds / 1e9}
+            for layer in run.layers
+        ]
+        emulated = not runs_natively(run.target)
+        targets.append(entry | {"emulated": emulated} | ({"layers": layers} if profile else {}))
+    return {"outputs": outputs, "targets": targets}
+
+
+def _print(
+    runs: list[_Run], differences: dict[str, str], saved: Path | None, profile: bool
+) -> None:
+    for name, array in runs[0].outputs.items():
+        click.secho(f"{name}: {array.dtype} {array.shape}", bold=True)
+        if not saved:
+            click.echo(np.array2string(array, threshold=100, edgeitems=4))
+            if array.size > 100 and array.size == array.shape[-1] and array.dtype.kind == "f":
+                best = np.argsort(-array.ravel(), kind="stable")[:5]
+                click.echo("largest: " + ", ".join(f"[{i}] {array.flat[i]:.4g}" for i in best))
+    if saved:
+        click.echo(f"saved to {saved}")
+    for run in runs if profile else []:
+        _print_profile(run)
+    for name, layer in differences.items():
+        click.secho(f"{name} differs from {runs[0].target}, first at {layer}", fg="red")
+    if len(runs) > 1 and not differences:
+        names = ", ".join(run.target for run in runs)
+        click.secho(f"the bytes agree, at every layer, on {names}", fg="green")
+
+
+def _print_profile(run: _Run) -> None:
+    note = "" if runs_natively(run.target) else " (emulated: the times say nothing of the real CPU)"
+    click.secho(f"\n{run.target}{note}", bold=True)
+    rows = [
+        [layer.name, layer.operator, "x".join(map(str, layer.shape)), layer.kernel, *_speed(layer)]
+        for layer in run.layers
+    ]
+    rows.append(["total", "", "", "", *_speed(*run.layers)])
+    print_table(["layer", "operator", "output", "kernel", "ms", "GMAC/s"], rows)
+
+
+def _speed(*layers: Layer) -> tuple[str, str]:
+    seconds = sum(layer.seconds for layer in layers)
+    multiplies = sum(layer.multiplies for layer in layers)
+    return f"{seconds * 1e3:.3f}", f"{multiplies / seconds / 1e9:.1f}" if multiplies else "-"

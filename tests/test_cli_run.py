@@ -1,0 +1,80 @@
+import json
+
+import numpy as np
+import onnx
+import pytest
+from click.testing import CliRunner
+from onnx_models import Builder, classifier
+
+import qkern.onnx
+from qkern.cli import main
+from qkern.onnx._layers import LayerCall
+
+
+def run(*arguments, status=0):
+    result = CliRunner().invoke(main, ["run", *arguments], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+@pytest.fixture(autouse=True)
+def expected(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, feeds = classifier()
+    onnx.save(model, "my model.onnx")
+    np.save("x.npy", feeds["x"])
+    return qkern.onnx.load(model).run(feeds)[0]
+
+
+def test_printing_and_saving(expected):
+    assert np.array2string(expected) in run("my model.onnx", "x.npy")
+    run("my model.onnx", "x.npy", "-o", "y.npy")
+    np.testing.assert_array_equal(np.load("y.npy"), expected, strict=True)
+
+
+def test_several_inputs_and_outputs():
+    b = Builder()
+    first, second = b.qdq(b.image(2, 3)), b.qdq(b.image(4))
+    onnx.save(b.model(first, second), "two.onnx")
+    np.savez("both.npz", **b.feeds)
+    np.save("a.npy", b.feeds["x"])
+    np.save("b.npy", b.feeds["x1"])
+    assert run("two.onnx", "both.npz") == run("two.onnx", "a.npy", "b.npy")
+    assert "each of the inputs ['x', 'x1']" in run("two.onnx", "a.npy", status=2)
+    assert "save as .npz" in run("two.onnx", "both.npz", "-o", "y.npy", status=2)
+    run("two.onnx", "both.npz", "-o", "y.npz")
+    with np.load("y.npz") as saved:
+        assert {name: saved[name].shape for name in saved} == {first: (2, 3), second: (4,)}
+
+
+def test_profile(expected):
+    assert "GMAC/s" in run("my model.onnx", "x.npy", "--profile")
+    report = json.loads(run("my model.onnx", "x.npy", "--profile", "--json", "-t", "portable"))
+    assert report["outputs"][0]["values"] == expected.tolist()
+    layers = {layer["name"]: layer for layer in report["targets"][0]["layers"]}
+    stem = layers["stem"]
+    assert "gemm" in stem["kernel"] and layers["pool"]["kernel"] == "qkern_max_pool"
+    assert stem["gmacs"] * stem["seconds"] * 1e9 == pytest.approx(2 * 7 * 8 * 8 * 27)
+
+
+def test_targets_are_compared(monkeypatch):
+    arguments = "my model.onnx", "x.npy", "-t", "portable", "-t", "AArch64-NEON"
+    assert "the bytes agree, at every layer, on portable, aarch64-neon" in run(*arguments)
+    real = LayerCall.__call__
+
+    def faulty(self, codes):
+        wrong = self.layer.target == "aarch64-neon" and self.layer._options.get("groups") == 8
+        return real(self, codes) ^ np.uint8(wrong)
+
+    monkeypatch.setattr(LayerCall, "__call__", faulty)
+    assert "aarch64-neon differs from portable, first at 'depthwise'" in run(*arguments, status=1)
+
+
+def test_mistakes(tmp_path):
+    np.save("flat.npy", np.zeros(5))
+    (tmp_path / "short.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:200])
+    assert "has shape (5,)" in run("my model.onnx", "flat.npy", status=1)
+    assert "short.npy is not a whole .npy" in run("my model.onnx", "short.npy", status=1)
+    assert "is not an ONNX model" in run("x.npy", "x.npy", status=1)
+    assert "would overwrite" in run("my model.onnx", "x.npy", "-o", "x.npy", status=2)
+    assert "no folder" in run("my model.onnx", "x.npy", "-o", "a/y.npy", status=2)
