@@ -1,0 +1,52 @@
+"""Between PyTorch's objects and ours."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .._backend import Array
+
+
+class Module(torch.nn.Module):  # type: ignore[misc]
+    """The base of our modules."""
+
+
+def floats(name: str, tensor: torch.Tensor) -> Array:
+    """A float32 tensor's own memory, in its own layout. Other float types are converted."""
+    if not isinstance(tensor, torch.Tensor) or not tensor.is_floating_point():
+        found = tensor.dtype if isinstance(tensor, torch.Tensor) else type(tensor).__name__
+        raise TypeError(f"{name} must be a float tensor, not {found}")
+    if not tensor.is_cpu:
+        raise ValueError(f"{name} is on {tensor.device}; it must be on the CPU")
+    array: Array = tensor.float().numpy(force=True)
+    return array
+
+
+def swapped(module: torch.nn.Module, replace: Callable[[torch.nn.Module], Module | None]) -> Any:
+    """A copy for inference, with each module for which `replace` gives one replaced.
+
+    Modules that were shared stay shared, and what is replaced is never copied.
+    """
+    if not isinstance(module, torch.nn.Module):
+        raise TypeError(f"module must be a torch.nn.Module, not {type(module).__name__}")
+    replacements: dict[int, Any] = {}
+    problems, inside = [], ()
+    for name, child in module.named_modules():
+        if name.startswith(inside):
+            continue
+        try:
+            replacement = replace(child)
+        except (ValueError, TypeError) as error:
+            problems.append(f"\n  {name or 'the model'} ({child._get_name()}): {error}")
+        else:
+            if replacement is None:
+                continue
+            replacements[id(child)] = replacement
+        inside += (f"{name}." if name else "",)  # type: ignore[assignment]
+    if problems:
+        raise ValueError(f"these modules cannot be converted:{''.join(problems)}")
+    return copy.deepcopy(module, replacements).eval()
