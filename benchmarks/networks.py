@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import logging
 import os
+import platform
 import tempfile
 import warnings
 from collections import OrderedDict
@@ -36,6 +37,16 @@ PHOTOGRAPHS = (
     "coins",
     "hubble_deep_field",
     "immunohistochemistry",
+)
+SENTENCES = (
+    "The cat is asleep on the windowsill.",
+    "How do I reset the password of my account?",
+    "Interest rates rose for the third time this year, and mortgage applications fell.",
+    "Whisk the eggs with the sugar until pale, then fold in the flour a spoonful at a time.",
+    "The train to the coast leaves at seven.",
+    "A telescope in orbit has photographed galaxies that formed soon after the universe began.",
+    "She scored twice in the last ten minutes.",
+    "Integer arithmetic gives the same answer on every processor, which makes testing easier.",
 )
 
 
@@ -169,13 +180,22 @@ def resnet_file(
     return path
 
 
-def session(model: Path | bytes, exact: bool = True) -> Any:
-    """ONNX Runtime on one thread. On x86 without VNNI its default mode saturates 16-bit sums."""
-    import onnxruntime
+def minilm() -> tuple[nn.Module, dict[str, torch.Tensor]]:
+    """all-MiniLM-L6-v2, and `SENTENCES` as its input."""
+    from transformers import AutoModel, AutoTokenizer
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 3
-    if exact:
-        options.add_session_config_entry("session.x64quantprecision", "1")
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    tokens = AutoTokenizer.from_pretrained(name)(list(SENTENCES), padding=True, return_tensors="pt")
+    return AutoModel.from_pretrained(name).eval(), dict(tokens)
+
+
+def embeddings(model: nn.Module, tokens: dict[str, torch.Tensor]) -> Floats:
+    """The mean over each sentence's tokens, at unit length."""
+    with torch.inference_mode():
+        states = model(**tokens).last_hidden_state * tokens["attention_mask"][..., None]
+        return np.asarray(nn.functional.normalize(states.sum(1)))
+
+
+def best_engine() -> str:
+    """PyTorch's usual quantized engine for this CPU."""
+    return "x86" if platform.machine().lower() in ("x86_64", "amd64") else "qnnpack"

@@ -1,0 +1,67 @@
+"""The runtimes of an ONNX file. As a script: one's load time and peak memory, as JSON.
+
+It imports each runtime only when asked, so that a process is charged for that one alone.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Run = Callable[[dict[str, Any]], list[Any]]
+
+
+def session(model: Path, exact: bool = True) -> Any:
+    """ONNX Runtime on one thread. On x86 without VNNI its default mode saturates 16-bit sums."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 3
+    if exact:
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def _qkern(model: Path) -> Run:
+    import qkern.onnx
+
+    qkern.set_num_threads(1)
+    return qkern.onnx.load(model).run
+
+
+LOADERS: dict[str, Callable[[Path], Run]] = {
+    "qkern": _qkern,
+    "ONNX Runtime default": lambda model: partial(session(model, exact=False).run, None),
+    "ONNX Runtime exact": lambda model: partial(session(model).run, None),
+}
+
+
+def _peak_megabytes() -> float | None:
+    """getrusage would report the parent's peak, which a new process inherits."""
+    status = Path("/proc/self/status")
+    if not status.exists():
+        return None
+    return int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0]) * 1024 / 1e6
+
+
+def _measure(runtime: str, model: str) -> None:
+    feeds, start = {"x": np.ones((1, 3, 224, 224), np.float32)}, time.perf_counter()
+    run = LOADERS[runtime](Path(model))
+    run(feeds)
+    seconds = time.perf_counter() - start
+    for _ in range(3):
+        run(feeds)
+    print(json.dumps([seconds, _peak_megabytes()]))
+
+
+if __name__ == "__main__":
+    _measure(*sys.argv[1:])

@@ -1,0 +1,207 @@
+"""qkern.torch against PyTorch's own quantization."""
+
+import copy
+import io
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.ao import quantization
+from torch.ao.nn.quantized import FloatFunctional
+from torch.nn import functional
+
+import qkern
+from benchmarks import networks
+from qkern.torch import convert, quantize_dynamic
+from qkern.torch._bridge import floats
+
+pytestmark = pytest.mark.filterwarnings("ignore:(?s).*deprecated")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+    torch.backends.quantized.engine = "qnnpack"
+
+
+def quantized(body, x, fuse=(), per_channel=False):
+    body.eval()
+    if fuse:
+        body = quantization.fuse_modules(body, fuse)
+    model = quantization.QuantWrapper(body)
+    weight = "default_per_channel_weight_observer" if per_channel else "default_weight_observer"
+    model.qconfig = quantization.QConfig(quantization.MinMaxObserver, getattr(quantization, weight))
+    quantization.prepare(model, inplace=True)(x)
+    return quantization.convert(model)
+
+
+def assert_same_bytes(model, x):
+    expected = model(x)
+    assert len(expected.unique()) > 10
+    torch.testing.assert_close(convert(model)(x), expected, rtol=0, atol=0)
+
+
+class Network(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(3, 16, 3, 2, 1), nn.BatchNorm2d(16), nn.ReLU())
+        self.body = nn.Sequential(
+            nn.ZeroPad2d((2, 0, 1, 1)), nn.Conv2d(16, 16, 3, groups=16), nn.Hardswish()
+        )
+        self.gate = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Conv2d(16, 16, 1), nn.Hardsigmoid())
+        self.scale, self.skip, self.join = FloatFunctional(), FloatFunctional(), FloatFunctional()
+        self.side = nn.Sequential(nn.Conv2d(16, 8, 3, 1, 2, 2, 2), nn.ReLU(inplace=True))
+        self.head = nn.Sequential(nn.Dropout(), nn.Linear(24 * 9, 32), nn.ReLU(), nn.Linear(32, 20))
+
+    def forward(self, x):
+        x = functional.max_pool2d(self.stem(x), 3, 2, 1)
+        y = self.body(x)
+        x = self.skip.add_relu(x, self.scale.mul(y, self.gate(y)))
+        x = functional.avg_pool2d(self.join.cat([x, self.side(x)], 1), 2)
+        return self.head(x.reshape(x.size(0), -1))
+
+
+def network(per_channel):
+    x, fuse = torch.randn(6, 3, 24, 24), [["stem.0", "stem.1", "stem.2"], ["head.1", "head.2"]]
+    return quantized(Network(), x, fuse, per_channel), x
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_converted_network_gives_qnnpacks_bytes(per_channel):
+    model, x = network(per_channel)
+    assert_same_bytes(model, x)
+    assert_same_bytes(model, x.contiguous(memory_format=torch.channels_last))
+
+
+def test_a_converted_network_pickles_and_runs_on_arm():
+    model, x = network(True)
+    assert b"torch.ao" not in pickle.dumps(convert(model))
+    assert torch.equal(pickle.loads(pickle.dumps(convert(model)))(x), model(x))
+    with qkern.target("aarch32-neon"):
+        assert torch.equal(convert(model)(x), model(x))
+
+
+class Forward(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function, self.f = function, FloatFunctional()
+
+    def forward(self, x):
+        return self.function(self.f, x)
+
+
+def relu_on_a_view(f, x):
+    x = x.clone()
+    x[:, :2].relu_()
+    return x
+
+
+PIECES = {
+    "conv1d": lambda: nn.Sequential(nn.Flatten(2), nn.Conv1d(4, 6, 5, 2, 1), nn.MaxPool1d(2)),
+    "transposed": lambda: nn.ConvTranspose2d(4, 6, 3, 2, 1, 1),
+    "transposed1d": lambda: nn.Sequential(nn.Flatten(2), nn.ConvTranspose1d(4, 6, 3, 2)),
+    "reflecting conv": lambda: nn.Conv2d(4, 6, 3, padding=1, padding_mode="reflect"),
+    "pads": lambda: nn.Sequential(nn.ReflectionPad2d(2), nn.ConstantPad2d((1, 0, 2, 1), 0.7)),
+    "sigmoid": nn.Sigmoid,
+    "tanh": nn.Tanh,
+    "relu6": lambda: nn.Sequential(Forward(lambda f, x: f.mul_scalar(x, 3.0)), nn.ReLU6(True)),
+    "hardtanh": nn.Hardtanh,
+    "leaky_relu": lambda: nn.LeakyReLU(0.2),
+    "elu": nn.ELU,
+    "gelu": nn.GELU,
+    "upsample": lambda: nn.Upsample(scale_factor=2),
+    "ceil mode": lambda: nn.MaxPool2d(3, 2, ceil_mode=True),
+    "add": lambda: Forward(lambda f, x: f.add(x, torch.sigmoid(x))),
+    "mul": lambda: Forward(lambda f, x: f.mul(x, x.transpose(2, 3))),
+    "small add_scalar": lambda: Forward(lambda f, x: f.add_scalar(x, 0.5)),
+    "large add_scalar": lambda: Forward(lambda f, x: f.add_scalar(x, 7.0)),
+    "negative add_scalar": lambda: Forward(lambda f, x: f.add_scalar(x, -7.0)),
+    "mul_scalar": lambda: Forward(lambda f, x: f.mul_scalar(f.mul_scalar(x, 0.25), -2.0)),
+    "mean": lambda: Forward(lambda f, x: x.mean([2, 3], keepdim=True)),
+    "views": lambda: Forward(
+        lambda f, x: torch.cat(x.chunk(2, dim=1)[::-1], 1)[..., 1:].flatten(1)
+    ),
+    "in place": lambda: Forward(relu_on_a_view),
+}
+
+
+@pytest.mark.parametrize("name", PIECES)
+def test_each_piece_gives_qnnpacks_bytes(name):
+    x = torch.randn(8, 4, 8, 8) + torch.randn(8, 4, 1, 1)
+    assert_same_bytes(quantized(nn.Sequential(PIECES[name]()), x), x)
+
+
+def test_relu6_of_a_channels_last_tensor():
+    """PyTorch's own scrambles it, so it is judged by the contiguous result."""
+    x = torch.randn(2, 4, 6, 6) * 4
+    model = quantized(nn.Sequential(nn.ReLU6()), x)
+    assert torch.equal(convert(model)(x.contiguous(memory_format=torch.channels_last)), model(x))
+
+
+def test_what_cannot_be_converted_is_named():
+    x = torch.randn(2, 4, 6, 6)
+    body = nn.Sequential(nn.BatchNorm2d(4), nn.Conv2d(4, 4, 1), nn.LayerNorm(6))
+    with pytest.raises(ValueError, match=r"module\.0 \(QuantizedBatchNorm2d\).*\n.*module\.2 \("):
+        convert(quantized(body, x))
+    with pytest.raises(NotImplementedError, match="`flip`"):
+        convert(quantized(Forward(lambda f, x: x.flip(1)), x))(x)
+    with pytest.raises(ValueError, match="no quantized QuantStub"):
+        convert(body)
+    with pytest.raises(TypeError, match=r"must be a torch\.nn\.Module"):
+        convert(body.state_dict())
+
+
+def test_tensors_cross_without_copies():
+    x = torch.randn(2, 4, 6, 6, requires_grad=True).contiguous(memory_format=torch.channels_last)
+    array = floats("x", x)
+    assert array.ctypes.data == x.data_ptr() and array.strides[1] == 4
+    y = convert(quantized(nn.Sequential(nn.Conv2d(4, 4, 3)), x))(x)
+    assert y.is_contiguous(memory_format=torch.channels_last)
+    assert not y.untyped_storage().resizable()  # it is NumPy's memory
+
+
+# ---- quantize_dynamic ----
+
+
+@pytest.mark.filterwarnings("error")
+def test_dynamic_layers_replace_linear_ones():
+    shared = nn.Linear(16, 16, bias=False)
+    model = nn.Sequential(nn.Linear(8, 16), nn.ReLU(), shared, shared)
+    ours, x = quantize_dynamic(model), torch.randn(3, 5, 8)
+    assert type(model[0]) is nn.Linear and ours[2] is ours[3] and not list(ours.parameters())
+    torch.testing.assert_close(ours(x), model(x), rtol=0, atol=0.01)
+    assert torch.equal(ours(x[1]), ours(x)[1])  # a row does not depend on the rest of the batch
+    assert ours(x.double()).dtype == torch.float64
+    assert quantize_dynamic(shared)(torch.zeros(0, 16)).shape == (0, 16)
+    with pytest.raises(TypeError, match="float tensor"):
+        ours(torch.ones(8, dtype=torch.int64))
+
+
+def test_dynamic_models_can_be_saved():
+    first, second = (quantize_dynamic(nn.Sequential(nn.Linear(8, 4))) for _ in range(2))
+    x, file = torch.randn(3, 8), io.BytesIO()
+    torch.save(first.state_dict(), file)
+    assert not torch.equal(first(x), second(x))
+    second.load_state_dict(torch.load(io.BytesIO(file.getvalue())))
+    assert torch.equal(first(x), second(x)) and torch.equal(first(x), copy.deepcopy(first)(x))
+
+
+@torch.no_grad()
+def test_pytorchs_transformer_uses_the_dynamic_layers():
+    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 2, 32, batch_first=True), 2).eval()
+    x, mask = torch.randn(2, 5, 16), torch.zeros(2, 5, dtype=torch.bool)
+    error = quantize_dynamic(model)(x, src_key_padding_mask=mask) - model(x)
+    assert 1e-4 < error.abs().max() < 0.05
+
+
+def test_minilm_is_closer_to_float_than_under_pytorch():
+    model, tokens = networks.minilm()
+    torch.backends.quantized.engine = networks.best_engine()
+    theirs = quantization.quantize_dynamic(model, {nn.Linear})
+    exact, ours, theirs = (
+        networks.embeddings(m, tokens) for m in (model, quantize_dynamic(model), theirs)
+    )
+    assert np.linalg.norm(ours - exact) <= np.linalg.norm(theirs - exact)
+    assert (ours * exact).sum(1).min() > 0.99
