@@ -1,0 +1,84 @@
+"""Random damage to one instruction of a kernel's assembly."""
+
+import re
+from collections import defaultdict
+from functools import cache
+
+# Patterns for registers that can stand in for one another.
+_REGISTERS = {
+    "x86_64": [
+        r"r(?:[abcd]x|[sd]i|bp|\d+)",
+        r"e(?:[abcd]x|[sd]i|bp)|r\d+d",
+        *(rf"{prefix}\d+" for prefix in ("xmm", "ymm", "zmm", "k")),
+    ],
+    "aarch64": [rf"{prefix}\d+" for prefix in "xwvqdshb"],
+    "aarch32": [r"r\d+|lr", *(rf"{prefix}\d+" for prefix in "qds")],
+}
+_NUMBER = re.compile(r"(?<![\w.])(?:0x[0-9a-fA-F]+|\d+)\b")
+_INSTRUCTION = re.compile(r" {4}((?:\{vex\} )?[a-z][\w.]*)(?: +(.*?))? *(?://.*)?")
+_LANDING_PAD = "hint"  # does nothing unless BTI is enforced, which the assembly tests do
+
+
+def instructions(text):
+    """(mnemonic, operands) by line number."""
+    matches = enumerate(map(_INSTRUCTION.fullmatch, text.splitlines()))
+    return {n: (m[1], m[2] or "") for n, m in matches if m and m[1] != _LANDING_PAD}
+
+
+def _shape(operands):
+    return re.sub(r"L\(\w+\)|\b(?:r\w\w?|lr)\b|(?<!\.)\d+", "_", operands)
+
+
+@cache
+def _mnemonics_by_shape(folder):
+    found = defaultdict(set)
+    for file in folder.glob("*.S"):
+        for mnemonic, operands in instructions(file.read_text()).values():
+            found[_shape(operands)].add(mnemonic)
+    return found
+
+
+def _drop(rng, file, mnemonic, operands):
+    return ""
+
+
+def _register(rng, file, mnemonic, operands):
+    """For another of its kind that the kernel uses."""
+    patterns = [rf"\b(?:{kind})\b" for kind in _REGISTERS[file.parent.name.partition("-")[0]]]
+    uses = [use for pattern in patterns for use in re.finditer(pattern, operands)]
+    if not uses:
+        return None
+    use = rng.choice(uses)
+    code = " ".join(operands for _, operands in instructions(file.read_text()).values())
+    others = sorted(set(use.re.findall(code)) - {use[0]})
+    return _spliced(mnemonic, use, rng.choice(others)) if others else None
+
+
+def _offset(rng, file, mnemonic, operands):
+    """Or any other number: an immediate, a shift, a lane."""
+    if not (numbers := list(_NUMBER.finditer(operands))):
+        return None
+    number = rng.choice(numbers)
+    return _spliced(mnemonic, number, int(number[0], 0) + rng.choice([-16, -4, -1, 1, 4, 16]))
+
+
+def _opcode(rng, file, mnemonic, operands):
+    """For another that the target's kernels use with such operands."""
+    others = sorted(_mnemonics_by_shape(file.parent)[_shape(operands)] - {mnemonic})
+    return f"{rng.choice(others)} {operands}" if others else None
+
+
+def _spliced(mnemonic, match, new):
+    return f"{mnemonic} {match.string[: match.start()]}{new}{match.string[match.end() :]}"
+
+
+KINDS = {"drop": _drop, "register": _register, "offset": _offset, "opcode": _opcode}
+
+
+def damaged(rng, file, kind):
+    """A line number and its new text, which may not assemble."""
+    found = instructions(file.read_text())
+    while True:
+        number = rng.choice(sorted(found))
+        if (new := KINDS[kind](rng, file, *found[number])) is not None:
+            return number, new
