@@ -62,7 +62,7 @@ def command(
         raise click.UsageError("--from checks a folder as it is, so it takes no --tile or --unroll")
     targets = _targets_in(source, targets) if source else targets or list(TARGETS)
     if junit_file:
-        junit_file.parent.mkdir(parents=True, exist_ok=True)
+        _write(junit_file, None)  # find out now, not after the run
 
     with _sources(source, targets, tile, unroll) as sources, progress_line() as show:
         show("building")
@@ -81,9 +81,18 @@ def command(
     else:
         _print(reports, replay)
     if junit_file:
-        junit_file.write_bytes(junit(reports, replay))
+        _write(junit_file, junit(reports, replay))
     if any(report.verdict != "passed" for report in reports):
         raise SystemExit(1)
+
+
+def _write(file: Path, data: bytes | None) -> None:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        if data is not None:
+            file.write_bytes(data)
+    except OSError as error:
+        raise click.ClickException(f"cannot write {file}: {error.strerror}") from None
 
 
 def _targets_in(source: Path, wanted: list[str]) -> list[str]:

@@ -1,0 +1,141 @@
+"""The guest: losing it, getting it back, and the two ways to run VNNI without the hardware."""
+
+import os
+import signal
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from editing import rewritten, spliced
+from toolbox import SOURCES, emulator, gcc, qkern_command, run
+
+import qkern
+from qkern._context import current_backend, using
+from qkern._runners import _TrapRunner, emulated_runner_for
+from qkern._targets import TARGETS
+from qkern._toolchain import Sources
+
+EMULATED = ["aarch32-neon", "x86_64-avxvnni", "x86_64-avx512vnni"]
+RNG = np.random.default_rng(0)
+WEIGHT = qkern.QTensor(RNG.integers(-127, 128, (40, 37), dtype=np.int8), 1.0, 0)
+X = qkern.QTensor(RNG.integers(0, 256, (120, 37), dtype=np.uint8), 1.0, 0)
+SUMS = X.codes.astype(np.int32) @ WEIGHT.codes.T.astype(np.int32)
+ONE_ROW = qkern.QTensor(X.codes[:1], 1.0, 0)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("guest")
+    qkern_command("generate", "-o", path, "-t", ",".join(EMULATED))
+    return path
+
+
+def guest_of(name, sources=SOURCES):
+    return closing(emulated_runner_for(TARGETS[name]).guest(sources))
+
+
+@pytest.mark.parametrize("name", EMULATED)
+@pytest.mark.parametrize("fault", ["crashed with SIGILL", "hung for 0.5 s"])
+def test_a_crash_or_a_hang_is_an_exception_and_the_layer_lives_on(folder, name, fault):
+    crash, hang = ("udf #0", "1: b 1b") if "aarch" in name else ("ud2", "1: jmp 1b")
+    with ExitStack() as stack:
+        for file in (folder / name).glob("gemm_i32_1x*.S"):
+            text = spliced(file.read_text(), crash if "crash" in fault else hang)
+            stack.enter_context(rewritten(file, text))
+        guest = stack.enter_context(guest_of(name, Sources.in_folder(folder)))
+        stack.enter_context(using(guest))
+        layer = qkern.Linear(WEIGHT)
+        guest.timeout = 0.5
+        with pytest.raises(qkern.TargetError, match=fault):
+            layer.accumulate(ONE_ROW)
+        guest.timeout = None
+        np.testing.assert_array_equal(layer.accumulate(X), SUMS)
+
+
+def test_a_killed_guest_is_started_again():
+    with qkern.target("aarch32-neon"):
+        layer = qkern.Linear(WEIGHT)
+        os.kill(current_backend().process().pid, signal.SIGKILL)
+        with pytest.raises(qkern.TargetError, match="SIGKILL"):
+            layer.accumulate(X)
+        np.testing.assert_array_equal(layer.accumulate(X), SUMS)
+
+
+def test_bochs_opens_no_socket_and_ends_with_its_guest():
+    with guest_of("x86_64-avx512vnni") as guest, using(guest):
+        np.testing.assert_array_equal(qkern.Linear(WEIGHT).accumulate(X), SUMS)
+        process = Path(f"/proc/{guest.process().pid}")
+        assert "bochs" in (process / "comm").read_text()
+        files = [os.readlink(file) for file in (process / "fd").iterdir()]
+        assert files and not [file for file in files if file.startswith("socket:")]
+    assert not process.exists()
+
+
+def test_bochs_takes_a_request_longer_than_a_sector():
+    parts = [qkern.QTensor(np.full((1, 3), n, np.uint8), 1.0, 0) for n in range(150)]
+    with guest_of("x86_64-avx512vnni") as guest, using(guest):
+        assert qkern.concat(parts, 1).codes.tolist() == [np.arange(150).repeat(3).tolist()]
+
+
+def test_the_trap_handler_works_under_qemu_as_on_a_host_without_avx2():
+    target = TARGETS["x86_64-avxvnni"]
+    runner = _TrapRunner(target, tuple(target.emulator()))
+    with closing(runner.guest(SOURCES)) as guest, using(guest):
+        np.testing.assert_array_equal(qkern.Linear(WEIGHT).accumulate(X), SUMS)
+
+
+# With r9 at the data and r10 = 8, each of these is its third vector.
+OPERANDS = ["{}mm3", "{}mm13", "[r9 + 64]", "[r9 + r10 * 8]", "[rax + 1000]", "[r13]", "[r12]"]
+OPERANDS += ["[r10 * 4 + data + 32]", "[rip + data + 64]"]
+TRAP_PROGRAM = """
+#include <stdio.h>
+#include "guest/avxvnni.c"
+const qkern_target *const qk_targets[] = {NULL};
+uint32_t __real_qk_cpu_features(void) { return 0; }
+unsigned char data[128];
+static void print(void) {
+  for (int i = 96; i < 128; i++) printf("%d%c", data[i], i < 127 ? ' ' : 10);
+}
+int main(void) {
+  qk_emulate_avxvnni("");
+  for (int i = 0; i < 96; i++) scanf("%hhu", &data[i]);
+  BODY
+}
+"""
+
+
+def expected_lanes(mnemonic, sums, a, b):
+    if "wssd" in mnemonic:
+        products = (a.view(np.int16).astype(np.int64) * b.view(np.int16)).reshape(8, 2)
+    else:
+        products = (a.astype(np.int64) * b.view(np.int8)).reshape(8, 4)
+    total = sums.view(np.int32) + products.sum(axis=1)
+    return (total.clip(-(2**31), 2**31 - 1) if mnemonic.endswith("s") else total).astype(np.int32)
+
+
+def test_the_trap_handler_decodes_every_form(tmp_path):
+    sums = np.array([2**31 - 1, -(2**31)] * 3 + [5, -5], np.int32).view(np.uint8)
+    a, b = np.random.default_rng(1).integers(0, 256, (2, 32), dtype=np.uint8)
+    body, expected = "", []
+    for mnemonic in ("vpdpbusd", "vpdpbusds", "vpdpwssd", "vpdpwssds"):
+        for size, total, left in [("y", 1, 10), ("x", 9, 2)]:
+            for operand in OPERANDS:
+                code = (
+                    "lea r9, data; mov r10, 8; lea rax, [r9 - 936]; lea r12, [r9 + 64]; "
+                    "mov r13, r12; vmovdqu ymm3, [r12]; vmovdqu ymm13, [r12]; "
+                    f"vmovdqu ymm{total}, [r9]; vmovdqu ymm{left}, [r9 + 32]; %{{vex%}} "
+                    f"{mnemonic} {size}mm{total}, {size}mm{left}, {operand.format(size)}; "
+                    f"vmovdqu [r9 + 96], ymm{total}"
+                )
+                clobbers = '"rax", "r9", "r10", "r12", "r13", "memory"'
+                body += f'__asm__ volatile("{code}" ::: {clobbers}); print();\n'
+                lanes = expected_lanes(mnemonic, sums, a, b)
+                lanes[4:] *= size == "y"
+                expected.append(" ".join(map(str, lanes.view(np.uint8))))
+    source, program = tmp_path / "traps.c", tmp_path / "traps"
+    source.write_text(TRAP_PROGRAM.replace("BODY", body))
+    flags = ["-masm=intel", "-static", "-fno-pic", *SOURCES.include_flags()]
+    run(gcc("x86_64"), *flags, source, "-o", program)
+    data = " ".join(map(str, [*sums, *a, *b]))
+    assert run(*emulator("x86_64", "Haswell"), program, input=data).splitlines() == expected
