@@ -17,8 +17,8 @@ def kernel_file(folder, target, role="gemm_i32"):
 
 def spliced(text, on_entry="", on_return=""):
     """Instructions are separated by semicolons."""
-    text, entries = re.subn("^NAME:$", lambda m: f"{m[0]}\n    {on_entry}", text, flags=re.M)
     text, returns = _RETURN.subn(lambda m: f"    {on_return}\n{m[0]}", text)
+    text, entries = re.subn("^NAME:$", lambda m: f"{m[0]}\n    {on_entry}", text, flags=re.M)
     assert (entries, returns) == (1, 1)
     return text
 

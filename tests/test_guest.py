@@ -89,8 +89,8 @@ def test_the_trap_handler_works_under_qemu_as_on_a_host_without_avx2():
 OPERANDS = ["{}mm3", "{}mm13", "[r9 + 64]", "[r9 + r10 * 8]", "[rax + 1000]", "[r13]", "[r12]"]
 OPERANDS += ["[r10 * 4 + data + 32]", "[rip + data + 64]"]
 TRAP_PROGRAM = """
-#include <stdio.h>
 #include "guest/avxvnni.c"
+#include <stdio.h>
 const qkern_target *const qk_targets[] = {NULL};
 uint32_t __real_qk_cpu_features(void) { return 0; }
 unsigned char data[128];

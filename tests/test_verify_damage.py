@@ -61,7 +61,12 @@ DAMAGE = {
     "stale stack": (X86, "mov rax, [rsp - 512];" + X86_IF_STALE.format("rax"), "", WRONG),
     "unwritten output": (X86, "ret", "", WRONG),
     "stray output": (X86, X86_STRAY_BYTE, "", "wrote before a buffer"),
-    "changed input": (X86, "mov rax, [rdi + 24]; not byte ptr [rax]", "", "one of its inputs"),
+    "changed input": (
+        X86,
+        "push qword ptr [rdi + 24]",
+        "pop rax; not byte ptr [rax]",
+        "its inputs",
+    ),
     "read past a buffer": (X86, X86_READ_PAST, "", SEGV),
     "read before a buffer": (A64, "ldr x9, [x0, #24]; ldurb w9, [x9, #-1]", "", SEGV),
     "read past the arguments": (A32, "ldr r1, [r0, #256]", "", SEGV),
@@ -131,7 +136,7 @@ def test_a_kernel_that_does_not_build_fails_alone(folder):
     file = kernel_file(folder, X86)
     with rewritten(file, "nonsense here\n"):
         assert "does not assemble" in failure_of(file)
-        assert failure_of(folder / X86 / "row_sums_x86_64_avx2.S", fails=False) == ""
+        assert failure_of(folder / X86 / "copy_rows_x86_64_avx2.S", fails=False) == ""
     with rewritten(file, ""):
         assert "does not link" in failure_of(file)
         file.unlink()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from . import _bochs
 from ._backend import Backend
@@ -33,10 +34,10 @@ class Runner:
     def guest(self, sources: Sources) -> GuestBackend:
         if sys.platform != "linux":
             raise TargetError("the guest, which verifies and emulates, runs only on Linux")
-        return self._guest(str(guest_program(self.target, sources)))
+        return self.start(guest_program(self.target, sources))
 
-    def _guest(self, program: str) -> GuestBackend:
-        return GuestBackend(self.target, [*self.emulator, program])
+    def start(self, program: Path) -> GuestBackend:
+        return GuestBackend(self.target, [*self.emulator, str(program)])
 
     def backend(self) -> Backend:
         return NativeBackend(self.target.name) if self.native else self.guest(Sources.bundled())
@@ -53,8 +54,8 @@ class _TrapRunner(Runner):
     def description(self) -> str:
         return f"{super().description}, VNNI by trap handler"
 
-    def _guest(self, program: str) -> GuestBackend:
-        return GuestBackend(self.target, [*self.emulator, program, self.target.name])
+    def start(self, program: Path) -> GuestBackend:
+        return GuestBackend(self.target, [*self.emulator, str(program), self.target.name])
 
 
 class _BochsRunner(Runner):
@@ -62,8 +63,8 @@ class _BochsRunner(Runner):
     def description(self) -> str:
         return f"bochs, cpu {_bochs.CPU}"
 
-    def _guest(self, program: str) -> GuestBackend:
-        command = [*self.emulator, str(_bochs.rom(self.target.compiler())), program]
+    def start(self, program: Path) -> GuestBackend:
+        command = [*self.emulator, str(_bochs.rom(self.target.compiler())), str(program)]
         return GuestBackend(self.target, command, _bochs.BochsProcess)
 
 

@@ -9,7 +9,9 @@ import random
 import shutil
 import tempfile
 from collections import Counter, defaultdict
+from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import click
@@ -20,11 +22,11 @@ from qkern._guest_glue import table_kernels
 from qkern._runners import runner_for
 from qkern._targets import TARGETS
 from qkern._toolchain import Sources
-from qkern._verify.runner import checks, run_check
+from qkern._verify.runner import UNREACHED, checks, run_check
 
 from .damage import KINDS, damaged
 
-HANG_SECONDS = 2
+HANG_SECONDS = 1
 WANTED = 0.95
 BUNDLED = Sources.bundled()
 
@@ -59,7 +61,7 @@ class Bench:
         self.by_role = defaultdict(list)
         for file in sorted(BUNDLED.generated.glob(f"*/{pattern}.S")):
             self.by_role[roles[file.stem].removeprefix("QK_").lower()].append(file)
-        self._sound = set()
+        self._undamaged = {}  # a guest for each target
 
     def trial(self, seed, number):
         """Every role is as likely as any other. Damage must assemble, and change the code."""
@@ -68,9 +70,6 @@ class Bench:
         file = rng.choice(self.by_role[role])
         copy = self.sources.generated / file.parent.name / file.name
         original = self._object(copy)
-        if file not in self._sound:
-            assert not (failure := self._check(copy)), f"{file.name} fails undamaged: {failure}"
-            self._sound.add(file)
         try:
             kind = rng.choice(sorted(KINDS))
             while True:
@@ -78,9 +77,7 @@ class Bench:
                 copy.write_text(mutant.text())
                 if self._object(copy) not in (None, original):
                     break
-            failure = self._check(copy)
-            guest_program(TARGETS[file.parent.name], self.sources).unlink()  # spare the cache
-            return replace(mutant, failure=failure)
+            return replace(mutant, failure=self._failure(file))
         finally:
             shutil.copyfile(file, copy)
 
@@ -91,14 +88,23 @@ class Bench:
         except TargetError:
             return None
 
-    def _check(self, file):
-        guest = runner_for(TARGETS[file.parent.name]).guest(self.sources)
-        try:
+    def _failure(self, file):
+        name = file.parent.name
+        runner = runner_for(TARGETS[name])
+        if name not in self._undamaged:
+            guest = runner.guest(BUNDLED)
+            self._undamaged[name] = guest, {check.name: check for check in checks(guest)}
+        undamaged, check = self._undamaged[name][0], self._undamaged[name][1][file.stem]
+        program = guest_program(runner.target, self.sources)
+        with closing(runner.start(program)) as guest:
             guest.timeout = HANG_SECONDS
-            (check,) = [check for check in checks(guest) if check.name == file.stem]
-            return run_check(guest, check, seed=0).failure
-        finally:
-            guest.close()
+            outcome = run_check(guest, check, seed=0)
+        program.unlink()  # spare the cache
+        if outcome.failure:  # it counts only if the undamaged kernel gets as far
+            control = replace(check, cases=lambda rng: islice(check.cases(rng), outcome.cases))
+            problem = run_check(undamaged, control, seed=0).failure
+            assert problem in ("", UNREACHED) and problem != outcome.failure, (file.name, problem)
+        return outcome.failure
 
 
 @click.command(help=__doc__)

@@ -17,6 +17,7 @@ from .._guest import GuestBackend
 from . import suites
 from .case import Case, KernelInfo, Rng, first_difference
 
+UNREACHED = "no case reached it"
 _TIMEOUT_SECONDS = 10
 _UNPINNED = 0xFFFF
 # Some cases run once more, with the kernel's first calls repeated until a signal lands in each.
@@ -86,7 +87,7 @@ def run_check(guest: GuestBackend, check: Check, seed: int) -> Outcome:
                 failure = f"{case.description}: {problem}"
                 break
     if not failure and not (reaching if is_kernel else count):
-        failure = "no case reached it"
+        failure = UNREACHED
     seconds = time.perf_counter() - start
     return Outcome(check.name, is_kernel, count, seconds, failure, interruptions)
 
