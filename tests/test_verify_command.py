@@ -48,11 +48,9 @@ def test_junit_and_json_hold_passes_and_failures(broken, tmp_path):
     root = ElementTree.parse(file).getroot()
     for suite, report in zip(root, reports, strict=True):
         assert [case.get("name") for case in suite] == [o["name"] for o in report["outcomes"]]
-        assert int(suite.get("tests")) == len(suite)
-    assert [(suite.get("failures"), suite.get("errors")) for suite in root] == [
-        ("1", "0"),
-        ("0", "0"),
-    ]
+        failures = sum(bool(outcome["failure"]) for outcome in report["outcomes"])
+        counts = [int(suite.get(name)) for name in ("tests", "failures", "errors")]
+        assert counts == [len(suite), failures, 0]
     failure = root.find(f".//testcase[@name='{broken.stem}']/failure")
     assert "expected" in failure.get("message")
     assert shlex.split(failure.text)[:4] == ["qkern", "verify", "--target", ARM]

@@ -12,9 +12,10 @@ WRONG = r"element \[[\d, ]+\] is -?\d+, expected"
 SEGV = "crashed with SIGSEGV in gemm"
 BELOW = "keeps data below the stack pointer"
 
-# The argument struct has k, a and c in words 2, 3 and 14.
+# The argument struct has k, a, weights and c in words 2, 3, 8 and 14.
 X86_READ_PAST = "mov rax, [rdi + 24]; add rax, [rdi + 16]; mov al, [rax]"
 X86_READ_BEFORE = "mov rax, [rdi + 24]; mov al, [rax - 1]"
+X86_BEYOND_WEIGHTS = "mov rax, [rdi + 64]; mov al, [rax {}]"
 X86_STRAY_BYTE = "mov rax, [rdi + 112]; mov byte ptr [rax - 1], 0"
 X86_ROUND_UP = "push 0x5F80; ldmxcsr [rsp]; pop rax"
 X86_IF_STALE = "test {0}, {0}; jz 1f; ret; 1:"
@@ -69,6 +70,8 @@ DAMAGE = {
     ),
     "read past a buffer": (X86, X86_READ_PAST, "", SEGV),
     "read before a buffer": (A64, "ldr x9, [x0, #24]; ldurb w9, [x9, #-1]", "", SEGV),
+    "read past packed weights": (X86, X86_BEYOND_WEIGHTS.format("+ 4096"), "", SEGV),
+    "read before packed weights": (X86, X86_BEYOND_WEIGHTS.format("- 256"), "", SEGV),
     "read past the arguments": (A32, "ldr r1, [r0, #256]", "", SEGV),
     "a later instruction set": (A64, ".inst 0x4E809400", "", "SIGILL"),  # sdot
     "endless loop": (A32, "1: b 1b", "", "hung for 1 s in gemm"),

@@ -114,6 +114,7 @@ class _GuestCall(Call):
         with self.backend.lock:
             if not process.usable:
                 raise TargetError(f"the {self.backend.name} guest was lost by another call")
+            arena[0] = self.backend.touch_front_guard  # the start of qk_guest_status
             for buffer in self._buffers:
                 arena[buffer.pages] = _CANARY
                 # Bytes left unwritten differ with the placement, so both cannot be right.

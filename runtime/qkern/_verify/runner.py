@@ -76,15 +76,19 @@ def run_check(guest: GuestBackend, check: Check, seed: int) -> Outcome:
     with using(guest):
         for case in check.cases(np.random.default_rng([seed, zlib.crc32(check.name.encode())])):
             count += 1
-            before = guest.process().status()
-            problem = _against_both_guards(guest, case)
-            if not problem and guest.process().status()["pinned_calls"] > before["pinned_calls"]:
-                if reaching % _INTERRUPT_EVERY == 0:
-                    problem = _under_the_timer(guest, check, case)
-                    interruptions = max(interruptions, guest.process().status()["interruptions"])
-                reaching += 1
+            try:
+                calls = guest.process().status()["pinned_calls"]
+                problem = _against_both_guards(guest, case)
+                if not problem and guest.process().status()["pinned_calls"] > calls:
+                    if reaching % _INTERRUPT_EVERY == 0:
+                        problem = _under_the_timer(guest, check, case)
+                        interruptions = guest.process().status()["interruptions"]
+                    reaching += 1
+            except TargetError as error:  # freeing what the case had made
+                problem = str(error)
             if problem:
                 failure = f"{case.description}: {problem}"
+                guest.close()  # its memory may be damaged, so the next check gets a new one
                 break
     if not failure and not (reaching if is_kernel else count):
         failure = UNREACHED

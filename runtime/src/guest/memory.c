@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "common.h"
+#include "guest.h"
 
 /* A mapping is: a page that holds its size, a guard, the data, a guard. */
 void *qk_allocate(size_t size) {
@@ -17,7 +17,8 @@ void *qk_allocate(size_t size) {
   memcpy(start, &total, sizeof total);
   mprotect(start + page, page, PROT_NONE);
   mprotect(start + total - page, page, PROT_NONE);
-  return memset(start + 2 * page + data - size, 0xA5, size);
+  bool front = qk_guest->touch_front_guard;
+  return memset(start + 2 * page + (front ? 0 : data - size), front ? 0x5A : 0xA5, size);
 }
 
 void qk_release(void *memory) {
