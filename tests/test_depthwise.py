@@ -104,6 +104,23 @@ def test_layers_that_fill_a_gemms_tile_are_left_to_it():
     assert described((32, 1, 3, 3), 2).algorithm != "depthwise"
 
 
+@pytest.mark.parametrize("name", ["aarch32-neon", "aarch64-neon"])
+@pytest.mark.parametrize("zero_point", [0, 1])
+def test_narrow_kernels_never_add_two_products_of_minus_128(name, zero_point):
+    """Filters of -127, with a run of up to two weights of -128 in each place."""
+    x = filled((1, 16, 3, 3), -128, np.int8)
+    for smallest, narrow in [(0, True), (1, not zero_point), (2, False)]:
+        codes = np.full((16, 9), -127 + zero_point, np.int8)
+        for channel in range(8):
+            codes[channel, channel : channel + smallest] -= 1
+        weight = QTensor(codes.reshape(16, 1, 3, 3), 1, zero_point)
+        bias = 7 + 128 * centered(codes, zero_point).sum(1)
+        with qkern.target(name):
+            layer = Conv2d(weight, bias.astype(np.int32), groups=16)
+        assert ("narrow" in layer.describe(x).kernel) == narrow
+        assert layer(x, 1, 0).codes.ravel().tolist() == [7] * 16
+
+
 @pytest.mark.parametrize(("weight", "kernel"), [(126, "aarch64_dot"), (127, "aarch64_neon")])
 def test_sdot_takes_only_weights_that_fit_a_byte(weight, kernel):
     with qkern.target("aarch64-dot"):

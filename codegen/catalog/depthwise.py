@@ -6,7 +6,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from ..engines.depthwise import STRIP, DepthwiseEngine
-from ..engines.depthwise_arm import AArch32Depthwise, AArch64Depthwise, AArch64DotDepthwise
+from ..engines.depthwise_arm import (
+    AArch32Depthwise,
+    AArch32NarrowDepthwise,
+    AArch64Depthwise,
+    AArch64DotDepthwise,
+    AArch64NarrowDepthwise,
+)
 from ..engines.depthwise_x86 import Avx2Depthwise, Sse2Depthwise, VnniDepthwise
 from ..recipes.dwconv import DWCONV_ARGS, GATHER_ARGS, STAGE_ARGS, dwconv, gather, stage
 from ..recipes.dwconv_sliding import SLIDING_ARGS, sliding
@@ -16,15 +22,17 @@ from .targets import Target
 
 TRAITS["swaps_quarters"] = "holds 16 channels in the order 0-3, 8-11, 4-7, 12-15"
 TRAITS["byte_cells"] = "stages bytes, so a weight less its zero point must fit int8"
+TRAITS["pairs_products"] = "adds two products in int16, so at most one weight may be -128"
 
-ENGINES: dict[str, type[DepthwiseEngine]] = {
-    "aarch32-neon": AArch32Depthwise,
-    "aarch64-neon": AArch64Depthwise,
-    "aarch64-dot": AArch64DotDepthwise,
-    "x86_64-sse2": Sse2Depthwise,
-    "x86_64-avx2": Avx2Depthwise,
-    "x86_64-avxvnni": VnniDepthwise,
-    "x86_64-avx512vnni": VnniDepthwise,
+# A layer takes the first engine, here or in a base target, that can hold its weights.
+ENGINES: dict[str, list[type[DepthwiseEngine]]] = {
+    "aarch32-neon": [AArch32NarrowDepthwise, AArch32Depthwise],
+    "aarch64-neon": [AArch64NarrowDepthwise, AArch64Depthwise],
+    "aarch64-dot": [AArch64DotDepthwise],
+    "x86_64-sse2": [Sse2Depthwise],
+    "x86_64-avx2": [Avx2Depthwise],
+    "x86_64-avxvnni": [VnniDepthwise],
+    "x86_64-avx512vnni": [VnniDepthwise],
 }
 UNROLLED_SIZES = (3, 5)
 
@@ -34,8 +42,9 @@ def kernels(target: Target) -> list[Kernel]:
     if target.machine is None:
         for role, args in (("dwconv", DWCONV_ARGS), ("dwconv_stage", STAGE_ARGS)):
             found.append(Kernel(role, target, args, args.doc, None, "", "depthwise", 1, STRIP, 1))
-    elif target.name in ENGINES:
-        found += _engine_kernels(target, ENGINES[target.name](target.machine.vectors))
+    else:
+        for engine in ENGINES.get(target.name, []):
+            found += _engine_kernels(target, engine(target.machine.vectors))
     if target.base in (None, "portable"):
         recipe = gather if target.machine else None
         found.append(
@@ -46,9 +55,9 @@ def kernels(target: Target) -> list[Kernel]:
 
 def _engine_kernels(target: Target, engine: DepthwiseEngine) -> Iterator[Kernel]:
     def kernel(role: str, args: Struct, summary: str, recipe: Callable[..., None]) -> Kernel:
-        shape = engine.mr, STRIP, engine.kr
+        details = engine.tag, "depthwise", engine.mr, STRIP, engine.kr, engine.traits
         bound = partial(recipe, engine=engine)
-        return Kernel(role, target, args, summary, bound, "", "depthwise", *shape, engine.traits)
+        return Kernel(role, target, args, summary, bound, *details)
 
     for size in (*UNROLLED_SIZES, None):
         filters = f"{size}x{size}" if size else "any size"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ..builder import Builder
 from ..ir import Mem, Reg
@@ -14,6 +15,11 @@ from .vector import VectorEngine
 STRIP = 16  # the channels of one call
 
 
+class Step(NamedTuple):
+    cells: Reg  # the first pixel's; an engine may use the register up
+    weights: Mem
+
+
 class DepthwiseEngine(ABC):
     """Multiplies cells, [STRIP][kr] codes from kr rows, by weights with the same layout."""
 
@@ -21,6 +27,8 @@ class DepthwiseEngine(ABC):
     mr: int  # pixels in one trip of the main loop
     kr: int
     value_size = 2  # bytes of a staged code, and of a weight less its zero point
+    steps_at_once = 1  # the most that `accumulate` is given
+    tag = ""  # tells kernels apart where a target has two engines
     traits: tuple[str, ...] = ()
 
     def __init__(self, vectors: VectorEngine) -> None:
@@ -49,19 +57,19 @@ class DepthwiseEngine(ABC):
 
     # Filtering
 
-    def start(self, k: Builder, channels: ChannelBlock, pixels: int, cells: Reg, w: Mem) -> Sums:
-        """The bias plus the first step."""
+    def start(self, k: Builder, channels: ChannelBlock, pixels: int, steps: list[Step]) -> Sums:
+        """The bias plus the first steps."""
         lanes = range(0, STRIP, self.vectors.lanes)
         sums = [
             [self.vectors.load(k, f"acc{pixel}_{n}", channels.at("bias", n)) for n in lanes]
             for pixel in range(pixels)
         ]
-        self.accumulate(k, sums, cells, w)
+        self.accumulate(k, sums, steps)
         return sums
 
     @abstractmethod
-    def accumulate(self, k: Builder, sums: Sums, cells: Reg, w: Mem) -> None:
-        """Add one cell times `w` to each pixel's sums. `cells` is used up."""
+    def accumulate(self, k: Builder, sums: Sums, steps: list[Step]) -> None:
+        """Add each step's cell, times its weights, to each pixel's sums."""
 
     def to_codes(self, k: Builder, values: Sequence[Reg], output: StructView) -> list[Reg]:
         return self.vectors.to_codes(k, values, output)

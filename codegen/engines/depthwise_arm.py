@@ -7,8 +7,12 @@ from collections.abc import Sequence
 from ..builder import Builder
 from ..ir import Mem, Reg
 from ..isa.arm import bare
-from .depthwise import DepthwiseEngine
+from ..spec import StructView
+from .depthwise import DepthwiseEngine, Step
 from .mac import Sums
+from .vector import pairs
+
+_NARROW_TRAITS = ("signed_input", "byte_cells", "pairs_products")
 
 
 class AArch32Depthwise(DepthwiseEngine):
@@ -27,7 +31,8 @@ class AArch32Depthwise(DepthwiseEngine):
         k.vmovl_u8(words[1], rows[0].hi)
         k.vst1_16(words, bare(k, destination))
 
-    def accumulate(self, k: Builder, sums: Sums, cells: Reg, w: Mem) -> None:
+    def accumulate(self, k: Builder, sums: Sums, steps: list[Step]) -> None:
+        ((cells, w),) = steps
         weights = k.consecutive("weights", 2)
         k.vld1_16(weights, bare(k, w))
         for pixel in sums:
@@ -35,6 +40,34 @@ class AArch32Depthwise(DepthwiseEngine):
                 codes = self.vectors.load(k, "codes", Mem(cells, post=16))
                 k.vmlal_s16(pixel[2 * i], codes.lo, half.lo)
                 k.vmlal_s16(pixel[2 * i + 1], codes.hi, half.hi)
+
+
+class AArch32NarrowDepthwise(AArch32Depthwise):
+    """Two 8-bit products fit a 16-bit lane unless both weights are -128."""
+
+    summary = "Multiplies bytes with vmull and vmlal, and adds two rows with vpadal."
+    mr, kr, value_size, steps_at_once = 2, 2, 1, 2
+    tag, traits = "narrow", _NARROW_TRAITS
+
+    def store_cell(self, k: Builder, destination: Mem, rows: Sequence[Reg]) -> None:
+        k.vzip_8(*rows)
+        self.vectors.store_span(k, destination, rows, 0, self.cell_size)
+
+    def accumulate(self, k: Builder, sums: Sums, steps: list[Step]) -> None:
+        weights = [k.consecutive("weights", 2) for _ in steps]
+        for halves, step in zip(weights, steps, strict=True):
+            k.vld1_8(halves, bare(k, step.weights))
+        for pixel in sums:
+            for half in range(2):
+                low, high = k.vector("products"), k.vector("products")
+                for multiply, step, w in zip(
+                    (k.vmull_s8, k.vmlal_s8), steps, weights, strict=False
+                ):
+                    codes = self.vectors.load(k, "codes", Mem(step.cells, post=16))
+                    multiply(low, codes.lo, w[half].lo)
+                    multiply(high, codes.hi, w[half].hi)
+                k.vpadal_s16(pixel[2 * half], low)
+                k.vpadal_s16(pixel[2 * half + 1], high)
 
 
 class AArch64Depthwise(DepthwiseEngine):
@@ -60,7 +93,8 @@ class AArch64Depthwise(DepthwiseEngine):
             k.ldp(parts[i].q, parts[i + 1].q, source + 16 * i)
         return parts
 
-    def accumulate(self, k: Builder, sums: Sums, cells: Reg, w: Mem) -> None:
+    def accumulate(self, k: Builder, sums: Sums, steps: list[Step]) -> None:
+        ((cells, w),) = steps
         weights = self._load_cell(k, "weights", w)
         for i, pixel in enumerate(sums):
             codes = self._load_cell(k, "codes", Mem(cells, i * self.cell_size))
@@ -72,6 +106,53 @@ class AArch64Depthwise(DepthwiseEngine):
         for i, (x, w) in enumerate(zip(codes, weights, strict=True)):
             k.smlal(sums[2 * i].s4, x.h4, w.h4)
             k.smlal2(sums[2 * i + 1].s4, x.h8, w.h8)
+
+    def to_codes(self, k: Builder, values: Sequence[Reg], output: StructView) -> list[Reg]:
+        """Rounds by adding, as ARMv7 does: fcvtns would queue for the multiplier's pipe."""
+
+        def apply(mnemonic: str, form: str, targets: Sequence[Reg], source: Mem) -> None:
+            constant = self.vectors.load(k, source.note, source)
+            for value in targets:
+                k.emit(mnemonic, *(getattr(reg, form) for reg in (value, value, constant)))
+
+        apply("fadd", "s4", values, output.magic)
+        apply("sqsub", "s4", values, output.magic_less_zero_point)
+        for low, high in pairs(values):
+            k.sqxtn(low.h4, low.s4)
+            k.sqxtn2(low.h8, high.s4)
+        for low, high in pairs(values[::2]):
+            k.sqxtun(low.b8, low.h8)
+            k.sqxtun2(low.b16, high.h8)
+        for mnemonic, source in (("umax", output.min), ("umin", output.max), ("eor", output.flip)):
+            apply(mnemonic, "b16", values[::4], source)
+        return list(values[::4])
+
+
+class AArch64NarrowDepthwise(AArch64Depthwise):
+    """Two 8-bit products fit a 16-bit lane unless both weights are -128."""
+
+    summary = "Multiplies bytes with smull and smlal, and adds two rows with sadalp."
+    kr, value_size, steps_at_once = 2, 1, 2
+    tag, traits = "narrow", _NARROW_TRAITS
+
+    def store_cell(self, k: Builder, destination: Mem, rows: Sequence[Reg]) -> None:
+        low, high = k.vector("low"), k.vector("high")
+        k.zip1(low, *rows)
+        k.zip2(high, *rows)
+        k.stp(low.q, high.q, destination)
+
+    def accumulate(self, k: Builder, sums: Sums, steps: list[Step]) -> None:
+        weights = [self._load_cell(k, "weights", step.weights) for step in steps]
+        multiplies = (k.smull, k.smull2), (k.smlal, k.smlal2)
+        for i, pixel in enumerate(sums):
+            products = [k.vector("products").h8 for _ in pixel]
+            for (lower, upper), step, w in zip(multiplies, steps, weights, strict=False):
+                codes = self._load_cell(k, "codes", Mem(step.cells, i * self.cell_size))
+                for half in range(2):
+                    lower(products[2 * half], codes[half].b8, w[half].b8)
+                    upper(products[2 * half + 1], codes[half], w[half])
+            for total, product in zip(pixel, products, strict=True):
+                k.sadalp(total.s4, product)
 
 
 class AArch64DotDepthwise(AArch64Depthwise):

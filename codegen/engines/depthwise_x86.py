@@ -8,7 +8,7 @@ from ..builder import Builder
 from ..ir import Mem, Reg
 from ..isa.x86 import Simd
 from ..spec import ChannelBlock, StructView
-from .depthwise import STRIP, DepthwiseEngine
+from .depthwise import STRIP, DepthwiseEngine, Step
 from .mac import Sums
 from .vector import VectorEngine
 from .vector_x86 import Avx2Vectors, Sse2Vectors
@@ -39,13 +39,11 @@ class Sse2Depthwise(DepthwiseEngine):
                 widen(words, pairs, zero)
                 self.vectors.store(k, destination + (32 * i + 16 * j), words)
 
-    def _columns(
-        self, k: Builder, pixels: int, cells: Reg, w: Mem
-    ) -> Iterator[tuple[Reg, list[Mem]]]:
+    def _columns(self, k: Builder, pixels: int, step: Step) -> Iterator[tuple[Reg, list[Mem]]]:
         """Each vector of the weights, with what it multiplies in each pixel's cell."""
         for offset in range(0, self.cell_size, self.vectors.width):
-            first = Mem(cells, offset, aligned=True)
-            weights = self.vectors.load(k, "weights", w + offset)
+            first = Mem(step.cells, offset, aligned=True)
+            weights = self.vectors.load(k, "weights", step.weights + offset)
             yield weights, [first + pixel * self.cell_size for pixel in range(pixels)]
 
     def _multiply(self, k: Builder, name: str, a: Reg, b: Mem) -> Reg:
@@ -53,17 +51,17 @@ class Sse2Depthwise(DepthwiseEngine):
         Simd(k).pmaddwd(product, a, b)
         return product
 
-    def start(self, k: Builder, channels: ChannelBlock, pixels: int, cells: Reg, w: Mem) -> Sums:
+    def start(self, k: Builder, channels: ChannelBlock, pixels: int, steps: list[Step]) -> Sums:
         sums: Sums = [[] for _ in range(pixels)]
-        for i, (weights, column) in enumerate(self._columns(k, pixels, cells, w)):
+        for i, (weights, column) in enumerate(self._columns(k, pixels, *steps)):
             bias = self.vectors.load(k, "bias", channels.at("bias", i * self.vectors.lanes))
             for pixel, codes in enumerate(column):
                 sums[pixel].append(self._multiply(k, f"acc{pixel}_{i}", weights, codes))
                 self.vectors.add_ints(k, sums[pixel][i], bias)
         return sums
 
-    def accumulate(self, k: Builder, sums: Sums, cells: Reg, w: Mem) -> None:
-        for i, (weights, column) in enumerate(self._columns(k, len(sums), cells, w)):
+    def accumulate(self, k: Builder, sums: Sums, steps: list[Step]) -> None:
+        for i, (weights, column) in enumerate(self._columns(k, len(sums), *steps)):
             for pixel, codes in zip(sums, column, strict=True):
                 self.multiply_add(k, pixel[i], pixel[i], weights, codes)
 
@@ -121,8 +119,8 @@ class VnniDepthwise(Avx2Depthwise):
     def prepare(self, k: Builder) -> None:
         k.vector_form = "y"
 
-    def start(self, k: Builder, channels: ChannelBlock, pixels: int, cells: Reg, w: Mem) -> Sums:
-        return DepthwiseEngine.start(self, k, channels, pixels, cells, w)
+    def start(self, k: Builder, channels: ChannelBlock, pixels: int, steps: list[Step]) -> Sums:
+        return DepthwiseEngine.start(self, k, channels, pixels, steps)
 
     def multiply_add(self, k: Builder, total: Reg, start: Reg | Mem, a: Reg, b: Mem) -> None:
         if not total.same(start):

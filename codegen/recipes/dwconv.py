@@ -7,7 +7,7 @@ of offsets. The filter then has no edge to test for and nothing to shuffle.
 from __future__ import annotations
 
 from ..builder import Builder
-from ..engines.depthwise import STRIP, DepthwiseEngine
+from ..engines.depthwise import STRIP, DepthwiseEngine, Step
 from ..engines.mac import Sums
 from ..ir import Mem, Reg
 from ..spec import OUTPUT, ChannelBlock, Field, Struct, StructView
@@ -71,7 +71,6 @@ def dwconv(k: Builder, engine: DepthwiseEngine, size: int | None) -> None:
     channels = ChannelBlock(k.load("channels", args.channels), STRIP)
     output = k.view(OUTPUT, k.load("output", args.output))
     first_x, first_y = k.load("first_x", args.x), k.load("first_y", args.y)
-    y_pixel = k.load("y_pixel", args.y_pixel)
 
     with k.repeat("rows", k.load("rows_left", args.rows)):
         x, y, left = k.load("x", first_x), k.load("y", first_y), k.load("left", args.columns)
@@ -87,6 +86,7 @@ def dwconv(k: Builder, engine: DepthwiseEngine, size: int | None) -> None:
                     sums = _looped_sums(k, engine, args, channels, x, pixels, outputs * engine.kr)
                     scale_sums(k, vectors, sums, channels, output)
                 codes = engine.to_codes(k, flat(sums), output)
+                y_pixel = k.load("y_pixel", args.y_pixel)
                 for pixel in range(pixels):
                     vectors.store_span(k, Mem(y), codes, pixel * STRIP, STRIP)
                     k.advance(y, y_pixel)
@@ -111,10 +111,20 @@ def _unrolled_sums(
     size: int,
 ) -> Sums:
     w, offsets = k.load("w", args.weights), k.load("offsets", args.offsets)
-    sums = engine.start(k, channels, pixels, k.load("cells", x), Mem(w))
-    for step in range(1, -(-size // engine.kr) * size):
-        cells = _cells(k, x, Mem(offsets, step * k.word))
-        engine.accumulate(k, sums, cells, Mem(w, step * engine.cell_size))
+    count, at_once = -(-size // engine.kr) * size, engine.steps_at_once
+
+    def steps(first: int) -> list[Step]:
+        return [
+            Step(
+                _cells(k, x, Mem(offsets, i * k.word)) if i else k.load("cells", x),
+                Mem(w, i * engine.cell_size),
+            )
+            for i in range(first, min(first + at_once, count))
+        ]
+
+    sums = engine.start(k, channels, pixels, steps(0))
+    for first in range(at_once, count, at_once):
+        engine.accumulate(k, sums, steps(first))
     return sums
 
 
@@ -128,12 +138,12 @@ def _looped_sums(
     work: int,
 ) -> Sums:
     w, offsets = k.load("w", args.weights), k.load("offsets", args.offsets)
-    sums = engine.start(k, channels, pixels, k.load("cells", x), Mem(w))
+    sums = engine.start(k, channels, pixels, [Step(k.load("cells", x), Mem(w))])
     steps = k.compute("steps", k.load("steps", args.steps), "-", 1)
     with k.when("steps", steps, ">", 0), k.repeat("steps", steps, work=work):
         k.advance(w, engine.cell_size)
         k.advance(offsets, k.word)
-        engine.accumulate(k, sums, _cells(k, x, Mem(offsets)), Mem(w))
+        engine.accumulate(k, sums, [Step(_cells(k, x, Mem(offsets)), Mem(w))])
     return sums
 
 

@@ -1,11 +1,24 @@
 #include "depthwise_pack.h"
 
+static bool repeats_smallest_weight(const qkern_conv *conv) {
+  const int8_t *end = conv->weights + conv->params.out_channels * conv->depth;
+  size_t last = SIZE_MAX;
+  for (const int8_t *at = conv->weights; (at = memchr(at, INT8_MIN, (size_t)(end - at))); at++) {
+    size_t channel = (size_t)(at - conv->weights) / conv->depth;
+    if (channel == last) return true;
+    last = channel;
+  }
+  return false;
+}
+
 static bool holds_weights(const qk_kernel *kernel, const qkern_conv *conv) {
-  if (!(kernel->traits & QK_BYTE_CELLS) || !conv->has_zero_points) return true;
+  bool pairs = kernel->traits & QK_PAIRS_PRODUCTS;
+  if (!(kernel->traits & QK_BYTE_CELLS)) return true;
+  if (!conv->has_zero_points) return !pairs || !repeats_smallest_weight(conv);
   for (size_t c = 0; c < conv->params.out_channels; c++)
     for (size_t i = 0; i < conv->depth; i++) {
       int32_t weight = conv->weights[c * conv->depth + i] - conv->channels[c].zero_point;
-      if (weight < INT8_MIN || weight > INT8_MAX) return false;
+      if (weight < INT8_MIN + pairs || weight > INT8_MAX) return false;
     }
   return true;
 }

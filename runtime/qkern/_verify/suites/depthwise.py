@@ -31,8 +31,8 @@ def depthwise_case(
 
 
 def _zero_points(kernel: KernelInfo) -> bool | None:
-    """Cells of four rows are bytes, which hold few weights that have a zero point."""
-    return False if kernel.kr == 4 else None
+    """Cells of bytes hold few weights that have a zero point."""
+    return False if kernel.kr == 4 or "_narrow_" in kernel.name else None
 
 
 def _filtering(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
