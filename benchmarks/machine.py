@@ -36,9 +36,10 @@ def peak_source(target: str) -> str:
     """C for `void peak(void)`. It writes only registers that a call may destroy."""
     instruction, _, directive = _MULTIPLIES[target]
     body = [instruction.format(n=n, high=16 + n, low=8 + n % 8) for n in range(16)] * _COPIES
+    text = "\\n".join([directive, *body])
     leave = '__asm__ volatile("vzeroupper");' if "avx" in target else ""
     return f"""void peak(void) {{
-      for (int i = 0; i < {_TRIPS}; i++) __asm__ volatile("{"; ".join([directive, *body])}");
+      for (int i = 0; i < {_TRIPS}; i++) __asm__ volatile("{text}");
       {leave}
     }}"""
 

@@ -61,7 +61,7 @@ def _line(section: str, row: Row, peak: float | None) -> dict[str, str]:
     line |= {heading: f"{ratio:.2f}" for heading, ratio in ratios.items() if ratio}
     if peak and not as_time:
         line["of peak"] = f"{row.macs / row.results[OURS].seconds / 1e9 / peak:.0%}"
-    return line | {key: row.notes[key] for key in ("algorithm", "kernel") if key in row.notes}
+    return line | row.notes
 
 
 def goal_table(goals: Sequence[Goal]) -> str:

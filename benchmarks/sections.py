@@ -11,7 +11,7 @@ from qkern.cli._workloads import LAYERS, Shape, conv, depthwise, linear, matches
 
 from . import machine, problems
 from .contenders import PEERS, onnx_runtime, ours
-from .results import OURS, Row, race
+from .results import OURS, Contender, Row, race
 
 # Like the layer list, but not tuned on: they show whether a gain is general.
 OTHER_LAYERS = (
@@ -86,10 +86,28 @@ def _chains(
     names = usual_peers if options.peers is None else options.peers
     for name, shapes in chains.items():
         if matches(name, options.layers) and (chain := problems.chain(shapes, weights)):
-            found = {OURS: ours(chain)} | {p: c for p in names if (c := PEERS[p](chain))}
+            peers, refusals = _ready_peers(names, chain)
+            found = {OURS: ours(chain)} | peers
             if len(chain) > 1:  # one step of difference in a layer spreads through the next
                 found = {who: replace(c, rounds_freely=True) for who, c in found.items()}
-            yield race(name, found, options.seconds, sum(shape.macs for shape in shapes))
+            row = race(name, found, options.seconds, sum(shape.macs for shape in shapes))
+            row.notes |= {"refused by": "; ".join(refusals)} if refusals else {}
+            yield row
+
+
+def _ready_peers(
+    names: Sequence[str], chain: Sequence[problems.Problem]
+) -> tuple[dict[str, Contender], list[str]]:
+    """Those that run this chain, and what the others said. Builds for ARM take fewer layers."""
+    ready, refusals = {}, []
+    for name in names:
+        try:
+            if contender := PEERS[name](chain):
+                contender.timed.call()
+                ready[name] = contender
+        except RuntimeError as error:
+            refusals.append(f"{name}: {' '.join(str(error).split())[:80]}")
+    return ready, refusals
 
 
 def _layers(
