@@ -13,6 +13,7 @@ import pytest
 from onnx_models import Builder, classifier, reference
 
 from qkern._context import default_backend, using
+from qkern._layer import StaticLayer
 from qkern.onnx import _functions, load
 
 
@@ -222,6 +223,47 @@ def test_sizes_computed_from_shapes():
     large = b.node("Resize", x, "", "", b.node("Mul", shape, [1, 1, 2, 3]))
     batch = b.node("Unsqueeze", b.node("Gather", shape, 0), [0])
     check(b, b.node("Reshape", large, b.node("Concat", batch, [-1], axis=0)))
+
+
+def test_a_scale_that_float32_cannot_hold():
+    b = Builder()
+    x = b.input(np.arange(10, dtype=np.uint8))
+    options = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    [y] = load(b.model(b.node("Resize", x, "", [0.6], **options))).run(b.feeds)
+    assert y.tolist() == [0, 1, 3, 5, 6, 8]
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"),
+    [
+        ("constant", [9, 9, 9, 9, 1, 2, 3]),
+        ("edge", [1, 1, 1, 1, 1, 2, 3]),
+        ("reflect", [1, 2, 3, 2, 1, 2, 3]),
+        ("wrap", [3, 1, 2, 3, 1, 2, 3]),
+    ],
+)
+def test_a_pad_that_crops_one_end_and_is_longer_than_the_rest(mode, expected):
+    b = Builder()
+    y = b.node("Pad", b.input(np.int8([1, 2, 3, 4])), [4, -1], np.int8(9), mode=mode)
+    assert load(b.model(y)).run(b.feeds)[0].tolist() == expected
+
+
+def test_a_channels_last_pool_with_another_scale():
+    b, zero = Builder(), np.uint8(0)
+    x = b.input(b.random.integers(0, 100, (2, 3, 5, 7), np.uint8))
+    options = {"domain": "com.microsoft", "channels_last": 1}
+    y = b.node("QLinearGlobalAveragePool", x, 1.0, zero, 0.5, zero, **options)
+    expected = np.rint(2 * b.feeds[x].mean((1, 2), keepdims=True))
+    np.testing.assert_array_equal(load(b.model(y)).run(b.feeds)[0], expected)
+
+
+def test_known_sizes_are_packed_for_at_load(monkeypatch):
+    shapes, describe = [], StaticLayer.describe
+    monkeypatch.setattr(
+        StaticLayer, "describe", lambda layer, x: shapes.append(x.shape) or describe(layer, x)
+    )
+    load(classifier(symbolic=False)[0])
+    assert shapes == [(2, 3, 9, 10), (2, 8, 6, 7), (2, 8)]
 
 
 def test_the_portable_functions_are_accurate():

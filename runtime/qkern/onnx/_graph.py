@@ -67,7 +67,10 @@ def read(source: Source) -> Graph:
 
 def defaults(operator: str, opset: int) -> dict[str, Any]:
     """The specification's default for each attribute that has one."""
-    attributes = onnx.defs.get_schema(operator, opset).attributes.items()
+    try:
+        attributes = onnx.defs.get_schema(operator, opset).attributes.items()
+    except onnx.defs.SchemaError:
+        raise ValueError(f"opset {opset} has no such operator") from None
     return {k: _attribute(v.default_value, []) for k, v in attributes if v.default_value.type}
 
 

@@ -249,7 +249,7 @@ def _gemm(node: Operation) -> Value:
 
 
 def _transpose(x: QTensor) -> QTensor:
-    return wrap(x.codes.T, x.scale, x.zero_point)
+    return wrap(x.codes.swapaxes(-1, -2), x.scale, x.zero_point)
 
 
 def _matmul(node: Operation) -> Value:

@@ -67,7 +67,7 @@ def _resized(
 def _sources(origin: str, rounding: str, scale: float, old: int, new: int) -> Array:
     positions = _ORIGINS[origin](np.arange(new, dtype=np.float64), scale, old, new)
     # A position that is whole, or halfway, must not be pushed to one side by a rounded scale.
-    nearest = _ROUNDINGS[rounding](np.round(positions, 9))
+    nearest = _ROUNDINGS[rounding](np.round(positions, 9).astype(np.float32))
     return np.clip(nearest, 0, old - 1).astype(np.intp)
 
 
