@@ -5,6 +5,7 @@ It imports each runtime only when asked, so that a process is charged for that o
 
 from __future__ import annotations
 
+import importlib
 import json
 import re
 import sys
@@ -54,6 +55,7 @@ def _peak_megabytes() -> float | None:
 
 
 def _measure(runtime: str, model: str) -> None:
+    importlib.import_module("qkern.onnx" if runtime == "qkern" else "onnxruntime")
     feeds, start = {"x": np.ones((1, 3, 224, 224), np.float32)}, time.perf_counter()
     run = LOADERS[runtime](Path(model))
     run(feeds)

@@ -98,7 +98,7 @@ def _print(results: list[Result]) -> None:
     click.echo(
         "\nError is against the float model: RMS over the logits of eight photographs, or the\n"
         "mean cosine distance of the embeddings. Load time and peak memory are those of a fresh\n"
-        "process, from importing the runtime to its first result."
+        "process; the time runs from after the imports to the first result."
     )
 
 

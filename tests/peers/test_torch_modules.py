@@ -106,6 +106,7 @@ PIECES = {
     "pads": lambda: nn.Sequential(nn.ReflectionPad2d(2), nn.ConstantPad2d((1, 0, 2, 1), 0.7)),
     "sigmoid": nn.Sigmoid,
     "tanh": nn.Tanh,
+    "scaled sigmoid": lambda: torch.ao.nn.quantized.Sigmoid(0.005, 9),
     "relu6": lambda: nn.Sequential(Forward(lambda f, x: f.mul_scalar(x, 3.0)), nn.ReLU6(True)),
     "hardtanh": nn.Hardtanh,
     "leaky_relu": lambda: nn.LeakyReLU(0.2),
