@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from .._toolchain import Sources
 from ..codegen import catalog, emit
@@ -13,6 +14,7 @@ from ..codegen.catalog.targets import TARGETS, Target, with_bases
 from ..codegen.engines.mac import Tile
 from ..codegen.errors import GeneratorError
 from ..codegen.objects import Format
+from ..codegen.recipes.dwconv import DWCONV_ARGS, STAGE_ARGS
 from ..codegen.recipes.gemm import GEMM_ARGS
 from ..codegen.spec import CHANNEL_ARRAYS, OUTPUT, WIDEST_VECTOR
 
@@ -64,22 +66,33 @@ def excerpt_files(kernels: Sequence[Kernel], form: Format | None) -> dict[str, s
         else:
             files[f"{kernel.target.name}/{kernel.name}.S"] = emit.kernel_source(kernel)
     structs = dict.fromkeys([OUTPUT, *(kernel.args for kernel in kernels)])
+    packed_here = (OUTPUT, GEMM_ARGS, DWCONV_ARGS, STAGE_ARGS)
+    references = {s.name: [] if s in packed_here else _references(s.name) for s in structs}
+    for file in (file for found in references.values() for file in found):
+        files[f"reference/{file.name}"] = file.read_text(encoding="utf-8")
     values = {
         "kernels": kernels,
         "structs": structs,
-        "callers": {struct.name: _callers(struct.name) for struct in structs},
+        "references": references,
         "traits": TRAITS,
         "channel_arrays": CHANNEL_ARRAYS,
         "widest_vector": WIDEST_VECTOR,
         "microsoft_abi": bool(form and form.microsoft_abi),
         "has_gemm": GEMM_ARGS in structs,
+        "has_depthwise": DWCONV_ARGS in structs,
     }
     return files | {
         name: emit.render(name, **values) for name in ("qkern_kernels.h", "qkern_pack.c")
     }
 
 
-def _callers(struct: str) -> list[str]:
-    """The runtime's files that fill in this struct."""
-    files = sorted(Sources.bundled().src.glob("*.c"))
-    return [f"src/{f.name}" for f in files if f"struct {struct} " in f.read_text(encoding="utf-8")]
+def _references(struct: str) -> list[Path]:
+    """The runtime's files that fill in this struct, and the packers whose headers they include."""
+    src = Sources.bundled().src
+    texts = {file: file.read_text(encoding="utf-8") for file in sorted(src.glob("*.[ch]"))}
+    found = [file for file, text in texts.items() if re.search(rf"struct {struct}\b", text)]
+    for file in list(found):
+        for header, family in re.findall(r'#include "((\w+?)(?:_pack)?\.h)"', texts[file]):
+            if src / f"{family}_pack.c" in texts:
+                found += [src / header, src / f"{family}_pack.c"]
+    return list(dict.fromkeys(found))

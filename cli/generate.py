@@ -66,7 +66,7 @@ def command(
         if (output / "targets.c").exists():
             raise click.UsageError(f"{output} holds a whole library; give --kernel its own folder")
         files = excerpt_files(choose_kernels(wishes, names, tile, unroll), form)
-        scope = list(TARGETS)
+        scope = [*TARGETS, "reference"]
     else:
         files = {} if is_own else dict(runtime_files())
         if form:
@@ -74,8 +74,8 @@ def command(
         else:
             files |= kernel_files(names, tile, unroll)
         scope = folders_of(files)
-        if not targets:  # the folders of targets that are no longer wanted, or no longer exist
-            scope += [table.parent.name for table in output.glob("*/table.inc")]
+        if not targets:  # the folders of targets that no longer exist
+            scope += {table.parent.name for table in output.glob("*/table.inc")} - set(TARGETS)
     if check:
         _check(output, folder.compare(output, files, scope))
         return

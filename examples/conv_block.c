@@ -2,7 +2,7 @@
  * CPU; only the first line, on standard error, says which kernels ran.
  *
  *   qkern generate -o build/qkern && make -C build/qkern
- *   cc -Ibuild/qkern/include examples/conv_block.c build/qkern/libqkern.a -pthread -o build/conv_block
+ *   cc -Ibuild/qkern/include examples/conv_block.c build/qkern/libqkern.a -pthread -o example
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,7 +55,8 @@ int main(void) {
 
   qkern_conv *layer = create_layer();
   qkern_tensor x = {image, 1, SIDE, SIDE, INPUTS, QKERN_UINT8, 1.0f / 64, 128};
-  qkern_tensor convolved = {.data = sums, .dtype = QKERN_UINT8, .scale = 1.0f / 16, .zero_point = 128};
+  qkern_tensor convolved = {
+      .data = sums, .dtype = QKERN_UINT8, .scale = 1.0f / 16, .zero_point = 128};
   check(qkern_conv_shape(layer, &x, &convolved));
   check(qkern_conv_run(NULL, layer, &x, &convolved));
   qkern_conv_destroy(layer);

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from toolbox import SOURCES, TRIPLES, assembly_targets, gcc, run
+from toolbox import SOURCES, TRIPLES, assembly_targets, gcc, joined, run
 
 from qkern._targets import TARGETS
 from qkern.codegen import emit
@@ -36,18 +36,13 @@ def kernel_files(target):
     return sorted((SOURCES.generated / target).glob("*.S"))
 
 
-def assemble_together(target, platform, folder):
-    """One object for all of a target's kernels, since starting a compiler is most of the cost."""
-    texts = [
-        file.read_text().replace("L##label", f"L{number}_##label") + "#undef NAME\n#undef L\n"
-        for number, file in enumerate(kernel_files(target))
-    ]
-    (folder / "all.S").write_text("".join(texts))
+def assemble_together(target, platform, folder, *flags):
+    (folder / "all.S").write_text(joined(kernel_files(target)))
     if platform == "gnu-as":
         compiler = [gcc(TARGETS[target].architecture)]
     else:
         compiler = ["clang-19", f"--target={platform}"]
-    run(*compiler, "-Werror", "-Wa,--fatal-warnings", "-c", "all.S", "-o", "all.o", cwd=folder)
+    run(*compiler, *flags, "-Wa,--fatal-warnings", "-Werror", "-c", "all.S", cwd=folder)
     return folder / "all.o"
 
 
@@ -80,8 +75,7 @@ def test_kernels_assemble_as_hidden_functions_with_unwind_data(target, platform,
 )
 def test_every_kernel_starts_with_a_landing_pad(architecture, flags, landing_pad, tmp_path):
     for target in assembly_targets(architecture):
-        assemble_together(target, "gnu-as", tmp_path)
-        run(gcc(architecture), *flags, "-c", "all.S", "-o", "all.o", cwd=tmp_path)
+        assemble_together(target, "gnu-as", tmp_path, *flags)
         code = run("llvm-objdump-19", "-d", "--no-show-raw-insn", tmp_path / "all.o")
         assert len(re.findall(rf"<qk_\w+>:\n.*{landing_pad}", code)) == len(kernel_files(target))
         assert not re.search(r"\b[xw](18|29|30)\b", code)

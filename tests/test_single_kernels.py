@@ -13,7 +13,7 @@ STRICT = ["-Wall", "-Wextra", "-Werror"]
 
 
 def listing(folder):
-    return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
+    return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*.*"))
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,19 @@ def test_a_c_program_packs_and_calls_the_gemms(architecture, targets, form, tmp_
 
 
 @pytest.mark.parametrize(
+    "target", ["x86_64-sse2", "x86_64-avx2", "aarch64-neon", "aarch64-dot", "aarch32-neon"]
+)
+def test_a_c_program_packs_and_calls_the_depthwise_kernels(target, tmp_path):
+    roles = {"STAGE": "dwconv_stage", "FILTER_3X3": "dwconv_3x3", "FILTER_ANY": "dwconv"}
+    qkern_command("generate", "-t", target, *(f"-k{r}" for r in roles.values()), "-o", tmp_path)
+    names = [f"-D{macro}=qk_{role}_{target.replace('-', '_')}" for macro, role in roles.items()]
+    sources = [ROOT / "tests/c/one_depthwise.c", tmp_path / "qkern_pack.c", *tmp_path.glob("*/*")]
+    architecture, program = target.partition("-")[0], tmp_path / "program"
+    run(gcc(architecture), *STRICT, *names, f"-I{tmp_path}", *sources, "-lm", "-o", program)
+    assert run(*emulator(architecture), program) == "right\n"
+
+
+@pytest.mark.parametrize(
     ("words", "expected"),
     [
         (["-k", "GEMM_8x8_aarch64-neon"], "aarch64-neon/gemm_8x8_aarch64_neon.S"),
@@ -59,7 +72,14 @@ def test_a_c_program_packs_and_calls_the_gemms(architecture, targets, form, tmp_
 )
 def test_only_the_chosen_kernel_is_written(words, expected, tmp_path):
     qkern_command("generate", *words, "-o", tmp_path)
-    assert listing(tmp_path) == sorted([expected, "qkern_kernels.h", "qkern_pack.c"])
+    written = [path for path in listing(tmp_path) if not path.startswith("reference/")]
+    assert written == sorted([expected, "qkern_kernels.h", "qkern_pack.c"])
+
+
+def test_a_kernel_with_no_packer_of_its_own_comes_with_the_librarys(tmp_path):
+    qkern_command("generate", "-k", "panel_gemm", "-o", tmp_path)
+    assert {"panel_pack.c", "panel.h"} <= set(listing(tmp_path / "reference"))
+    assert "panel_pack.c" in (tmp_path / "qkern_kernels.h").read_text()
 
 
 def test_the_header_of_every_family_suits_c_and_cpp(tmp_path):

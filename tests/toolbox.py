@@ -7,13 +7,16 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 from click.testing import CliRunner
 
+import qkern
 from qkern._targets import HOST_ARCHITECTURE, TARGETS
 from qkern._toolchain import Sources
 from qkern.cli import main
 
 ROOT = Path(__file__).resolve().parent.parent
+EXAMPLE = ROOT / "examples/conv_block.c"
 SOURCES = Sources.bundled()
 TRIPLES = {
     "x86_64": "x86_64-linux-gnu",
@@ -71,8 +74,8 @@ def qkern_command(*words, fails=False):
     return result.output
 
 
-def made_once(tmp_path_factory, name, make):
-    """A folder that `make` fills, shared by all tests and workers of a run. Its path has a space."""
+def made_once(tmp_path_factory, name, fill):
+    """A folder that `fill` makes for all tests and workers of a run. Its path has a space."""
     base = tmp_path_factory.getbasetemp()
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     folder, done = base / f"shared {name}", base / f"{name}.done"
@@ -80,7 +83,7 @@ def made_once(tmp_path_factory, name, make):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not done.exists():
             shutil.rmtree(folder, ignore_errors=True)
-            make(folder)
+            fill(folder)
             done.touch()
     return folder
 
@@ -89,13 +92,87 @@ def generated_library(tmp_path_factory, form="asm"):
     """What `qkern generate -o` writes. Copy it before changing or building it."""
 
     def generate(folder):
-        qkern_command("generate", "--format", form, "-o", folder)
+        if form == "asm":  # the kernels are in generated/ already
+            qkern_command("generate", "--target", "portable", "-o", folder)
+            for name in assembly_targets():
+                shutil.copytree(SOURCES.generated / name, folder / name)
+        else:
+            qkern_command("generate", "--format", form, "-o", folder)
 
     return made_once(tmp_path_factory, f"library-{form}", generate)
 
 
+def joined(files):
+    """Kernels as one file, since starting clang is most of the cost of assembling one."""
+    return "".join(
+        file.read_text().replace("L##label", f"L{number}_##label") + "#undef NAME\n#undef L\n"
+        for number, file in enumerate(files)
+    )
+
+
+def copy_for_clang(tmp_path_factory, folder):
+    """The generated library, with each target's kernels joined."""
+    shutil.copytree(generated_library(tmp_path_factory), folder)
+    for name in assembly_targets():
+        files = sorted((folder / name).glob("*.S"))
+        (folder / name / f"{name}.S").write_text(joined(files))
+        for file in files:
+            file.unlink()
+    return folder
+
+
 def make(folder, *words):
-    """Runs make, deaf to the make that may be running the tests, and returns all that it printed."""
+    """Runs make, deaf to the make that may be running the tests, and returns what it printed."""
     deaf = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CFLAGS", "CPPFLAGS", "LDFLAGS")
     environment = {name: value for name, value in os.environ.items() if name not in deaf}
     return run("make", "-s", "-j2", "-C", folder, *words, env=environment)
+
+
+def exercise_sources():
+    """The compiler's arguments for tests/c/exercise.c, all but the library."""
+    names = ",".join(f'"{name}"' for name in TARGETS)
+    files = [ROOT / "tests/c" / name for name in ("exercise.c", "layers.c", "operations.c")]
+    return ["-pthread", f"-I{SOURCES.include}", f"-DTARGET_NAMES={names}", *files]
+
+
+HARDENED = "-Wl,-z,text,-z,defs,--fatal-warnings"
+# Debian's start-up files and libgcc have no BTI marks, and pthread_atfork is linked statically.
+BTI_LINK = f"-nostdlib {HARDENED},-z,force-bti,--no-as-needed -lc"
+MAKE_OPTIONS = {
+    "x86_64": ["CFLAGS=-Werror -fcf-protection"],
+    "aarch64": [
+        "CFLAGS=-Werror -mbranch-protection=standard -mno-outline-atomics",
+        f"LDFLAGS={BTI_LINK}",
+        "THREADS=0",
+    ],
+    "aarch32": ["CFLAGS=-Werror", f"LDFLAGS={HARDENED}"],
+}
+
+
+def built_library(tmp_path_factory, architecture):
+    """That folder, with both libraries built by Make and gcc, and linked strictly."""
+
+    def build(folder):
+        shutil.copytree(generated_library(tmp_path_factory), folder)
+        options = [f"CC={gcc(architecture)}", *MAKE_OPTIONS[architecture]]
+        assert make(folder, *options, "libqkern.a", "libqkern.so") == ""
+
+    return made_once(tmp_path_factory, f"built-{architecture}", build)
+
+
+@cache
+def example_output():
+    """What the example must print, worked out by the Python package."""
+    state, data = 1, []
+    for _ in range(8 * 8 * 3 + 20 * 27):
+        state = (state * 1664525 + 1013904223) % 2**32
+        data.append(state >> 24)
+    image = np.uint8(data[:192]).reshape(1, 8, 8, 3).transpose(0, 3, 1, 2)
+    weights = (np.array(data[192:]) - 128).astype(np.int8).reshape(20, 3, 3, 3)
+    channels = np.arange(20)
+    weight = qkern.QTensor(weights.transpose(0, 3, 1, 2), (channels + 16) / 8192, 0, axis=0)
+    layer = qkern.Conv2d(weight, (channels - 10) / 8, padding=1)
+    y = qkern.hardswish(layer(qkern.QTensor(image, 1 / 64, 128), 1 / 16, 128), 1 / 32, 12)
+    codes = qkern.max_pool2d(y, 2).codes.transpose(0, 2, 3, 1).reshape(16, 20)
+    assert len(np.unique(codes)) > 50
+    return "".join(" ".join(f"{code:3}" for code in row) + "\n" for row in codes)
