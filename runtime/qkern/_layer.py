@@ -108,6 +108,9 @@ class Layer:
 class StaticLayer(Layer):
     """A layer from codes to codes."""
 
+    # The last input shape, its `_shapes` and the result's size: one tuple, as threads share it.
+    _last_shapes: tuple[Any, ...] = (None,) * 4
+
     def __call__(self, x: QTensor, scale: float, zero_point: int) -> QTensor:
         """The result, quantized with `scale` and `zero_point`, in the dtype of `x`."""
         dtype = per_tensor("x", x)._codes.dtype
@@ -140,8 +143,12 @@ class StaticLayer(Layer):
     ) -> Array:
         """From channels-last `codes`, in any strides, to a dense channels-last result."""
         backend = self._backend
-        x_shape, y_shape = self._shapes(x._codes.shape)
-        backend.require_room("the result", math.prod(y_shape) * dtype.itemsize)
+        shape, x_shape, y_shape, size = self._last_shapes
+        if shape != x._codes.shape:
+            x_shape, y_shape = self._shapes(x._codes.shape)
+            size = math.prod(y_shape)
+            self._last_shapes = x._codes.shape, x_shape, y_shape, size
+        backend.require_room("the result", size * dtype.itemsize)
         codes, y = dense(backend, codes), np.empty(y_shape, dtype)
         call = backend.call()
         call.run(
