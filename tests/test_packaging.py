@@ -1,6 +1,7 @@
 """qkern installed away from the checkout: from a wheel, and from a git URL."""
 
 import os
+import re
 import shutil
 import sysconfig
 import venv
@@ -12,8 +13,15 @@ from toolbox import ROOT, run
 
 OFFLINE = "--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "QKERN_TARGET")}
+INSTALLED_AS = {name: name for name in ("cli", "codegen", "generated", "templates")}
+INSTALLED_AS |= {"runtime/qkern": "", "runtime/include": "include", "runtime/src": "src"}
 TOP_LEVEL = """pyproject.toml Makefile README.md LICENSE codegen templates generated runtime tests
     cli docs benchmarks examples""".split()
+
+
+def files_in(folder):
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    return {path.relative_to(folder) for path in files if not re.search("pyc|edited", path.suffix)}
 
 
 def new_environment(folder):
@@ -56,7 +64,8 @@ def test_an_installed_copy_stands_alone(origin, tmp_path):
 
     installed = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
     assert installed == {"qkern", "borrowed.pth"}
-    assert (site / "qkern/py.typed").is_file()
+    for folder, place in INSTALLED_AS.items():
+        assert files_in(ROOT / folder) - files_in(site / "qkern" / place) == set()
 
     script = "import qkern as q; x = q.QTensor([[2, 3]], 1, 0); print(q.Linear(x).accumulate(x), q)"
     no_tools = ENVIRONMENT | {"PATH": "", "QKERN_CACHE": str(tmp_path / "unused")}
