@@ -106,7 +106,6 @@ PIECES = {
     "pads": lambda: nn.Sequential(nn.ReflectionPad2d(2), nn.ConstantPad2d((1, 0, 2, 1), 0.7)),
     "sigmoid": nn.Sigmoid,
     "tanh": nn.Tanh,
-    "scaled sigmoid": lambda: torch.ao.nn.quantized.Sigmoid(0.005, 9),
     "relu6": lambda: nn.Sequential(Forward(lambda f, x: f.mul_scalar(x, 3.0)), nn.ReLU6(True)),
     "hardtanh": nn.Hardtanh,
     "leaky_relu": lambda: nn.LeakyReLU(0.2),
@@ -132,6 +131,13 @@ PIECES = {
 def test_each_piece_gives_qnnpacks_bytes(name):
     x = torch.randn(8, 4, 8, 8) + torch.randn(8, 4, 1, 1)
     assert_same_bytes(quantized(nn.Sequential(PIECES[name]()), x), x)
+
+
+def test_a_sigmoid_with_a_scale_of_its_own():
+    x = torch.randn(2, 4, 6, 6)
+    model = quantized(nn.Sequential(), x)
+    model.module.append(torch.ao.nn.quantized.Sigmoid(0.005, 9))
+    assert_same_bytes(model, x)
 
 
 def test_relu6_of_a_channels_last_tensor():
