@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -37,7 +38,7 @@ _GUEST_SOURCES = Sources.bundled().src / "guest"
 def cache_folder() -> Path:
     if named := os.environ.get("QKERN_CACHE"):
         return Path(named).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "qkern"
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "qkern")
 
 
 def digest(parts: Iterable[str | Path]) -> str:
@@ -68,8 +69,9 @@ def cached(name: str, key: Iterable[str | Path], make: Callable[[Path], object])
     return path
 
 
-def _prune() -> None:
-    for path in cache_folder().glob("[0-9a-f]" * 24 + "-*"):
+@cache
+def _prune(folder: Path) -> None:
+    for path in folder.glob("[0-9a-f]" * 24 + "-*"):
         with suppress(OSError):
             if path.stat().st_mtime < time.time() - _KEEP_UNUSED_SECONDS:
                 path.unlink()
@@ -91,8 +93,8 @@ def _object_builder(
     def build(file: Path) -> Path:
         if file.suffix == ".o":
             return cached(file.name, [file], lambda output: shutil.copyfile(file, output))
-        key: list[str | Path] = [tools, file, *_included_beside(file)]
-        key += [] if file.suffix == ".S" else [headers]
+        key: list[str | Path] = [tools, file]
+        key += _included_beside(file) if file.suffix == ".S" else [headers]
         key += tables if file.name == "targets.c" else []
         return cached(f"{file.stem}.o", key, lambda output: run([*command, file, "-o", output]))
 
@@ -195,7 +197,7 @@ def guest_program(target: Target, sources: Sources) -> Path:
         while True:
             try:
                 run([*command, *runtime, *kernels.values(), "-o", output])
-                return _prune()
+                return _prune(cache_folder())
             except CompileError as error:
                 named = re.findall(r"(?:-|\bqk_)(\w+)", str(error))
                 culprit = next((n for n in named if n in kernels and n not in blamed), None)
