@@ -23,7 +23,7 @@ _UNPINNED = 0xFFFF
 # Some cases run once more, with the kernel's first calls repeated until a signal lands in each.
 _INTERRUPT_EVERY = 5
 _INTERRUPTED_CALLS = 4
-_REPEATS = 5000
+_REPEATS = 20000
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def run_check(guest: GuestBackend, check: Check, seed: int) -> Outcome:
                 calls = guest.process().status()["pinned_calls"]
                 problem = _against_both_guards(guest, case)
                 if not problem and guest.process().status()["pinned_calls"] > calls:
-                    if reaching % _INTERRUPT_EVERY == 0:
+                    if reaching % _INTERRUPT_EVERY == 0 or not interruptions:
                         problem = _under_the_timer(guest, check, case)
                         interruptions = guest.process().status()["interruptions"]
                     reaching += 1
