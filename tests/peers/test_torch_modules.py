@@ -133,10 +133,10 @@ def test_each_piece_gives_qnnpacks_bytes(name):
     assert_same_bytes(quantized(nn.Sequential(PIECES[name]()), x), x)
 
 
-def test_a_sigmoid_with_a_scale_of_its_own():
+def test_the_quantized_sigmoid_module():
     x = torch.randn(2, 4, 6, 6)
     model = quantized(nn.Sequential(), x)
-    model.module.append(torch.ao.nn.quantized.Sigmoid(0.005, 9))
+    model.module.append(torch.ao.nn.quantized.Sigmoid(1 / 256, 0))  # all that QNNPACK accepts
     assert_same_bytes(model, x)
 
 
