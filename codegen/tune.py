@@ -75,6 +75,8 @@ def row_for(rows: Sequence[Row], layer: Layer) -> Row:
         depth: float = layer.taps * (layer.run + -layer.run % kr)
         if not row.always_exact:
             depth = (depth + _ADDING_ACROSS) / 2
+        if "folds_signs" in row.engine.traits:
+            depth *= 1.25
         padding = -layer.outputs % nr
         return depth * (layer.outputs + padding) + (_RAGGED_TILE * nr if padding else 0)
 

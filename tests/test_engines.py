@@ -99,8 +99,8 @@ def test_a_shallow_layer_does_not_pay_for_a_deep_step(name):
 )
 def test_tune_expects_the_layout_that_the_runtime_chooses(name):
     sizes = [(9, 16), (40, 24), (33, 8), (64, 32), (64, 64), (100, 80), (200, 250), (64, 240)]
-    layers = [Layer(1, 24, *size) for size in sizes]
-    layers += [Layer(5, 5, inputs, 20, (3, 2)) for inputs in (3, 8, 31, 32, 33)]
+    layers = [Layer(1, 6, *size) for size in sizes]  # too few pixels for AVX2's panels
+    layers += [Layer(2, 3, inputs, 20, (3, 2)) for inputs in (3, 8, 31, 32, 33)]
     rows = [row_for(ROWS[name], layer) for layer in layers]
     assert len(set(rows)) > 1
     for layer, row in zip(layers, rows, strict=True):

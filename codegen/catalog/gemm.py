@@ -12,7 +12,7 @@ from ..engines.mac_dot import AArch64Dot, AArch64Matrix
 from ..engines.mac_neon import AArch32Widening, AArch64Widening
 from ..engines.mac_pairs import AArch32Pairs, AArch64Pairs
 from ..engines.mac_vnni import Vnni, Vnni512, Vnni512Narrow
-from ..engines.mac_x86 import Avx2SignFolding, Sse2Widening
+from ..engines.mac_x86 import Avx2CodeFolding, Avx2SignFolding, Sse2Widening
 from ..errors import GeneratorError
 from ..recipes.gemm import GEMM_ARGS, direct_rows, gemm, indirect_rows
 from ..recipes.results import CODES, FLOATS, SUMS
@@ -64,7 +64,11 @@ ROWS = {
         Row(AArch64Matrix, Tile(1, 16)),
     ],
     "x86_64-sse2": [Row(Sse2Widening, Tile(4, 8), 2), Row(Sse2Widening, Tile(1, 8), 2)],
-    "x86_64-avx2": [Row(Avx2SignFolding, Tile(6, 16), 2), Row(Avx2SignFolding, Tile(1, 16), 4)],
+    "x86_64-avx2": [
+        Row(Avx2SignFolding, Tile(6, 16), 2),
+        Row(Avx2SignFolding, Tile(1, 16), 4),
+        Row(Avx2CodeFolding, Tile(1, 64), 2),
+    ],
     "x86_64-avxvnni": [
         Row(Vnni, Tile(6, 16), 2),
         Row(Vnni, Tile(1, 16), 4),

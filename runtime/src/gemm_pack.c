@@ -8,6 +8,7 @@ static double layout_cost(const qkern_conv *conv, const qk_kernel *kernel) {
   qk_runs runs = qk_runs_of(conv);
   double depth = (double)runs.taps * (double)qk_round_up(runs.k, kernel->kr);
   if (kernel->traits & QK_SUMS_PAIRS) depth = (depth + ADDING_ACROSS) / 2;
+  if (kernel->traits & QK_FOLDS_SIGNS) depth *= 1.25; /* it prepares every weight */
   size_t columns = qk_round_up(conv->group_outputs, kernel->nr);
   return depth * (double)columns + (columns > conv->group_outputs ? RAGGED_TILE * kernel->nr : 0);
 }
