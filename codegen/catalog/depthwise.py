@@ -17,12 +17,8 @@ from ..engines.depthwise_x86 import Avx2Depthwise, Sse2Depthwise, VnniDepthwise
 from ..recipes.dwconv import DWCONV_ARGS, GATHER_ARGS, STAGE_ARGS, dwconv, gather, stage
 from ..recipes.dwconv_sliding import SLIDING_ARGS, sliding
 from ..spec import Struct
-from .kernel import TRAITS, Kernel
+from .kernel import Kernel
 from .targets import Target
-
-TRAITS["swaps_quarters"] = "holds 16 channels in the order 0-3, 8-11, 4-7, 12-15"
-TRAITS["byte_cells"] = "stages bytes, so a weight less its zero point must fit int8"
-TRAITS["pairs_products"] = "adds two products in int16, so at most one weight may be -128"
 
 # A layer takes the first engine, here or in a base target, that can hold its weights.
 ENGINES: dict[str, list[type[DepthwiseEngine]]] = {

@@ -63,13 +63,14 @@ struct qk_plan {
 
 typedef struct qk_algorithm {
   const char *name;
-  /* The kernel that it would use, or NULL if it cannot run this job. */
-  const qk_kernel *(*kernel)(const qk_job *job);
-  /* Whether it beats the algorithms after it, by a rule on the shape. NULL means always. */
+  bool (*fits)(const qk_job *job);
+  /* Whether it beats the algorithms after it, by a rule on the shape. */
   bool (*pays)(const qk_job *job);
   /* Leaves *packed NULL if it cannot prove that these weights give exact results. */
   qkern_status (*pack)(const qkern_conv *conv, qk_packed **packed);
   qkern_status (*run)(const qk_job *job, const qk_packed *packed, const qk_plan *plan);
+  /* The kernel that does most of the work, for users to see. */
+  const qk_kernel *(*kernel)(const qk_job *job, const qk_packed *packed);
 } qk_algorithm;
 
 /* A job with the layer's own padding and a dense y. */

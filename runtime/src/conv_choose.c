@@ -19,9 +19,9 @@ static qk_packed declined; /* marks a slot whose algorithm failed its proof */
 
 static bool wanted(const qk_algorithm *algorithm, const qk_job *job) {
   const qk_kernel *pinned = qk_pinned_kernel();
-  if (!algorithm->kernel(job)) return false;
+  if (!algorithm->fits(job)) return false;
   if (pinned && *pinned->algorithm) return strcmp(pinned->algorithm, algorithm->name) == 0;
-  return !algorithm->pays || algorithm->pays(job);
+  return algorithm->pays(job);
 }
 
 /* Threads that race here each pack, and all but one throw their work away: no lock, so a fork
@@ -64,7 +64,7 @@ qkern_status qk_conv_describe(const qk_job *job, qkern_conv_info *info) {
   qk_packed *packed;
   QK_TRY(choose(job, &algorithm, &packed));
   snprintf(info->algorithm, sizeof info->algorithm, "%s", algorithm->name);
-  snprintf(info->kernel, sizeof info->kernel, "%s", algorithm->kernel(job)->name);
+  snprintf(info->kernel, sizeof info->kernel, "%s", algorithm->kernel(job, packed)->name);
   return QKERN_OK;
 }
 

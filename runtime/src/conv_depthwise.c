@@ -31,11 +31,12 @@ typedef struct {
   struct qk_dwconv_stage_args staging;
 } tile;
 
-static bool is_depthwise(const qkern_conv *conv) {
+static bool fits(const qk_job *job) {
+  const qkern_conv *conv = job->conv;
   const qkern_conv_params *p = &conv->params;
   size_t margin = qk_min(qk_extent(p->kernel_width, p->dilation_width),
                          qk_mul(p->kernel_width, MOST_COLUMNS));
-  return conv->group_inputs == 1 &&
+  return conv->group_inputs == 1 && qk_is_code(job->y.dtype) &&
          qk_mul(p->kernel_height, qk_add(margin, STAGED_COLUMNS)) <= MOST_MARGIN_CELLS;
 }
 
@@ -63,10 +64,10 @@ static const qk_kernel *filter_kernel(const qkern_conv *conv, const qk_kernel *l
   return kernel ? kernel : kernel_for(conv, layout, QK_DWCONV);
 }
 
-static const qk_kernel *main_kernel(const qk_job *job) {
-  if (!is_depthwise(job->conv) || !qk_is_code(job->y.dtype)) return NULL;
+static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
+  const qk_kernel *layout = ((const qk_depthwise_weights *)packed)->layout;
   const qk_kernel *sliding = qk_sliding_kernel(job);
-  return sliding ? sliding : filter_kernel(job->conv, qk_depthwise_layout(job->conv), false);
+  return sliding ? sliding : filter_kernel(job->conv, layout, false);
 }
 
 static size_t lines_for(const qk_depthwise_weights *w, size_t rows) {
@@ -316,5 +317,4 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
   return qk_parallel(job->context, workers, d.parts * tiles, scratch_size, run_task, &d);
 }
 
-const qk_algorithm qk_depthwise_algorithm = {"depthwise", main_kernel, pays, qk_depthwise_pack,
-                                             run};
+const qk_algorithm qk_depthwise_algorithm = {"depthwise", fits, pays, qk_depthwise_pack, run, kernel_of};

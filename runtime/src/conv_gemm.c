@@ -45,15 +45,12 @@ static bool is_thin(size_t rows, const qk_kernel *kernel) {
   return rows == 1 || 3 * rows <= kernel->mr;
 }
 
-static const qk_kernel *main_kernel(const qk_job *job, const qk_kernel *layout) {
+static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
+  const qk_kernel *layout = ((const qk_gemm_weights *)packed)->kernel;
   const qkern_target *target = job->conv->target;
   const qk_kernel *kernel = kernel_for(target, layout, role_of(job), SIZE_MAX);
   const qk_kernel *thin = kernel_for(target, layout, role_of(job), 1);
   return thin && is_thin(qk_job_pixels(job), kernel) ? thin : kernel;
-}
-
-static const qk_kernel *kernel_of_job(const qk_job *job) {
-  return main_kernel(job, qk_gemm_layout(job->conv));
 }
 
 static void sum_rows(const gemm_job *g, const struct qk_gemm_args *tile, size_t mr,
@@ -133,7 +130,7 @@ static void plan_row_sums(gemm_job *g) {
 static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_plan *plan) {
   const qkern_conv *conv = job->conv;
   gemm_job g = {.weights = (const qk_gemm_weights *)packed, .plan = plan};
-  g.kernel = main_kernel(job, g.weights->kernel);
+  g.kernel = kernel_of(job, packed);
   g.thin_kernel = kernel_for(conv->target, g.kernel, role_of(job), 1);
   g.row_sums = conv->has_zero_points ? qk_best_kernel(conv->target, QK_ROW_SUMS) : NULL;
   g.direct = qk_is_pointwise(job);
@@ -161,4 +158,4 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
   return qk_parallel(job->context, workers, parts * g.blocks, scratch_size, run_task, &g);
 }
 
-const qk_algorithm qk_gemm_algorithm = {"gemm", kernel_of_job, NULL, qk_gemm_pack, run};
+const qk_algorithm qk_gemm_algorithm = {"gemm", NULL, NULL, qk_gemm_pack, run, kernel_of};

@@ -120,10 +120,13 @@ static void run_task(const void *context, size_t task, void *scratch) {
   }
 }
 
+static const qk_kernel *multiplier(const qk_job *job, const qk_panel_weights *w, size_t halves) {
+  return qk_nth_kernel(job->conv->target, w->wide ? QK_PANEL_GEMM_I16 : QK_PANEL_GEMM, 2 - halves);
+}
+
 static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_plan *plan) {
   const qkern_conv *conv = job->conv;
   const qk_panel_weights *w = (const qk_panel_weights *)packed;
-  qk_role multiplying = w->wide ? QK_PANEL_GEMM_I16 : QK_PANEL_GEMM;
   qk_role writing = job->y.dtype == QKERN_FLOAT32 ? QK_PANEL_OUT_F32
                     : job->y.dtype == QKERN_INT32 ? QK_PANEL_OUT_I32
                                                   : QK_PANEL_OUT;
@@ -131,8 +134,7 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
       .weights = w,
       .plan = plan,
       .pack = qk_best_kernel(conv->target, w->wide ? QK_PANEL_PACK_I16 : QK_PANEL_PACK),
-      .multiply = {qk_nth_kernel(conv->target, multiplying, 1),
-                   qk_nth_kernel(conv->target, multiplying, 0)},
+      .multiply = {multiplier(job, w, 1), multiplier(job, w, 2)},
       .write_out = qk_best_kernel(conv->target, writing),
       .panel_size = (w->lines + RUN / 2) * QK_PANEL_LINE, /* the pack kernel may overshoot */
   };
@@ -160,19 +162,20 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
   return qk_parallel(job->context, workers, tasks, scratch_size, run_task, &g);
 }
 
-static const qk_kernel *kernel_of(const qk_job *job, qk_role role) {
+static bool fits(const qk_job *job) {
   const qkern_conv *conv = job->conv;
-  if (conv->group_outputs < QK_PANEL_LEAST || conv->depth > MOST_DEPTH) return NULL;
-  return qk_own_kernel(conv->target, role, qk_job_pixels(job) <= HALF);
+  return conv->group_outputs >= QK_PANEL_LEAST && conv->depth <= MOST_DEPTH &&
+         qk_has_panels(conv->target);
 }
 
-static const qk_kernel *byte_kernel(const qk_job *job) { return kernel_of(job, QK_PANEL_GEMM); }
-static const qk_kernel *word_kernel(const qk_job *job) { return kernel_of(job, QK_PANEL_GEMM_I16); }
+static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
+  return multiplier(job, (const qk_panel_weights *)packed, qk_job_pixels(job) <= HALF ? 1 : 2);
+}
 
 /* A panel costs the same however few of a half's pixels are used. */
 static bool pays(const qk_job *job) {
   return (qk_job_is_dense(job) ? qk_job_pixels(job) : job->y.width) >= 7;
 }
 
-const qk_algorithm qk_panel8_algorithm = {"panel8", byte_kernel, pays, qk_panel_pack_bytes, run};
-const qk_algorithm qk_panel16_algorithm = {"panel16", word_kernel, pays, qk_panel_pack_words, run};
+const qk_algorithm qk_panel8_algorithm = {"panel8", fits, pays, qk_panel_pack_bytes, run, kernel_of};
+const qk_algorithm qk_panel16_algorithm = {"panel16", fits, pays, qk_panel_pack_words, run, kernel_of};

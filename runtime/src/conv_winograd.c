@@ -189,6 +189,11 @@ static void run_task(const void *context, size_t task, void *scratch) {
   }
 }
 
+static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
+  (void)packed;
+  return qk_best_kernel(job->conv->target, QK_PANEL_GEMM_I16);
+}
+
 static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_plan *plan) {
   const winograd_weights *w = (const winograd_weights *)packed;
   const scheme *s = w->scheme;
@@ -198,7 +203,7 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
       .weights = w,
       .plan = plan,
       .in = qk_best_kernel(target, s->in),
-      .multiply = qk_best_kernel(target, QK_PANEL_GEMM_I16),
+      .multiply = kernel_of(job, packed),
       .out = qk_best_kernel(target, job->y.dtype == QKERN_INT32 ? s->out_i32 : s->out),
       .grid = grid_of(job, s),
   };
@@ -228,12 +233,11 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
 
 /* ---- Choosing ---- */
 
-static const qk_kernel *kernel_of(const qk_job *job) {
+static bool fits(const qk_job *job) {
   const qkern_conv_params *p = &job->conv->params;
-  bool fits = p->kernel_height == 3 && p->kernel_width == 3 && p->stride_height == 1 &&
+  return p->kernel_height == 3 && p->kernel_width == 3 && p->stride_height == 1 &&
               p->stride_width == 1 && p->dilation_height == 1 && p->dilation_width == 1 &&
-              p->groups == 1 && p->in_channels <= MOST_INPUTS && job->y.dtype != QKERN_FLOAT32;
-  return fits ? qk_own_kernel(job->conv->target, QK_PANEL_GEMM_I16, 0) : NULL;
+              p->groups == 1 && p->in_channels <= MOST_INPUTS && job->y.dtype != QKERN_FLOAT32 && qk_has_panels(job->conv->target);
 }
 
 /* Rough cycles: the products, or waiting for weights that outgrow the cache, and the transforms. */
@@ -260,5 +264,5 @@ static bool two_pays(const qk_job *job) { return beats_direct(job, &two); }
 static qkern_status pack_four(const qkern_conv *conv, qk_packed **p) { return pack(conv, &four, p); }
 static qkern_status pack_two(const qkern_conv *conv, qk_packed **p) { return pack(conv, &two, p); }
 
-const qk_algorithm qk_winograd4_algorithm = {"winograd4", kernel_of, four_pays, pack_four, run};
-const qk_algorithm qk_winograd2_algorithm = {"winograd2", kernel_of, two_pays, pack_two, run};
+const qk_algorithm qk_winograd4_algorithm = {"winograd4", fits, four_pays, pack_four, run, kernel_of};
+const qk_algorithm qk_winograd2_algorithm = {"winograd2", fits, two_pays, pack_two, run, kernel_of};

@@ -29,7 +29,8 @@ static const qk_kernel *pinned_kernel(void) {
   return kernel && kernel->kr && strcmp(kernel->algorithm, "depthwise") == 0 ? kernel : NULL;
 }
 
-const qk_kernel *qk_depthwise_layout(const qkern_conv *conv) {
+/* The best kernel for any filter size whose cells can hold these weights. */
+static const qk_kernel *layout_for(const qkern_conv *conv) {
   const qk_kernel *kernel = pinned_kernel();
   if (kernel && holds_weights(kernel, conv)) return kernel;
   for (size_t n = 0;; n++) /* the portable kernel holds any */
@@ -72,7 +73,7 @@ static void pack_channel(const qkern_conv *conv, const qk_depthwise_weights *w, 
 
 qkern_status qk_depthwise_pack(const qkern_conv *conv, qk_packed **result) {
   const qkern_conv_params *p = &conv->params;
-  const qk_kernel *layout = qk_depthwise_layout(conv);
+  const qk_kernel *layout = layout_for(conv);
   /* One channel block for the whole layer, so that a strip can start at any channel. */
   qk_depthwise_weights w = {
       .head = {.groups = 1,

@@ -25,8 +25,6 @@ typedef struct qk_depthwise_weights {
   const qk_sliding_filter *sliding; /* [strip], or NULL if no sliding kernel suits the layer */
 } qk_depthwise_weights;
 
-/* The best kernel for any filter size whose cells can hold these weights. */
-const qk_kernel *qk_depthwise_layout(const qkern_conv *conv);
 const qk_kernel *qk_sliding_layout(const qkern_conv *conv);
 qkern_status qk_depthwise_pack(const qkern_conv *conv, qk_packed **result);
 

@@ -36,9 +36,8 @@ qkern_status qk_panel_pack_bytes(const qkern_conv *conv, qk_packed **packed);
 qkern_status qk_panel_pack_words(const qkern_conv *conv, qk_packed **packed);
 
 /* A target that borrows these kernels from its base has a faster GEMM of its own. */
-static inline const qk_kernel *qk_own_kernel(const qkern_target *target, qk_role role, size_t n) {
-  const qk_kernel *kernel = qk_nth_kernel(target, role, n);
-  return kernel == qk_nth_kernel(target->base, role, n) ? NULL : kernel;
+static inline bool qk_has_panels(const qkern_target *target) {
+  return qk_nth_kernel(target, QK_PANEL_GEMM, 0) && !qk_nth_kernel(target->base, QK_PANEL_GEMM, 0);
 }
 
 #endif

@@ -11,7 +11,7 @@ from ..._backend import Array
 from ..._tensor import QTensor
 from ..case import DTYPES, Case, KernelInfo, KernelSuite, OperatorSuite, Rng, between, pick
 from ..layers import conv_case, random_geometry, random_image, random_weight
-from .quantize import _random_dynamic_case
+from .quantize import random_dynamic_case
 
 _PIXELS = (1, 7, 8, 9, 15, 16, 17, 24, 25, 32, 40)
 _CHANNELS = (16, 17, 18, 19, 20, 31, 32, 33, 64, 79, 80, 129)
@@ -80,7 +80,7 @@ def _write_out(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for i in range(30):
         pixels, channels = _PIXELS[i % len(_PIXELS)], _CHANNELS[i % len(_CHANNELS)]
         if kernel.role.endswith("f32"):
-            yield _random_dynamic_case(rng, pixels, channels, 8)
+            yield random_dynamic_case(rng, pixels, channels, 8)
             continue
         groups = pick(rng, [1, 1, 2])
         x = random_image(rng, (1, groups * 8, 1, pixels))

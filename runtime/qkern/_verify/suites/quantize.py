@@ -115,7 +115,7 @@ def dynamic_case(x: Array, weight: QTensor, bias: Array | None, **options: Any) 
     )
 
 
-def _random_dynamic_case(
+def random_dynamic_case(
     rng: Rng, rows: int, columns: int, depth: int, extreme: bool = False, scale: float = 1
 ) -> Case:
     x = rng.choice([-1.0, 1.0], (rows, depth)) if extreme else rng.normal(size=(rows, depth))
@@ -129,14 +129,14 @@ def _random_dynamic_case(
 
 def _gemm_f32(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for shape in tails(rng, kernel):
-        yield _random_dynamic_case(rng, *shape)
+        yield random_dynamic_case(rng, *shape)
 
 
 def _dynamic_linear(rng: Rng) -> Iterator[Case]:
     for shape in [(0, 3, 8), (1, 50, 77), (2, 9, 1), (31, 33, 40), (300, 2, 450)]:
-        yield _random_dynamic_case(rng, *shape)
+        yield random_dynamic_case(rng, *shape)
     for scale in (2.0**-130, 2.0**-115, 2.0**-84, 2.0**134):
-        yield _random_dynamic_case(rng, 5, 11, 20, scale=scale)
+        yield random_dynamic_case(rng, 5, 11, 20, scale=scale)
 
 
 KERNEL_SUITES: dict[str, KernelSuite] = {
