@@ -20,7 +20,7 @@ from ..codegen.engines.mac import Tile
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _target_names(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> list[str]:
+def target_names(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> list[str]:
     try:
         names = [find_target(name).name for value in values for name in value.split(",")]
     except ValueError as error:
@@ -69,7 +69,7 @@ targets_option = click.option(
     "targets",
     multiple=True,
     metavar="TARGET",
-    callback=_target_names,
+    callback=target_names,
     help="A target; repeat it for several. The default is all of them.",
 )
 tile_option = click.option(

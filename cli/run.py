@@ -16,7 +16,7 @@ import numpy as np
 from .._backend import Array
 from .._context import current_backend, target
 from .._native import runs_natively
-from ._common import _target_names, json_option, print_json, print_table, progress_line
+from ._common import json_option, print_json, print_table, progress_line, target_names
 
 if TYPE_CHECKING:
     from ..onnx import Model
@@ -42,7 +42,7 @@ class _Run:
     "targets",
     multiple=True,
     metavar="TARGET",
-    callback=_target_names,
+    callback=target_names,
     help="A target; repeat it to compare several. The default is this CPU's best.",
 )
 @click.option(

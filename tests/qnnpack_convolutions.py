@@ -6,7 +6,7 @@ With PyTorch installed, `python tests/qnnpack_convolutions.py` records its resul
 from pathlib import Path
 
 import numpy as np
-from qnnpack_vectors import FIELDS, _random_data, run_qkern, run_qnnpack
+from qnnpack_vectors import FIELDS, random_layer, run_qkern, run_qnnpack
 
 import qkern
 
@@ -30,7 +30,7 @@ def load(name):
 
 
 def random_data(rng, name):
-    return _random_data(rng, *LAYERS[name][:2], ties=name.endswith("ties"))
+    return random_layer(rng, *LAYERS[name][:2], ties=name.endswith("ties"))
 
 
 def ours(name, data):

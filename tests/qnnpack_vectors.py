@@ -55,7 +55,7 @@ def run_qnnpack(data, stride=1, padding=0, dilation=1, groups=1, activation=None
     return operator(x, packed, float(data["scale"]), int(data["zero_point"])).int_repr().numpy()
 
 
-def _random_data(rng, x_shape, weight_shape, ties):
+def random_layer(rng, x_shape, weight_shape, ties):
     outputs, depth = weight_shape[0], np.prod(weight_shape[1:])
     limit = 4 if ties else 128  # small sums, halved or quartered, often end in .5
     scales = rng.choice([0.5, 0.25, 1.5], outputs) if ties else rng.uniform(0.002, 0.01, outputs)
@@ -75,7 +75,7 @@ def _random_data(rng, x_shape, weight_shape, ties):
 if __name__ == "__main__":
     rng, arrays = np.random.default_rng(0), {}
     for name, (x_shape, weight_shape, options) in LAYERS.items():
-        data = _random_data(rng, x_shape, weight_shape, ties=name.endswith("ties"))
+        data = random_layer(rng, x_shape, weight_shape, ties=name.endswith("ties"))
         data["y"] = run_qnnpack(data, **options)
         arrays |= {f"{name}.{field}": value for field, value in data.items()}
     np.savez_compressed(FILE, **arrays)

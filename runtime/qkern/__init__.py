@@ -1,33 +1,71 @@
 """Exact int8 neural-network operators, with the same bytes on every CPU."""
 
-import importlib
-from types import ModuleType
+import importlib as _importlib
+import types as _types
 
-from ._activations import *  # noqa: F403
-from ._binary import *  # noqa: F403
-from ._concat import *  # noqa: F403
-from ._context import set_num_threads as set_num_threads
-from ._context import target as target
-from ._context import targets as targets
-from ._conv import *  # noqa: F403
-from ._conv_transpose import *  # noqa: F403
-from ._dynamic import *  # noqa: F403
-from ._errors import TargetError as TargetError
-from ._padding import *  # noqa: F403
-from ._pooling import *  # noqa: F403
-from ._quantize import *  # noqa: F403
-from ._tensor import QTensor as QTensor
+from ._activations import (
+    elementwise,
+    gelu,
+    hardsigmoid,
+    hardswish,
+    leaky_relu,
+    relu,
+    sigmoid,
+    silu,
+    tanh,
+)
+from ._binary import add, mul
+from ._concat import concat
+from ._context import set_num_threads, target, targets
+from ._conv import Conv1d, Conv2d, Linear
+from ._conv_transpose import ConvTranspose1d, ConvTranspose2d
+from ._dynamic import DynamicLinear
+from ._errors import TargetError
+from ._padding import pad
+from ._pooling import adaptive_avg_pool2d, avg_pool2d, max_pool1d, max_pool2d
+from ._quantize import quantize
+from ._tensor import QTensor
 
 __version__ = "0.1.0"
+__all__ = [
+    "Conv1d",
+    "Conv2d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "DynamicLinear",
+    "Linear",
+    "QTensor",
+    "TargetError",
+    "adaptive_avg_pool2d",
+    "add",
+    "avg_pool2d",
+    "concat",
+    "elementwise",
+    "gelu",
+    "hardsigmoid",
+    "hardswish",
+    "leaky_relu",
+    "max_pool1d",
+    "max_pool2d",
+    "mul",
+    "pad",
+    "quantize",
+    "relu",
+    "set_num_threads",
+    "sigmoid",
+    "silu",
+    "tanh",
+    "target",
+    "targets",
+]
 
 # Pickles then name only the public package, so private modules can move.
-for _value in list(globals().values()):
-    if isinstance(_value, type) and _value.__module__.startswith("qkern."):
-        _value.__module__ = __name__
+for _name in __all__:
+    globals()[_name].__module__ = __name__
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> _types.ModuleType:
     """The importers load on first use, since they need packages that qkern does not."""
     if name in ("onnx", "torch"):
-        return importlib.import_module(f"{__name__}.{name}")
+        return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -19,18 +19,6 @@ from ._elementwise import Quantization, bounds_struct, map_array
 from ._quantize import quantize
 from ._tensor import QTensor, per_tensor, wrap
 
-__all__ = [
-    "elementwise",
-    "gelu",
-    "hardsigmoid",
-    "hardswish",
-    "leaky_relu",
-    "relu",
-    "sigmoid",
-    "silu",
-    "tanh",
-]
-
 Function = Callable[[Any], Any]
 
 _CACHED_TABLES = 1024

@@ -16,8 +16,6 @@ from ._elementwise import bounds_struct
 from ._layout import Axes, dense, inverse, memory_order
 from ._tensor import QTensor, per_tensor, wrap
 
-__all__ = ["add", "mul"]
-
 _C_RANK = 4
 
 

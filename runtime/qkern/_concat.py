@@ -13,8 +13,6 @@ from ._context import current_backend
 from ._layout import Axes, dense, inverse, memory_order
 from ._tensor import QTensor, per_tensor, wrap
 
-__all__ = ["concat"]
-
 _CHANNELS = 3  # the axis of a qkern_tensor
 
 

@@ -15,8 +15,6 @@ from ._checks import Activation, integer, integers
 from ._layer import StaticLayer
 from ._tensor import QTensor
 
-__all__ = ["Conv1d", "Conv2d", "Linear"]
-
 Sizes = int | Sequence[int]
 Padding = int | str | Sequence[int | Sequence[int]]
 

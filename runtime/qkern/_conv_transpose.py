@@ -12,8 +12,6 @@ from ._checks import Activation, integer, integers
 from ._conv import Padding, Sizes, Spatial, by_axis, padding_amounts, padding_fields
 from ._tensor import QTensor
 
-__all__ = ["ConvTranspose1d", "ConvTranspose2d"]
-
 
 class _ConvTranspose(Spatial):
     _kind = "qkern_conv_transpose"

@@ -14,8 +14,6 @@ from ._layer import Description, Layer
 from ._layout import dense
 from ._tensor import QTensor
 
-__all__ = ["DynamicLinear"]
-
 
 class DynamicLinear(Layer):
     """`x @ weight.T + bias` in float32, for a weight of shape (out, in) and x of shape (..., in).

@@ -16,8 +16,6 @@ from ._context import current_backend
 from ._layout import Axes, dense, inverse, memory_order
 from ._tensor import QTensor, per_tensor, wrap
 
-__all__ = ["pad"]
-
 _MODES = {
     name: CONSTANTS[f"QKERN_PAD_{name.upper()}"] for name in ("constant", "reflect", "replicate")
 }

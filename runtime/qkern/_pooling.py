@@ -19,8 +19,6 @@ from ._pool_windows import flag, sizes_of, torch_windows
 from ._pool_windows import windows as windows
 from ._tensor import QTensor, per_tensor, wrap
 
-__all__ = ["adaptive_avg_pool2d", "avg_pool2d", "max_pool1d", "max_pool2d"]
-
 
 @overload
 def max_pool1d(

@@ -14,8 +14,6 @@ from ._context import current_backend
 from ._elementwise import UNQUANTIZED, as_stored, map_array
 from ._tensor import QTensor, parameters, wrap
 
-__all__ = ["quantize"]
-
 _SMALLEST_SCALE = 6.1e-5
 _FLOAT32 = np.dtype(np.float32)
 _AXIS = 2
