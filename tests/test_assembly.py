@@ -110,6 +110,14 @@ def test_platforms_that_the_kernels_do_not_suit_get_none(triple, tmp_path):
         assert "qk_" not in run("clang-19", f"--target={triple}", "-E", "-P", file)
 
 
+@pytest.mark.parametrize("triple", ["x86_64-pc-windows-msvc", "x86_64-w64-windows-gnu"])
+@pytest.mark.parametrize(("flags", "register"), [([], "edi"), (["-DQKERN_MICROSOFT_ABI"], "ecx")])
+def test_windows_calls_kernels_by_their_own_convention(triple, flags, register):
+    caller = '#include "kernels.h"\nQK_KERNEL_ABI void kernel(int);\nvoid f(void) { kernel(77); }'
+    options = [f"--target={triple}", "-ffreestanding", f"-I{SOURCES.generated}", *flags]
+    assert f"$77, %{register}" in run("clang-19", *options, "-S", "-xc", "-", "-o-", input=caller)
+
+
 def test_windows_on_arm_saves_only_neighbours_in_pairs():
     frame = FRAMES["aarch64"](FrameNeeds([19, 21, 22], [8, 15], 0, frozenset()))
     assert re.findall(r"seh_(save_\w+ \w+)", "\n".join(frame.prologue)) == [

@@ -118,6 +118,12 @@ def test_kernels_run_with_bti_enforced(built, tmp_path):
     assert attempt(*command, cwd=tmp_path).returncode == -signal.SIGILL
 
 
+def test_wild_arguments_are_survived_with_32_bit_sizes(built, tmp_path):
+    program, archive = tmp_path / "exercise", built("aarch32") / "libqkern.a"
+    run(gcc("aarch32"), "-O1", *exercise_sources(), archive, "-o", program)
+    assert "target aarch32-neon" in run(*emulator("aarch32", "cortex-a7"), program, "fuzz", 1, 31)
+
+
 def stripped_size(target, built, output):
     """Of the shared library with this target, and those that it borrows kernels from."""
     architecture = TARGETS[target].machine.isa.name
