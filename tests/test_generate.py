@@ -87,15 +87,16 @@ def test_edits_are_kept_aside_each_time(output):
         assert output.kernel.read_bytes() == original
 
 
-def test_only_its_own_orphans_are_removed(output):
+def test_only_its_own_orphans_are_removed(output, tmp_path):
     mine = {"notes.txt": b"a", f"{SSE2}/mine{output.kernel.suffix}": b"b"}
     # A copy under another name is somebody's starting point.
     mine[f"{SSE2}/copy{output.kernel.suffix}"] = output.kernel.read_bytes()
     for path, data in mine.items():
         (output.root / path).write_bytes(data)
-    assert "1 removed" in output.generate(kernel="row_sums")
-    assert not output.kernel.exists()
-    assert mine.items() <= contents(output.root).items()
+    output.generate(kernel="row_sums")
+    fresh = Output(tmp_path / "fresh", output.form, "")
+    fresh.generate(kernel="row_sums")
+    assert contents(output.root) == contents(fresh.root) | mine
 
 
 def test_an_edited_orphan_is_kept_aside(output):
