@@ -95,6 +95,10 @@ def _staging(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
             rows, taps = pick(rng, [1, 1, 3]), between(rng, 1, 2)
             x = random_image(rng, (1, depth, rows + taps - 1, 1), dtype)
             yield conv_case(rng, x, random_weight(rng, (3, depth, taps, 1), True), True)
+    for depth in (3, kernel.kr + 1, 3 * kernel.kr - 1):  # groups offset every row's pointer
+        for dtype in DTYPES:
+            x = random_image(rng, (1, 3 * depth, 4, 2), dtype)
+            yield conv_case(rng, x, random_weight(rng, (6, depth, 2, 1), True), True, groups=3)
 
 
 def _conv2d(rng: Rng) -> Iterator[Case]:

@@ -8,6 +8,7 @@ from ..._concat import concat
 from ..._context import current_backend
 from ..._layout import transposed
 from ..._padding import pad
+from ..._pooling import windows
 from ..._reference import moving as reference
 from ..._tensor import QTensor
 from ..case import (
@@ -23,6 +24,7 @@ from ..case import (
     random_tensor,
 )
 from ..layers import random_image
+from .pooling import max_pool_case
 
 
 def transpose_case(rng: Rng, shape: Sequence[int]) -> Case:
@@ -68,11 +70,17 @@ def _transpose(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for rows in (1, 2, 3, kernel.mr - 1, kernel.mr, kernel.mr + 1, 70):
         yield transpose_case(rng, (2, rows, 5 * kernel.nr + between(rng, 0, 60), 1))
         yield transpose_case(rng, (1, rows, between(rng, 2, kernel.nr), 1))
+    for planes, width in [(5, 7), (19, 3), (9, 40)]:  # folding has rows longer than it transposes
+        x = random_tensor(rng, (1, planes, 6, width))
+        yield max_pool_case(x, windows(2, 2, 1), False)
 
 
 def _copy_rows(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for size in (2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 64, 65, 100, 130):
         yield transpose_case(rng, (1, between(rng, 3, 5), 2, size))
+    for size in (1, 3, 5, 9, 17, 33):  # many rows, into gaps between bytes already written
+        x = random_image(rng, (1, size, 1, 70))
+        yield concat_case([x, QTensor(~x.codes, x.scale, x.zero_point)], 1, x.scale, x.zero_point)
     for size in (1, 2, 4, 8, 16, 32):  # with strides of 0, and below
         x = random_image(rng, (1, size, 1, 5))
         yield from (pad_case(x, (3, 4), mode) for mode in ("reflect", "replicate"))
