@@ -20,6 +20,7 @@ from ..case import (
     pick,
     random_tensor,
 )
+from ..huge_bias import huge_bias_cases
 from ..layers import (
     conv_case,
     expected_codes,
@@ -68,6 +69,12 @@ def _edges_of_the_pair_proof(rng: Rng, kernel: KernelInfo, taps: int) -> Iterato
         yield conv_case(rng, x, weight, kernel.role.endswith("i32"))
 
 
+def _huge_biases(rng: Rng, kernel: KernelInfo, taps: int) -> Iterator[Case]:
+    if not kernel.role.endswith("i32"):
+        weight = _weight_for(rng, kernel, (kernel.nr, 16, taps, 1), False)
+        yield from huge_bias_cases(rng, (1, 16, taps, kernel.mr), weight)
+
+
 def _gemm(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for rows, columns, depth, extreme in tails(rng, kernel):
         groups = pick(rng, [1, 1, 1, 2]) if depth > 1 else 1  # groups make both strides wider
@@ -75,6 +82,7 @@ def _gemm(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         weight = _weight_for(rng, kernel, (groups * columns, depth, 1, 1), extreme)
         yield conv_case(rng, x, weight, kernel.role.endswith("i32"), groups=groups)
     yield from _edges_of_the_pair_proof(rng, kernel, 1)
+    yield from _huge_biases(rng, kernel, 1)
 
 
 def _igemm(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
@@ -86,6 +94,7 @@ def _igemm(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         options = {"stride": (1, 2), "padding": padding, "groups": groups}
         yield conv_case(rng, x, weight, kernel.role.endswith("i32"), **options)
     yield from _edges_of_the_pair_proof(rng, kernel, 2)
+    yield from _huge_biases(rng, kernel, 2)
 
 
 def _staging(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..case import DTYPES, Case, KernelInfo, KernelSuite, OperatorSuite, Rng, between, pick
+from ..huge_bias import huge_bias_cases
 from ..layers import conv_case, random_geometry, random_image, random_weight
 
 _STRIP = 16
@@ -45,6 +46,8 @@ def _filtering(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         options: dict[str, Any] = {"stride": (stride, stride), "extreme": i % 5 == 4}
         options["padding"] = tuple((side // 2, (side - 1) // 2) for side in size)
         yield depthwise_case(rng, shape, size, zero_points=_zero_points(kernel), **options)
+    weight = random_weight(rng, (_STRIP, 1, *size), _zero_points(kernel))
+    yield from huge_bias_cases(rng, (1, _STRIP, size[0] + 1, size[1] + 6), weight, groups=_STRIP)
 
 
 def _sliding(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
@@ -56,6 +59,10 @@ def _sliding(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
             options: dict[str, Any] = {"stride": (between(rng, 1, 2), stride)}
             options["padding"] = ((between(rng, 0, 2), 1), (left, right))
             yield depthwise_case(rng, shape, (3, 3), 1, dtype, rng.random() < 0.1, **options)
+    options = {"groups": _STRIP, "stride": (1, stride), "padding": ((1, 1), (1, 1))}
+    yield from huge_bias_cases(
+        rng, (1, _STRIP, 3, 11), random_weight(rng, (_STRIP, 1, 3, 3)), **options
+    )
 
 
 def _staging(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:

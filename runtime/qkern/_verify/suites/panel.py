@@ -10,6 +10,7 @@ import numpy as np
 from ..._backend import Array
 from ..._tensor import QTensor
 from ..case import DTYPES, Case, KernelInfo, KernelSuite, OperatorSuite, Rng, between, pick
+from ..huge_bias import huge_bias_cases
 from ..layers import conv_case, random_geometry, random_image, random_weight
 from .quantize import random_dynamic_case
 
@@ -86,6 +87,8 @@ def _write_out(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         x = random_image(rng, (1, groups * 8, 1, pixels))
         weight = random_weight(rng, (groups * channels, 8, 1, 1))
         yield conv_case(rng, x, weight, kernel.role.endswith("i32"), groups=groups)
+    if kernel.role == "panel_out":
+        yield from huge_bias_cases(rng, (1, 8, 1, 25), random_weight(rng, (19, 8, 1, 1)))
 
 
 def _winograd(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
@@ -104,6 +107,11 @@ def _winograd(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         filters = (np.arange(9 * 228) * 128 - mass).clip(-128, 0).reshape(1, 228, 3, 3)
         x = QTensor(np.zeros((1, 228, 6, 6), np.uint8), 1.0, 128)
         yield case(x, QTensor(filters.astype(np.int8), [1.0], 0, 0))
+    if kernel.role.endswith("in"):  # so many inputs that a row too many would leave the scratch
+        filters = rng.integers(-8, 9, (1, 1024, 3, 3), np.int8)
+        yield case(random_image(rng, (1, 1024, 6, 6)), QTensor(filters, [1.0], 0, 0))
+    if not as_sums:
+        yield from huge_bias_cases(rng, (1, 4, 10, 10), random_weight(rng, (16, 4, 3, 3)))
 
 
 KERNEL_SUITES: dict[str, KernelSuite] = {
