@@ -119,7 +119,7 @@ def _avgpool(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         x = random_image(rng, (1, channels, 1, 34000), np.dtype(np.uint8))
         x.codes[:] = 255
         yield average_case(QTensor(x.codes, 1.0, 0), (1, 1), 1e-30, 0)
-    for channels in (7, 8, 16, 32):  # results beyond 16 bits, with any low half
+    for channels in (7, 8, 16, 32, 1, 2, 3):  # results beyond 16 bits, with any low half
         x = random_image(rng, (1, channels, 3, 12))
         yield average_case(x, pooling.windows(2, 3, 3), x.scale * 1e-5, x.zero_point)
 
