@@ -8,6 +8,8 @@ from ..spec import ChannelBlock
 from .mac import MacEngine, Sums, Tile
 from .vector_x86 import constant
 
+_PREFETCH_BYTES = 1280  # one row streams its weights from L3 faster than the hardware foresees
+
 
 def advance_all(k: Builder, a: list[Reg], w: Reg, depth: int, nr: int) -> None:
     for row in a:
@@ -110,6 +112,8 @@ class Avx2CodeFolding(MacEngine):
                 fold = self.vectors.zero(k, "fold")
                 k.vpcmpgtb(fold, fold, magnitudes)
                 k.vpabsb(magnitudes, magnitudes)
+                for line in range(0, 4 * nr, 64) if row is a[0] else ():
+                    k.prefetcht0(Mem(w, start * nr + line + _PREFETCH_BYTES))
                 for column, total in enumerate(sums):
                     product, folded = k.vector("product"), fold
                     if 8 * column < nr:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -10,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._backend import Array
 from ._checks import Activation, integer, integers
 from ._layer import StaticLayer
 from ._tensor import QTensor
@@ -31,23 +29,9 @@ class Linear(StaticLayer):
         self._keep(weight, bias, outputs, activation)
         self._create(self._weight.codes.view, in_channels=self._inputs)
 
-    def _shapes(self, shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        if not shape or shape[-1] != self._inputs:
-            raise ValueError(f"x has shape {shape}; its last dimension must be {self._inputs}")
-        rows = math.prod(shape[:-1])
-        return (rows, 1, 1, self._inputs), (rows, 1, 1, self._outputs)
-
-    def _apply(self, x: QTensor, dtype: np.dtype[Any], scale: float, zero_point: int) -> Array:
-        codes = x._codes
-        return self._run(x, codes, dtype, scale, zero_point).reshape(
-            *codes.shape[:-1], self._outputs
-        )
-
 
 class Spatial(StaticLayer):
     """A layer over one or two spatial dimensions. One is run as two, with a height of 1."""
-
-    _inputs: int
 
     def _output_size(self, axis: int, size: int) -> int:
         raise NotImplementedError
@@ -63,16 +47,6 @@ class Spatial(StaticLayer):
         if min(height, width, result[1], result[2]) < 1:
             raise ValueError(f"x has shape {shape}, too small for {self!r}")
         return (batch, height, width, self._inputs), result
-
-    def _apply(self, x: QTensor, dtype: np.dtype[Any], scale: float, zero_point: int) -> Array:
-        codes, rank = x._codes, self._rank
-        if codes.ndim == rank == 4:
-            y = self._run(x, codes.transpose(0, 2, 3, 1), dtype, scale, zero_point)
-            return y.transpose(0, 3, 1, 2)
-        self._shapes(codes.shape)
-        y = self._run(x, np.moveaxis(codes, 1 - rank, -1), dtype, scale, zero_point)
-        y = y if rank == 4 else y[:, 0]
-        return np.moveaxis(y if codes.ndim == rank else y[0], -1, 1 - rank)
 
 
 def by_axis(name: str, values: Sequence[int], unit: int = 1) -> dict[str, int]:

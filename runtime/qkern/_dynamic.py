@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,8 +10,9 @@ from numpy.typing import ArrayLike
 from ._backend import Array
 from ._checks import Activation, floats
 from ._layer import Description, Layer
-from ._layout import dense
 from ._tensor import QTensor
+
+_FLOAT32 = np.dtype(np.float32)
 
 
 class DynamicLinear(Layer):
@@ -44,32 +44,11 @@ class DynamicLinear(Layer):
         self._keep(weight, bias, outputs, activation, per_row=bool(per_row))
         self._create(self._weight.codes.view, in_channels=self._inputs)
 
-    def _rows(self, shape: tuple[int, ...]) -> int:
-        if not shape or shape[-1] != self._inputs:
-            raise ValueError(f"x has shape {shape}; its last dimension must be {self._inputs}")
-        return math.prod(shape[:-1])
-
     def __call__(self, x: ArrayLike) -> Array:
-        values, backend = floats("x", x), self._backend
-        rows = self._rows(values.shape)
-        backend.require_room("the result", 4 * rows * self._outputs)
-        values = dense(backend, values)
-        y, call = np.empty((*values.shape[:-1], self._outputs), np.float32), backend.call()
-        call.run(
-            "qkern_dynamic_run",
-            backend.context,
-            self._handle.address,
-            call.tensor(values, (rows, 1, 1, self._inputs)),
-            call.tensor(y, (rows, 1, 1, self._outputs), 1.0, 0, True),
-            self._per_row,
-        )
-        return y
+        values = floats("x", x)
+        setup = self._setup((values.shape, _FLOAT32, 1.0, 0, _FLOAT32, 1.0, 0))
+        return self._run(values, setup, self._per_row)
 
     def describe(self, x: Array | Sequence[int]) -> Description:
         """The algorithm and the kernel for this input, or shape. Packs the weights for them now."""
-        rows = self._rows(x.shape if isinstance(x, np.ndarray) else tuple(x))
-        call = self._backend.call()
-        sizes = {"batch": rows, "height": 1, "width": 1, "channels": self._inputs}
-        tensor = call.struct("qkern_tensor", scale=1.0, **sizes)
-        function = "qkern_dynamic_prepare"
-        return Description(**call.fetch("qkern_conv_info", function, self._handle.address, tensor))
+        return self._describe(x.shape if isinstance(x, np.ndarray) else x, _FLOAT32)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from sys import byteorder
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -13,7 +14,14 @@ from numpy.typing import ArrayLike
 
 from ._abi import CONSTANTS
 from ._backend import DTYPES, Array, Call, Handle
-from ._checks import Activation, activation_bounds, floats, scale_value, zero_point_value
+from ._checks import (
+    CODE_RANGES,
+    Activation,
+    activation_bounds,
+    floats,
+    scale_value,
+    zero_point_value,
+)
 from ._context import backend_for, current_backend, default_backend, using
 from ._errors import TargetError
 from ._layout import dense
@@ -25,6 +33,19 @@ class Description(NamedTuple):
     kernel: str
 
 
+class Setup(NamedTuple):
+    """All of one call but its data. A layer keeps the last, since the next is usually the same."""
+
+    key: tuple[Any, ...]
+    x: bytes  # the two qkern_tensors, from after their pointers
+    y: bytes
+    shape: tuple[int, ...]  # of the result, with its channels last
+    dtype: np.dtype[Any]
+    scale: float
+    to_last: tuple[int, ...]  # the transposition that puts the channels there, if they are not
+    from_last: tuple[int, ...]
+
+
 class Layer:
     """Weights in the C library. It keeps its own copy, so later changes to them have no effect."""
 
@@ -32,6 +53,8 @@ class Layer:
     _params_struct: ClassVar[str] = "qkern_conv_params"
     _rank: ClassVar[int]  # of the weights
     _flags = 0  # more QKERN_* flags, for the importers' subclasses
+    _inputs: int
+    _last: Setup | None = None
 
     def _keep(
         self,
@@ -79,6 +102,56 @@ class Layer:
             )
         return weight
 
+    def _shapes(self, shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The (batch, height, width, channels) of x and of the result, from the shape of x."""
+        if not shape or shape[-1] != self._inputs:
+            raise ValueError(f"x has shape {shape}; its last dimension must be {self._inputs}")
+        rows = math.prod(shape[:-1])
+        return (rows, 1, 1, self._inputs), (rows, 1, 1, self._outputs)
+
+    def _setup(self, key: tuple[Any, ...]) -> Setup:
+        """`key` is x's shape, then the dtype, scale and zero point of x and of the result."""
+        if (setup := self._last) and setup.key == key:
+            return setup
+        shape, x_dtype, x_scale, x_zero_point, dtype, scale, zero_point = key
+        if dtype in CODE_RANGES:
+            scale = scale_value("scale", scale)
+            zero_point = zero_point_value("zero_point", zero_point, dtype)
+        backend, (x_shape, y_shape) = self._backend, self._shapes(shape)
+        backend.require_room("x", math.prod(x_shape) * x_dtype.itemsize)
+        backend.require_room("the result", math.prod(y_shape) * dtype.itemsize)
+        pack, spatial = backend.tensor_layout.pack, self._rank - 2
+        x = pack(0, *x_shape, DTYPES[x_dtype], x_scale, x_zero_point)[backend.word :]
+        y = pack(0, *y_shape, DTYPES[dtype], scale, zero_point)[backend.word :]
+        axis, last = len(shape) - 1 - spatial, len(shape) - 1
+        to_last = (*range(axis), *range(axis + 1, last + 1), axis) if spatial else ()
+        from_last = (*range(axis), last, *range(axis, last))
+        stored = (*shape[:axis], *y_shape[3 - spatial :])
+        self._last = setup = Setup(key, x, y, stored, dtype, scale, to_last, from_last)
+        return setup
+
+    def _run(self, values: Array, setup: Setup, *more: int) -> Array:
+        backend, word = self._backend, self._backend.word
+        _, x_rest, y_rest, shape, dtype, _, to_last, from_last = setup
+        values = dense(backend, values.transpose(to_last) if to_last else values)
+        y, call = np.empty(shape, dtype), backend.call()
+        call.run(
+            self._kind + "_run",
+            backend.context,
+            self._handle.address,
+            call.address(values).to_bytes(word, byteorder) + x_rest,
+            call.address(y, True).to_bytes(word, byteorder) + y_rest,
+            *more,
+        )
+        return y.transpose(from_last) if to_last else y
+
+    def _describe(self, shape: Sequence[int], dtype: np.dtype[Any]) -> Description:
+        sizes = dict(zip(_AXES, self._shapes(tuple(shape))[0], strict=True))
+        call = self._backend.call()
+        tensor = call.struct("qkern_tensor", dtype=DTYPES[dtype], scale=1.0, **sizes)
+        function = f"{self._kind}_prepare"
+        return Description(**call.fetch("qkern_conv_info", function, self._handle.address, tensor))
+
     @property
     def target(self) -> str:
         """The target that this layer runs on."""
@@ -108,57 +181,27 @@ class Layer:
 class StaticLayer(Layer):
     """A layer from codes to codes."""
 
-    # The last input shape, its `_shapes` and the result's size: one tuple, as threads share it.
-    _last_shapes: tuple[Any, ...] = (None,) * 4
-
     def __call__(self, x: QTensor, scale: float, zero_point: int) -> QTensor:
         """The result, quantized with `scale` and `zero_point`, in the dtype of `x`."""
-        dtype = per_tensor("x", x)._codes.dtype
-        scale = scale_value("scale", scale)
-        zero_point = zero_point_value("zero_point", zero_point, dtype)
-        return wrap(self._apply(x, dtype, scale, zero_point), scale, zero_point)
+        codes = per_tensor("x", x)._codes
+        dtype = codes.dtype
+        if type(scale) is not float or type(zero_point) is not int:  # a key holds plain values
+            scale = scale_value("scale", scale)
+            zero_point = zero_point_value("zero_point", zero_point, dtype)
+        setup = self._setup((codes.shape, dtype, x._scale, x._zero_point, dtype, scale, zero_point))
+        return wrap(self._run(codes, setup), setup.scale, zero_point)
 
     def accumulate(self, x: QTensor) -> Array:
         """The exact int32 sums of (x - zero point) * (weight - zero point), without the bias."""
-        return self._apply(per_tensor("x", x), np.dtype(np.int32), 1.0, 0)
+        codes = per_tensor("x", x)._codes
+        key = (codes.shape, codes.dtype, x._scale, x._zero_point, np.dtype(np.int32), 1.0, 0)
+        return self._run(codes, self._setup(key))
 
     def describe(self, x: QTensor | Sequence[int]) -> Description:
         """The algorithm and the kernel for this input, or shape. Packs the weights for them now."""
-        shape, dtype = (x.shape, x.dtype) if isinstance(x, QTensor) else (x, np.dtype(np.uint8))
-        sizes = dict(zip(_AXES, self._shapes(tuple(shape))[0], strict=True))
-        call = self._backend.call()
-        tensor = call.struct("qkern_tensor", dtype=DTYPES[dtype], scale=1.0, **sizes)
-        function = f"{self._kind}_prepare"
-        return Description(**call.fetch("qkern_conv_info", function, self._handle.address, tensor))
-
-    def _shapes(self, shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """The channels-last shapes of x and of the result, from the logical shape of x."""
-        raise NotImplementedError
-
-    def _apply(self, x: QTensor, dtype: np.dtype[Any], scale: float, zero_point: int) -> Array:
-        raise NotImplementedError
-
-    def _run(
-        self, x: QTensor, codes: Array, dtype: np.dtype[Any], scale: float, zero_point: int
-    ) -> Array:
-        """From channels-last `codes`, in any strides, to a dense channels-last result."""
-        backend = self._backend
-        shape, x_shape, y_shape, size = self._last_shapes
-        if shape != x._codes.shape:
-            x_shape, y_shape = self._shapes(x._codes.shape)
-            size = math.prod(y_shape)
-            self._last_shapes = x._codes.shape, x_shape, y_shape, size
-        backend.require_room("the result", size * dtype.itemsize)
-        codes, y = dense(backend, codes), np.empty(y_shape, dtype)
-        call = backend.call()
-        call.run(
-            self._kind + "_run",
-            backend.context,
-            self._handle.address,
-            call.tensor(codes, x_shape, x._scale, x._zero_point),
-            call.tensor(y, y_shape, scale, zero_point, True),
-        )
-        return y
+        if isinstance(x, QTensor):
+            return self._describe(x.shape, x.dtype)
+        return self._describe(x, np.dtype(np.uint8))
 
 
 _AXES = ("batch", "height", "width", "channels")

@@ -149,8 +149,8 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
   if (g.row_sums) plan_row_sums(&g);
 
   size_t parts_wanted = qk_divide_up(tasks_wanted, g.blocks);
-  size_t part_blocks = qk_min(WEIGHT_BYTES_IN_CACHE / g.weights->block_size,
-                              qk_divide_up(groups * plan->group_blocks, parts_wanted));
+  size_t part_blocks = qk_divide_up(groups * plan->group_blocks, parts_wanted);
+  if (pixels > mr) part_blocks = qk_min(part_blocks, WEIGHT_BYTES_IN_CACHE / g.weights->block_size);
   g.part_groups = qk_max(1, part_blocks / plan->group_blocks);
   g.part_columns = qk_even_part(plan->group_blocks, part_blocks) * g.kernel->nr;
   size_t parts =

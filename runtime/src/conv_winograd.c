@@ -10,7 +10,7 @@ enum {
   STREAM_BYTES_IN_CACHE = 192 << 10, /* transformed tiles are reread for every 16 channels */
   WEIGHT_BYTES_IN_CACHE = 1 << 20,
   MOST_INPUTS = 1024, /* so that the transformed tiles stay a small scratch */
-  TASKS_PER_WORKER = 6,
+  TASKS_PER_WORKER = 16,
 };
 
 typedef struct {

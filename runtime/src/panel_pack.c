@@ -7,7 +7,7 @@ enum {
   PAIR_LIMIT = 128,  /* 255 * 128 is the most that vpmaddubsw can give without saturating */
   LANE_LIMIT = 257,  /* 255 * 257 is the span of a 16-bit lane */
   /* With more repairs than this for each hundred quads, 16-bit operands are faster. */
-  MOST_REPAIRS_PERCENT = 28,
+  MOST_REPAIRS_PERCENT = 16,
 };
 
 typedef int16_t quad[4]; /* weights less their zero point; a pair of them makes one lane */

@@ -58,7 +58,7 @@ class LayerCall:
         if output is None:
             y = self.layer.accumulate(x)
         else:
-            y = self.layer._apply(x, output.dtype, output.scale, output.zero_point)
+            y = self.layer(x, output.scale, output.zero_point).codes
         return self.after(codes, y) if self.after else y
 
     def operand(self, codes: Array) -> QTensor:

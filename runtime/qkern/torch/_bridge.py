@@ -22,7 +22,9 @@ def floats(name: str, tensor: torch.Tensor) -> Array:
         raise TypeError(f"{name} must be a float tensor, not {found}")
     if not tensor.is_cpu:
         raise ValueError(f"{name} is on {tensor.device}; it must be on the CPU")
-    array: Array = tensor.float().numpy(force=True)
+    if tensor.dtype is not torch.float32 or tensor.requires_grad or tensor.is_neg():
+        tensor = tensor.detach().float().resolve_neg()
+    array: Array = tensor.numpy()
     return array
 
 

@@ -28,7 +28,8 @@ class DynamicLinear(Module):
         return self._layer._weight
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return torch.from_numpy(self._layer(floats("input", input))).to(input.dtype)
+        result = torch.from_numpy(self._layer(floats("input", input)))
+        return result if input.dtype is torch.float32 else result.to(input.dtype)
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}"
