@@ -45,7 +45,7 @@ GEMM_ARGS = Struct(
         Field("size_t", "repairs", "8-bit operands: how many"),
         Field("size_t", "keep", "nonzero to add to the sums that are there"),
         Field("int32_t *", "sums", "[n][16], n rounded up"),
-        Field("const void *", "prefetch", "16-bit operands: what the next call will read"),
+        Field("size_t", "ahead", "how far from the stream to prefetch, as the stream moves"),
     ),
 )
 OUT_ARGS = Struct(
@@ -97,7 +97,7 @@ def pack(k: Builder, engine: PanelEngine) -> None:
 def panel_gemm(k: Builder, engine: PanelEngine) -> None:
     args = k.args(GEMM_ARGS)
     stream, sums = k.load("stream", args.stream), k.load("sums", args.sums)
-    prefetch = None if engine.has_short_steps else k.load("prefetch", args.prefetch)
+    ahead = k.load("ahead", args.ahead)
     work = 8 * engine.halves * GROUP * engine.step * engine.macs_in_dword
     engine.prepare(k)
 
@@ -107,9 +107,7 @@ def panel_gemm(k: Builder, engine: PanelEngine) -> None:
         with k.while_at_least("lines", lines, engine.step, work):
             engine.multiply(k, panel, stream, sums, engine.step)
             k.advance(panel, LINE * engine.step)
-            if prefetch is not None:
-                k.prefetcht0(Mem(prefetch))
-                k.advance(prefetch, 64)
+            k.prefetcht0(Mem(stream, index=ahead))
         if engine.has_short_steps:
             with k.while_at_least("last_lines", lines, 1):
                 engine.multiply(k, panel, stream, sums, 1)

@@ -9,6 +9,7 @@ enum {
   MOST_PANELS = 32,
   BYTES_IN_CACHE = 192 << 10, /* of panels, or of weights, that are reread from L2 */
   MOST_DEPTH = 1 << 15,       /* so that one panel stays a small scratch */
+  PREFETCH_BYTES = 2048,
   TASKS_PER_WORKER = 8,
 };
 
@@ -54,11 +55,11 @@ static void pack_panel(const panel_job *g, qk_cursor *cursor, size_t group, pane
 static void multiply(const panel_job *g, const panel *p, const qk_panel_part *part, size_t channels,
                      int32_t *sums) {
   const qk_panel_weights *w = g->weights;
-  struct qk_panel_gemm_args args = {.n = channels, .sums = sums};
+  struct qk_panel_gemm_args args = {.n = channels, .sums = sums, .ahead = PREFETCH_BYTES};
   for (size_t line = 0; line < w->lines; line += w->slice_lines, part++, args.keep = 1) {
     args.lines = qk_min(w->slice_lines, w->lines - line);
     args.panel = p->lines + line * QK_PANEL_LINE;
-    args.prefetch = args.stream = part->stream;
+    args.stream = part->stream;
     args.repairs = part->repairs;
     qk_call(g->multiply[halves_of(p) - 1], &args);
   }

@@ -134,8 +134,8 @@ static void multiply(const winograd_job *g, size_t tiles, size_t panel, void *sc
   struct qk_panel_gemm_args args = {.n = tiles, .lines = w->lines};
   for (size_t position = 0; position < positions; position++) {
     args.panel = w->panels + (panel * positions + position) * panel_size;
-    args.prefetch = qk_at(args.panel, panel_size);
     args.stream = qk_at(scratch, g->stream_at + position * g->stream_stride);
+    args.ahead = (uintptr_t)args.panel + panel_size - (uintptr_t)args.stream; /* the next panel */
     args.sums = qk_at(scratch, g->products_at + position * g->products_stride);
     qk_call(g->multiply, &args);
   }
