@@ -34,13 +34,24 @@ static qkern_conv *create_layer(void) {
     bias[c] = (float)(c - 10) / 8;
   }
   qkern_conv_params params = {
-      .in_channels = INPUTS, .out_channels = OUTPUTS, .groups = 1,
-      .kernel_height = KERNEL, .kernel_width = KERNEL,
-      .stride_height = 1, .stride_width = 1,
-      .dilation_height = 1, .dilation_width = 1,
-      .pad_top = 1, .pad_bottom = 1, .pad_left = 1, .pad_right = 1,
-      .weights = weights, .weight_dtype = QKERN_INT8, .weight_scales = weight_scales,
-      .bias = bias, .bias_dtype = QKERN_FLOAT32,
+      .in_channels = INPUTS,
+      .out_channels = OUTPUTS,
+      .groups = 1,
+      .kernel_height = KERNEL,
+      .kernel_width = KERNEL,
+      .stride_height = 1,
+      .stride_width = 1,
+      .dilation_height = 1,
+      .dilation_width = 1,
+      .pad_top = 1,
+      .pad_bottom = 1,
+      .pad_left = 1,
+      .pad_right = 1,
+      .weights = weights,
+      .weight_dtype = QKERN_INT8,
+      .weight_scales = weight_scales,
+      .bias = bias,
+      .bias_dtype = QKERN_FLOAT32,
   };
   qkern_conv *layer;
   check(qkern_conv_create(NULL, &params, &layer));
@@ -72,9 +83,12 @@ int main(void) {
   check(qkern_lookup(NULL, &convolved, &activated, table));
 
   qkern_pool_params window = {
-      .kernel_height = 2, .kernel_width = 2,
-      .stride_height = 2, .stride_width = 2,
-      .dilation_height = 1, .dilation_width = 1,
+      .kernel_height = 2,
+      .kernel_width = 2,
+      .stride_height = 2,
+      .stride_width = 2,
+      .dilation_height = 1,
+      .dilation_width = 1,
   };
   qkern_tensor pooled;
   check(qkern_pool_shape(&window, &activated, &pooled));

@@ -124,26 +124,33 @@ def test_wild_arguments_are_survived_with_32_bit_sizes(built, tmp_path):
     assert "target aarch32-neon" in run(*emulator("aarch32", "cortex-a7"), program, "fuzz", 1, 31)
 
 
-def stripped_size(target, built, output):
-    """Of the shared library with this target, and those that it borrows kernels from."""
+def link_one_target(target, built, output, *options):
+    """A stripped shared library with this target, and those that it borrows kernels from."""
     architecture = TARGETS[target].machine.isa.name
     folder, kept = built(architecture), with_bases([TARGETS[target]])
     others = [other for other in TARGETS.values() if other not in kept]
-    flags = ["-shared", "-fPIC", "-s", "-Wl,-z,defs", "-I.", "-Iinclude", "-Isrc"]
+    flags = ["-shared", "-fPIC", "-s", "-Wl,-z,defs,--gc-sections", "-I.", "-Iinclude", "-Isrc"]
+    flags += ["-Os", "-fvisibility=hidden", *options]
     flags += [f"-DQKERN_WITHOUT_{other.identifier.upper()}" for other in others]
     parts = ["src", *(target.name for target in kept)]
     objects = [file for part in parts for file in folder.glob(f"build/{part}/**/*.o")]
     run(gcc(architecture), *flags, "targets.c", *objects, "-o", output, cwd=folder)
-    return output.stat().st_size
+    return output
 
 
 @pytest.mark.parametrize("target", assembly_targets())
-def test_one_target_is_under_200_kb_and_each_on_top_of_it_under_100(target, built, tmp_path):
-    size, base = stripped_size(target, built, tmp_path / "one.so"), TARGETS[target].base
-    if base == "portable":
-        assert size < 200_000
-    else:
-        assert size - stripped_size(base, built, tmp_path / "base.so") < 100_000
+def test_one_target_is_under_200_kb_and_with_its_bases_under_270(target, built, tmp_path):
+    alone = link_one_target(target, built, tmp_path / "alone.so", "-DQKERN_NO_FALLBACK")
+    assert alone.stat().st_size < 200_000
+    assert link_one_target(target, built, tmp_path / "all.so").stat().st_size < 270_000
+
+
+@pytest.mark.parametrize(("cpu", "target"), [("max", "aarch64-i8mm"), ("cortex-a76", "portable")])
+def test_without_fallback_only_the_best_target_is_chosen(cpu, target, built, expected, tmp_path):
+    folder, program = built("aarch64"), tmp_path / "example"
+    flags = ["-DQKERN_NO_FALLBACK", "-pthread", "-I.", "-Iinclude", "-Isrc"]
+    run(gcc("aarch64"), *flags, EXAMPLE, "targets.c", "libqkern.a", "-o", program, cwd=folder)
+    assert target_and_output(*emulator("aarch64", cpu), program) == (target, expected)
 
 
 def test_the_header_serves_cpp(built, tmp_path):

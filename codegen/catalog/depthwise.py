@@ -50,10 +50,12 @@ def kernels(target: Target) -> list[Kernel]:
 
 
 def _engine_kernels(target: Target, engine: DepthwiseEngine) -> Iterator[Kernel]:
+    is_avx = isinstance(engine, Avx2Depthwise)  # VNNI's engine takes any weights too
+
     def kernel(role: str, args: Struct, summary: str, recipe: Callable[..., None]) -> Kernel:
         details = engine.tag, "depthwise", engine.mr, STRIP, engine.kr, engine.traits
         bound = partial(recipe, engine=engine)
-        return Kernel(role, target, args, summary, bound, *details)
+        return Kernel(role, target, args, summary, bound, *details, superseded=is_avx)
 
     for size in (*UNROLLED_SIZES, None):
         filters = f"{size}x{size}" if size else "any size"
@@ -61,6 +63,6 @@ def _engine_kernels(target: Target, engine: DepthwiseEngine) -> Iterator[Kernel]
         role = f"dwconv_{filters}" if size else "dwconv"
         yield kernel(role, DWCONV_ARGS, summary, partial(dwconv, size=size))
     yield kernel("dwconv_stage", STAGE_ARGS, STAGE_ARGS.doc, stage)
-    for stride in (1, 2) if isinstance(engine, Avx2Depthwise) else ():
+    for stride in (1, 2) if is_avx else ():
         summary = f"Depthwise convolution, 3x3 with stride {stride}, unstaged. {engine.summary}"
         yield kernel(f"dwconv_3x3s{stride}", SLIDING_ARGS, summary, partial(sliding, stride=stride))

@@ -76,9 +76,9 @@ ROWS = {
         Row(Vnni, Tile(1, 24), 3),
     ],
     "x86_64-avx512vnni": [
-        Row(Vnni512, Tile(5, 80), 2),
+        Row(Vnni512, Tile(5, 80)),
         Row(Vnni512, Tile(1, 80), 4),
-        Row(Vnni512, Tile(6, 64), 2),
+        Row(Vnni512, Tile(6, 64)),
         Row(Vnni512, Tile(1, 64), 4),
         Row(Vnni512, Tile(8, 32), 2),
         Row(Vnni512, Tile(1, 32), 4),
@@ -182,6 +182,7 @@ def row_kernels(target: Target, row: Row, is_default: bool = True) -> Iterator[K
             row.tile.nr,
             mac.kr,
             mac.traits,
+            superseded=True,
         )
 
 

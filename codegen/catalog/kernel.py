@@ -33,6 +33,7 @@ class Kernel:
     nr: int = 0
     kr: int = 0
     traits: tuple[str, ...] = ()
+    superseded: bool = False  # no target that builds on this one's uses it
 
     @property
     def name(self) -> str:

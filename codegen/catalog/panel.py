@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from ..engines.panel_avx2 import GROUP, ByteChains, PanelEngine, Words
@@ -18,7 +19,9 @@ _ENGINES: list[tuple[str, str, type[PanelEngine]]] = [
 
 
 def kernels(target: Target) -> list[Kernel]:
-    return [*_panel(target), *_winograd(target)] if target.name == "x86_64-avx2" else []
+    if target.name != "x86_64-avx2":
+        return []
+    return [replace(kernel, superseded=True) for kernel in (*_panel(target), *_winograd(target))]
 
 
 def _panel(target: Target) -> Iterator[Kernel]:

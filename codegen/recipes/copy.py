@@ -19,21 +19,20 @@ FLIP_ARGS = Struct(
 )
 
 
-def copy_bytes(k: Builder, destination: Reg, source: Reg, size: Reg) -> None:
-    """Copy a few bytes, touching no others. All three registers are used up."""
+def copy_bytes(k: Builder, destination: Reg, source: Reg, size: Reg, unit: int = 1) -> None:
+    """Copy a few `unit`s of bytes, touching no others. All three registers are used up."""
 
-    def move(piece: int) -> None:
+    def move(piece: int, last: bool = False) -> None:
         k.store(Mem(destination, size=piece), k.load("piece", Mem(source, size=piece)))
-        if piece > 1:
-            k.advance(source, piece)
-            k.advance(destination, piece)
+        for pointer in () if last else (source, destination):
+            k.advance(pointer, piece)
 
     with k.while_at_least("words", size, k.word):
         move(k.word)
     for piece in (4, 2, 1):
-        if piece < k.word:
+        if unit <= piece < k.word:
             with k.when(f"copy{piece}", size, "&", piece):
-                move(piece)
+                move(piece, last=piece == unit)
 
 
 def flip(k: Builder, vectors: VectorEngine) -> None:

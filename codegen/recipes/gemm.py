@@ -154,7 +154,7 @@ def _store_tile(
         k.update(size, "<<", element_size.bit_length() - 1)
     source, row = k.address("source", spare), k.load("row", c)
     with k.repeat("edge_rows", k.load("rows_left", args.m)):
-        copy_bytes(k, k.load("to", row), k.load("from", source), k.load("left", size))
+        copy_bytes(k, k.load("to", row), k.load("from", source), k.load("left", size), element_size)
         k.advance(source, row_bytes)
         k.advance(row, args.c_stride)
     k.place(stored)

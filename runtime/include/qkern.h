@@ -207,8 +207,15 @@ QKERN_API qkern_status qkern_dynamic_prepare(const qkern_dynamic *layer, const q
 QKERN_API qkern_status qkern_lookup(const qkern_context *context, const qkern_tensor *x,
                                     const qkern_tensor *y, const void *table);
 
-enum { QKERN_SIGMOID, QKERN_HARDSIGMOID, QKERN_TANH, QKERN_HARDSWISH, QKERN_SILU, QKERN_GELU,
-       QKERN_LEAKY_RELU };
+enum {
+  QKERN_SIGMOID,
+  QKERN_HARDSIGMOID,
+  QKERN_TANH,
+  QKERN_HARDSWISH,
+  QKERN_SILU,
+  QKERN_GELU,
+  QKERN_LEAKY_RELU
+};
 
 typedef struct qkern_activation {
   int32_t function;

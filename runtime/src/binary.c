@@ -21,11 +21,11 @@ static qkern_status check_operands(const qkern_tensor *a, const qkern_tensor *b,
 }
 
 /* The fields that both kernels have. */
-#define SHARED_FIELDS(a, b, y, bounds)                                \
-  .flip = qk_four_times(qk_flip(y->dtype)),                           \
-  .min = qk_four_times(bounds ? qk_quantize(y, bounds->min) : 0),     \
-  .max = qk_four_times(bounds ? qk_quantize(y, bounds->max) : 255),   \
-  .a_zero_point = qk_four_times(qk_unsigned_zero(a)),                 \
+#define SHARED_FIELDS(a, b, y, bounds)                              \
+  .flip = qk_four_times(qk_flip(y->dtype)),                         \
+  .min = qk_four_times(bounds ? qk_quantize(y, bounds->min) : 0),   \
+  .max = qk_four_times(bounds ? qk_quantize(y, bounds->max) : 255), \
+  .a_zero_point = qk_four_times(qk_unsigned_zero(a)),               \
   .b_zero_point = qk_four_times(qk_unsigned_zero(b))
 
 static qkern_status run(const qkern_context *context, qk_role role, const void *args, size_t size,

@@ -8,7 +8,7 @@
 #include "tensor.h"
 
 typedef struct qk_channel {
-  double bias;       /* real, or in accumulator units */
+  double bias; /* real, or in accumulator units */
   float scale;
   int32_t zero_point; /* of the int8 weights */
   int32_t weight_sum; /* of (weight - zero point) */

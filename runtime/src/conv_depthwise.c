@@ -34,8 +34,8 @@ typedef struct {
 static bool fits(const qk_job *job) {
   const qkern_conv *conv = job->conv;
   const qkern_conv_params *p = &conv->params;
-  size_t margin = qk_min(qk_extent(p->kernel_width, p->dilation_width),
-                         qk_mul(p->kernel_width, MOST_COLUMNS));
+  size_t margin =
+      qk_min(qk_extent(p->kernel_width, p->dilation_width), qk_mul(p->kernel_width, MOST_COLUMNS));
   return conv->group_inputs == 1 && qk_is_code(job->y.dtype) &&
          qk_mul(p->kernel_height, qk_add(margin, STAGED_COLUMNS)) <= MOST_MARGIN_CELLS;
 }
@@ -317,4 +317,5 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
   return qk_parallel(job->context, workers, d.parts * tiles, scratch_size, run_task, &d);
 }
 
-const qk_algorithm qk_depthwise_algorithm = {"depthwise", fits, pays, qk_depthwise_pack, run, kernel_of};
+const qk_algorithm qk_depthwise_algorithm = {"depthwise",       fits, pays,
+                                             qk_depthwise_pack, run,  kernel_of};

@@ -178,5 +178,7 @@ static bool pays(const qk_job *job) {
   return (qk_job_is_dense(job) ? qk_job_pixels(job) : job->y.width) >= 7;
 }
 
-const qk_algorithm qk_panel8_algorithm = {"panel8", fits, pays, qk_panel_pack_bytes, run, kernel_of};
-const qk_algorithm qk_panel16_algorithm = {"panel16", fits, pays, qk_panel_pack_words, run, kernel_of};
+const qk_algorithm qk_panel8_algorithm = {"panel8", fits,     pays, qk_panel_pack_bytes,
+                                          run,      kernel_of};
+const qk_algorithm qk_panel16_algorithm = {"panel16",           fits, pays,
+                                           qk_panel_pack_words, run,  kernel_of};

@@ -4,10 +4,10 @@
 /* code = round((float)(sum + bias) * multiplier + offset) + zero point */
 typedef struct {
   float multiplier, offset;
-  int32_t bias;     /* as much of the whole bias as keeps every sum inside int32 */
-  double excess;    /* the rest of it, in output steps */
-  bool cancels;     /* sum + bias and the offset can have opposite signs */
-  bool large;       /* a result can be too large to convert to int32 */
+  int32_t bias;  /* as much of the whole bias as keeps every sum inside int32 */
+  double excess; /* the rest of it, in output steps */
+  bool cancels;  /* sum + bias and the offset can have opposite signs */
+  bool large;    /* a result can be too large to convert to int32 */
 } requantization;
 
 static requantization requantization_of(const qk_job *job, const qk_channel *channel) {
@@ -125,7 +125,8 @@ static void requantize_channel(const qk_job *job, const int32_t *sums, size_t c)
     float steps = (float)sum * r.multiplier + r.offset;
     double code = qk_round(r.cancels ? sum * (double)r.multiplier + r.excess : steps);
     size_t row = pixel / y->width;
-    uint8_t *out = (uint8_t *)qk_job_output(job, row / y->height, row % y->height, pixel % y->width);
+    uint8_t *out =
+        (uint8_t *)qk_job_output(job, row / y->height, row % y->height, pixel % y->width);
     out[c] = (uint8_t)qk_clamp(code + qk_unsigned_zero(y), low, high) ^ qk_flip(y->dtype);
   }
 }

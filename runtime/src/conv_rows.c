@@ -96,7 +96,8 @@ qk_reader qk_new_reader(const qk_job *job, size_t pixels, size_t unit, bool sign
   reader.padding_at = qk_reserve(scratch_size, reader.padding_size);
   if (reader.staged) {
     size_t rows = span(reader.shape.rows, p->stride_height, p->kernel_height, p->dilation_height);
-    size_t columns = span(reader.shape.columns, p->stride_width, p->kernel_width, p->dilation_width);
+    size_t columns =
+        span(reader.shape.columns, p->stride_width, p->kernel_width, p->dilation_width);
     size_t area =
         qk_mul(qk_min(rows, x->height), reader.runs.merged ? columns : qk_min(columns, x->width));
     reader.window_at =

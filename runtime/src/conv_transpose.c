@@ -125,12 +125,12 @@ qkern_status qkern_conv_transpose_create(const qkern_context *context,
   *result = NULL;
   qkern_conv_params plain = {
 #define SAME(field) .field = p->field
-      SAME(in_channels),     SAME(out_channels),   SAME(groups),        SAME(kernel_height),
-      SAME(kernel_width),    SAME(stride_height),  SAME(stride_width),  SAME(dilation_height),
-      SAME(dilation_width),  SAME(pad_top),        SAME(pad_bottom),    SAME(pad_left),
-      SAME(pad_right),       SAME(weights),        SAME(weight_scales), SAME(weight_zero_points),
-      SAME(bias),            SAME(weight_dtype),   SAME(bias_dtype),    SAME(flags),
-      SAME(output_min),      SAME(output_max),
+      SAME(in_channels),    SAME(out_channels),  SAME(groups),        SAME(kernel_height),
+      SAME(kernel_width),   SAME(stride_height), SAME(stride_width),  SAME(dilation_height),
+      SAME(dilation_width), SAME(pad_top),       SAME(pad_bottom),    SAME(pad_left),
+      SAME(pad_right),      SAME(weights),       SAME(weight_scales), SAME(weight_zero_points),
+      SAME(bias),           SAME(weight_dtype),  SAME(bias_dtype),    SAME(flags),
+      SAME(output_min),     SAME(output_max),
 #undef SAME
   };
   qkern_conv *whole; /* checks the arguments, and bounds the sums */

@@ -20,10 +20,20 @@ typedef struct {
   int8_t filter_transform[MOST_SIZE][3];
 } scheme;
 
-static const scheme two = {2, 4, QK_WINOGRAD2_IN, QK_WINOGRAD2_OUT, QK_WINOGRAD2_OUT_I32, 2,
+static const scheme two = {2,
+                           4,
+                           QK_WINOGRAD2_IN,
+                           QK_WINOGRAD2_OUT,
+                           QK_WINOGRAD2_OUT_I32,
+                           2,
                            {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}}};
 static const scheme four = {
-    4, 6, QK_WINOGRAD4_IN, QK_WINOGRAD4_OUT, QK_WINOGRAD4_OUT_I32, 6,
+    4,
+    6,
+    QK_WINOGRAD4_IN,
+    QK_WINOGRAD4_OUT,
+    QK_WINOGRAD4_OUT_I32,
+    6,
     {{6, 0, 0}, {-1, -1, -1}, {-1, 1, -1}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}}};
 
 typedef struct {
@@ -63,7 +73,8 @@ static qkern_status pack(const qkern_conv *conv, const scheme *s, qk_packed **re
   size_t outputs = conv->params.out_channels, positions = s->size * s->size;
   size_t lines = qk_round_up(conv->group_inputs, 8) / 2, size = sizeof(winograd_weights);
   size_t panel_size = lines * QK_PANEL_LINE;
-  size_t panels_at = qk_reserve(&size, qk_mul(qk_divide_up(outputs, LANES), positions * panel_size));
+  size_t panels_at =
+      qk_reserve(&size, qk_mul(qk_divide_up(outputs, LANES), positions * panel_size));
   winograd_weights *packed = qk_allocate(size);
   if (!packed) return qk_no_memory();
   char *panel = qk_at(packed, panels_at);
@@ -183,7 +194,8 @@ static void run_task(const void *context, size_t task, void *scratch) {
   /* A worker's next task is often another part of the same block. */
   if (*transformed != task / parts + 1) transform_inputs(g, block, scratch);
   *transformed = task / parts + 1;
-  for (size_t panel = first; panel < qk_min(first + g->part_panels, g->plan->group_blocks); panel++) {
+  for (size_t panel = first; panel < qk_min(first + g->part_panels, g->plan->group_blocks);
+       panel++) {
     multiply(g, block.images * block.rows * block.columns, panel, scratch);
     transform_outputs(g, block, panel, scratch);
   }
@@ -236,8 +248,9 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
 static bool fits(const qk_job *job) {
   const qkern_conv_params *p = &job->conv->params;
   return p->kernel_height == 3 && p->kernel_width == 3 && p->stride_height == 1 &&
-              p->stride_width == 1 && p->dilation_height == 1 && p->dilation_width == 1 &&
-              p->groups == 1 && p->in_channels <= MOST_INPUTS && job->y.dtype != QKERN_FLOAT32 && qk_has_panels(job->conv->target);
+         p->stride_width == 1 && p->dilation_height == 1 && p->dilation_width == 1 &&
+         p->groups == 1 && p->in_channels <= MOST_INPUTS && job->y.dtype != QKERN_FLOAT32 &&
+         qk_has_panels(job->conv->target);
 }
 
 /* Rough cycles: the products, or waiting for weights that outgrow the cache, and the transforms. */
@@ -245,7 +258,8 @@ static double cost(const qk_job *job, const scheme *s) {
   qkern_tensor grid = grid_of(job, s);
   double tiles = (double)qk_round_up(qk_elements(&grid), QK_PANEL_GROUP);
   double inputs = (double)qk_round_up(job->x.channels, 8), positions = (double)(s->size * s->size);
-  double outputs = (double)qk_round_up(job->y.channels, LANES), weights = positions * inputs * outputs;
+  double outputs = (double)qk_round_up(job->y.channels, LANES),
+         weights = positions * inputs * outputs;
   double products = tiles * weights / 23;
   double waiting = 2 * weights > WEIGHT_BYTES_IN_CACHE ? weights / 2.5 : 0;
   return (products > waiting ? products : waiting) +
@@ -261,8 +275,11 @@ static bool four_pays(const qk_job *job) {
 }
 
 static bool two_pays(const qk_job *job) { return beats_direct(job, &two); }
-static qkern_status pack_four(const qkern_conv *conv, qk_packed **p) { return pack(conv, &four, p); }
+static qkern_status pack_four(const qkern_conv *conv, qk_packed **p) {
+  return pack(conv, &four, p);
+}
 static qkern_status pack_two(const qkern_conv *conv, qk_packed **p) { return pack(conv, &two, p); }
 
-const qk_algorithm qk_winograd4_algorithm = {"winograd4", fits, four_pays, pack_four, run, kernel_of};
+const qk_algorithm qk_winograd4_algorithm = {"winograd4", fits, four_pays,
+                                             pack_four,   run,  kernel_of};
 const qk_algorithm qk_winograd2_algorithm = {"winograd2", fits, two_pays, pack_two, run, kernel_of};

@@ -23,7 +23,7 @@ static uint32_t saved_state(void) {
 #endif
 
 enum { EAX, EBX, ECX, EDX };
-enum { OSXSAVE = 1 << 27, AVX = 1 << 28 };                         /* leaf 1, ECX */
+enum { OSXSAVE = 1 << 27, AVX = 1 << 28 };                        /* leaf 1, ECX */
 enum { AVX2 = 1 << 5, AVX512_VNNI = 1 << 11, AVX_VNNI = 1 << 4 }; /* leaf 7: EBX, ECX; 7.1: EAX */
 enum { YMM_STATE = 0x06, ZMM_STATE = 0xE6 };
 #define AVX512_F_DQ_BW_VL (1u << 16 | 1u << 17 | 1u << 30 | 1u << 31) /* leaf 7, EBX */

@@ -21,7 +21,7 @@ typedef struct qk_depthwise_weights {
   size_t pitch, shifts;
   size_t lines; /* in one window */
   size_t cell_size, filter_size;
-  const char *filters; /* [strip][shift][line][kernel_width] cells */
+  const char *filters;              /* [strip][shift][line][kernel_width] cells */
   const qk_sliding_filter *sliding; /* [strip], or NULL if no sliding kernel suits the layer */
 } qk_depthwise_weights;
 

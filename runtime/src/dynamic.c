@@ -31,9 +31,9 @@ qkern_status qkern_dynamic_create(const qkern_context *context, const qkern_conv
     qkern_conv_destroy(conv);
     return qk_no_memory();
   }
-  *layer = (qkern_dynamic){
-      conv, FLT_MAX, 0,
-      is_denormal(conv->params.output_min) || is_denormal(conv->params.output_max)};
+  *layer =
+      (qkern_dynamic){conv, FLT_MAX, 0,
+                      is_denormal(conv->params.output_min) || is_denormal(conv->params.output_max)};
   for (const qk_channel *c = conv->channels; c < conv->channels + p->out_channels; c++) {
     if (c->scale < layer->least_scale) layer->least_scale = c->scale;
     if (c->scale > layer->greatest_scale) layer->greatest_scale = c->scale;
@@ -76,8 +76,12 @@ static void quantize_rows(const void *job, size_t task, void *scratch) {
   const quantization *q = job;
   const qk_kernel *range = qk_best_kernel(q->target, QK_RANGE);
   struct qk_quantize_args args = {0};
-  qk_map_job map = {qk_best_kernel(q->target, QK_QUANTIZE), &args, sizeof args,
-                    .y = qk_array_of(q->codes), .input_count = 1, .inputs = {qk_array_of(q->x)}};
+  qk_map_job map = {qk_best_kernel(q->target, QK_QUANTIZE),
+                    &args,
+                    sizeof args,
+                    .y = qk_array_of(q->codes),
+                    .input_count = 1,
+                    .inputs = {qk_array_of(q->x)}};
   size_t depth = q->x->channels;
   (void)scratch;
   for (size_t row = task * q->task_rows; row < qk_min(q->rows, (task + 1) * q->task_rows); row++) {

@@ -56,10 +56,10 @@ static void run_blocks(const qk_kernel *kernel, const qk_transposition *t,
   size_t from = row * t->x_stride + column, to = column * t->y_stride + row;
   size_t read_end = from + args->row_offsets[BLOCK - 1] + kernel->nr;
   size_t write_end = to + (args->columns - 1) * t->y_stride + kernel->mr;
-  size_t readable = t->columns >= kernel->nr ? count
-                                             : within(t->x_room, read_end, args->x_step, count);
-  size_t writable = t->rows >= kernel->mr ? count
-                                          : within(t->y_room, write_end, args->y_step, count);
+  size_t readable =
+      t->columns >= kernel->nr ? count : within(t->x_room, read_end, args->x_step, count);
+  size_t writable =
+      t->rows >= kernel->mr ? count : within(t->y_room, write_end, args->y_step, count);
   args->x = t->x + from, args->y = t->y + to, args->blocks = qk_min(readable, writable);
   if (args->blocks) qk_call(kernel, args);
   for (size_t i = args->blocks; i < count; i++) {

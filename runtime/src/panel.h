@@ -29,7 +29,8 @@ typedef struct qk_panel_weights {
 
 static inline size_t qk_panel_chunk_size(const qkern_conv *conv, const qk_panel_weights *weights,
                                          size_t chunk) {
-  return chunk + 1 < weights->chunks ? QK_PANEL_CHUNK : conv->group_outputs - chunk * QK_PANEL_CHUNK;
+  return chunk + 1 < weights->chunks ? QK_PANEL_CHUNK
+                                     : conv->group_outputs - chunk * QK_PANEL_CHUNK;
 }
 
 qkern_status qk_panel_pack_bytes(const qkern_conv *conv, qk_packed **packed);

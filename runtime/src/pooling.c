@@ -17,8 +17,8 @@ qk_window qk_window_at(const qk_pool_axis *axis, size_t output) {
     return (qk_window){start - axis->before, axis->kernel, axis->kernel};
   size_t ends[] = {axis->before, end, end + axis->after}, taps[3]; /* before each of the ends */
   for (size_t i = 0; i < 3; i++)
-    taps[i] = start < ends[i] ? qk_min(axis->kernel, qk_divide_up(ends[i] - start, axis->dilation))
-                              : 0;
+    taps[i] =
+        start < ends[i] ? qk_min(axis->kernel, qk_divide_up(ends[i] - start, axis->dilation)) : 0;
   size_t inside = taps[1] - taps[0];
   return (qk_window){inside ? start + taps[0] * axis->dilation - axis->before : 0, inside, taps[2]};
 }
@@ -49,12 +49,18 @@ static qkern_status lay_out_windows(const qkern_pool_params *p, const qkern_tens
              "flags is %u; only QKERN_CEIL_MODE and QKERN_EXCLUDE_PADDING are allowed",
              (unsigned)p->flags);
   job->exclude_padding = p->flags & QKERN_EXCLUDE_PADDING;
-  job->down = (qk_pool_axis){.inputs = x->height, .kernel = p->kernel_height,
-                             .stride = p->stride_height, .dilation = p->dilation_height,
-                             .before = p->pad_top, .after = p->pad_bottom};
-  job->across = (qk_pool_axis){.inputs = x->width, .kernel = p->kernel_width,
-                               .stride = p->stride_width, .dilation = p->dilation_width,
-                               .before = p->pad_left, .after = p->pad_right};
+  job->down = (qk_pool_axis){.inputs = x->height,
+                             .kernel = p->kernel_height,
+                             .stride = p->stride_height,
+                             .dilation = p->dilation_height,
+                             .before = p->pad_top,
+                             .after = p->pad_bottom};
+  job->across = (qk_pool_axis){.inputs = x->width,
+                               .kernel = p->kernel_width,
+                               .stride = p->stride_width,
+                               .dilation = p->dilation_width,
+                               .before = p->pad_left,
+                               .after = p->pad_right};
   QK_TRY(lay_out("height", &job->down, p->flags & QKERN_CEIL_MODE));
   return lay_out("width", &job->across, p->flags & QKERN_CEIL_MODE);
 }
@@ -65,8 +71,12 @@ static qkern_status lay_out_adaptive(const char *name, qk_pool_axis *a, size_t i
              "the %s is %zu in x and %zu in y; both must be at least 1, and below 2^32", name,
              inputs, outputs);
   size_t size = inputs / outputs;
-  *a = (qk_pool_axis){.inputs = inputs, .outputs = outputs, .kernel = size, .stride = size,
-                      .dilation = 1, .uneven = inputs % outputs != 0};
+  *a = (qk_pool_axis){.inputs = inputs,
+                      .outputs = outputs,
+                      .kernel = size,
+                      .stride = size,
+                      .dilation = 1,
+                      .uneven = inputs % outputs != 0};
   if (a->uneven)
     a->kernel += 2;
   else

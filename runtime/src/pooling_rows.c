@@ -73,23 +73,22 @@ static void pool_strip(const qk_pooling *job, const strip *s) {
     pixels = whole ? qk_min(s->end, across->after_whole) - at : 1;
     qk_window columns = qk_window_at(across, at);
     size_t done = (at - s->begin) * s->channels;
-    struct qk_pool_args args = {
-        .y = s->y + done,
-        .pixels = pixels,
-        .channels = s->channels,
-        .rows = s->rows.taps,
-        .columns = columns.taps,
-        .pixel_step = across->stride * s->channels,
-        .row_step = s->row_step,
-        .column_step = across->dilation * s->channels,
-        .flip = qk_flip(job->x->dtype) * 0x01010101u,
-        .index = (uint32_t)(s->rows.first * across->inputs + columns.first),
-        .index_pixel_step = (uint32_t)across->stride,
-        .index_column_step = (uint32_t)across->dilation,
-        .index_row_skip =
-            (uint32_t)(job->down.dilation * across->inputs - columns.taps * across->dilation),
-        .indices = s->indices ? s->indices + done : NULL,
-        .output = &job->output};
+    struct qk_pool_args args = {.y = s->y + done,
+                                .pixels = pixels,
+                                .channels = s->channels,
+                                .rows = s->rows.taps,
+                                .columns = columns.taps,
+                                .pixel_step = across->stride * s->channels,
+                                .row_step = s->row_step,
+                                .column_step = across->dilation * s->channels,
+                                .flip = qk_flip(job->x->dtype) * 0x01010101u,
+                                .index = (uint32_t)(s->rows.first * across->inputs + columns.first),
+                                .index_pixel_step = (uint32_t)across->stride,
+                                .index_column_step = (uint32_t)across->dilation,
+                                .index_row_skip = (uint32_t)(job->down.dilation * across->inputs -
+                                                             columns.taps * across->dilation),
+                                .indices = s->indices ? s->indices + done : NULL,
+                                .output = &job->output};
     if (!args.rows || !args.columns) {
       fill_empty(job, &args);
       continue;
@@ -153,16 +152,15 @@ static void pool_folded(const qk_pooling *job, const strip *s, lanes l, uint8_t 
   size_t together = s->row_step == size ? s->rows.taps : 1;
   for (size_t row = 0; row < s->rows.taps; row += together) {
     const uint8_t *x = s->x + row * s->row_step + start * s->channels;
-    qk_transpose(job->transpose,
-                 &(qk_transposition){x, scratch + row * folded.row_step, l.count, together * size,
-                                     l.x_step, job->lanes, (size_t)(x_end - x),
-                                     together * folded.row_step});
+    qk_transpose(
+        job->transpose,
+        &(qk_transposition){x, scratch + row * folded.row_step, l.count, together * size, l.x_step,
+                            job->lanes, (size_t)(x_end - x), together * folded.row_step});
   }
   pool_strip(job, &folded);
   size_t results = outputs * s->channels, y_room = results == l.y_step ? results * l.count : 0;
-  qk_transpose(job->transpose,
-               &(qk_transposition){folded.y, s->y, results, l.count, job->lanes, l.y_step,
-                                   results * job->lanes, y_room});
+  qk_transpose(job->transpose, &(qk_transposition){folded.y, s->y, results, l.count, job->lanes,
+                                                   l.y_step, results * job->lanes, y_room});
   if (s->indices) unfold_indices(job, &folded, s, l);
 }
 
@@ -271,8 +269,8 @@ qkern_status qk_pool(const qkern_context *context, qk_pooling *job) {
     job->rows_per_task = qk_even_part(y->height, job->lanes);
   }
 
-  size_t tasks = qk_divide_up(x->batch, job->images_per_task) *
-                 qk_divide_up(y->height, job->rows_per_task);
+  size_t tasks =
+      qk_divide_up(x->batch, job->images_per_task) * qk_divide_up(y->height, job->rows_per_task);
   size_t scratch = job->lanes ? folded_size(job, job->folded_outputs) : 0;
   double bytes_a_cycle = job->role == QK_MAXPOOL && !job->lanes ? 20 : 6;
   size_t workers = qk_workers(context, (double)qk_elements(y) * (double)taps / bytes_a_cycle);

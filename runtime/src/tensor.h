@@ -14,7 +14,8 @@ static inline size_t qk_element_size(qkern_dtype dtype) { return qk_is_code(dtyp
 static inline bool qk_is_scale(float scale) { return scale > 0 && scale <= FLT_MAX; }
 static inline bool qk_is_finite(double value) { return value - value == 0; }
 
-/* The runtime works on unsigned codes. An int8 code becomes one by xor with this, or by adding it. */
+/* The runtime works on unsigned codes. An int8 code becomes one by xor with this, or by adding it.
+ */
 static inline uint8_t qk_flip(qkern_dtype dtype) { return dtype == QKERN_INT8 ? 0x80 : 0; }
 static inline int32_t qk_unsigned_zero(const qkern_tensor *t) {
   return t->zero_point + qk_flip(t->dtype);

@@ -15,8 +15,17 @@
 enum { MOST_ELEMENTS = 1 << 21 };
 
 static inline size_t size(trial *t, size_t low, size_t high) {
-  static const size_t odd[] = {0, 1, 255, 65536, INT32_MAX, UINT32_MAX, SIZE_MAX / 16,
-                               SIZE_MAX / 4, SIZE_MAX / 4 + 1, SIZE_MAX / 2, SIZE_MAX};
+  static const size_t odd[] = {0,
+                               1,
+                               255,
+                               65536,
+                               INT32_MAX,
+                               UINT32_MAX,
+                               SIZE_MAX / 16,
+                               SIZE_MAX / 4,
+                               SIZE_MAX / 4 + 1,
+                               SIZE_MAX / 2,
+                               SIZE_MAX};
   return misbehave(t) ? ONE_OF(t, odd) : pick(t, low, high);
 }
 

@@ -102,8 +102,10 @@ static size_t fuzz(const operation *operation, trial start, size_t *results) {
     start.rubbish = (uint8_t)(i * 85);
     trial done = perform(operation, start);
     require(start.hostile || done.failure != QKERN_OUT_OF_MEMORY, "a small job ran out of memory");
-    if (i) require_same(&first, &done);
-    else first = done;
+    if (i)
+      require_same(&first, &done);
+    else
+      first = done;
   }
   *results += first.results;
   return first.failure != QKERN_OK;
@@ -138,8 +140,9 @@ static size_t threads(const operation *operation, trial start, size_t *results) 
 
 int main(int argc, char **argv) {
   if (argc != 4) return 2;
-  size_t (*mode)(const operation *, trial, size_t *) =
-      !strcmp(argv[1], "fuzz") ? fuzz : !strcmp(argv[1], "starve") ? starve : threads;
+  size_t (*mode)(const operation *, trial, size_t *) = !strcmp(argv[1], "fuzz")     ? fuzz
+                                                       : !strcmp(argv[1], "starve") ? starve
+                                                                                    : threads;
   static const char *const names[] = {TARGET_NAMES};
   for (size_t i = 0; i < sizeof names / sizeof *names; i++)
     if (qkern_find_target(names[i], &targets[target_count]) == QKERN_OK)

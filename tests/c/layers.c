@@ -109,8 +109,8 @@ void conv(trial *t) {
     *c = describe_call(t, layer, p.in_channels);
     c->run = run_conv;
     if (pick(t, 0, 3) == 0) ok(t, qkern_conv_prepare(c->layer, &c->x, OR_NULL(t, &info)));
-    count += ok(t, qkern_conv_shape(layer, &c->x, &c->y)) && fill(t, &c->x) &&
-             prepare_output(t, &c->y);
+    count +=
+        ok(t, qkern_conv_shape(layer, &c->x, &c->y)) && fill(t, &c->x) && prepare_output(t, &c->y);
   }
   run_calls(t, calls, count);
   qkern_conv_destroy(layer);
@@ -121,13 +121,30 @@ void conv_transpose(trial *t) {
   qkern_conv_transpose *layer;
   qkern_conv_info info;
   if (!describe_layer(t, &p, false)) return;
-  qkern_conv_transpose_params q = {
-      p.in_channels, p.out_channels, p.groups, p.kernel_height, p.kernel_width,
-      p.stride_height, p.stride_width, p.dilation_height, p.dilation_width,
-      p.pad_top, p.pad_bottom, p.pad_left, p.pad_right,
-      size(t, 0, p.stride_height > 1), size(t, 0, p.dilation_width > 1),
-      p.weights, p.weight_scales, p.weight_zero_points, p.bias, p.weight_dtype, p.bias_dtype,
-      p.flags, p.output_min, p.output_max};
+  qkern_conv_transpose_params q = {p.in_channels,
+                                   p.out_channels,
+                                   p.groups,
+                                   p.kernel_height,
+                                   p.kernel_width,
+                                   p.stride_height,
+                                   p.stride_width,
+                                   p.dilation_height,
+                                   p.dilation_width,
+                                   p.pad_top,
+                                   p.pad_bottom,
+                                   p.pad_left,
+                                   p.pad_right,
+                                   size(t, 0, p.stride_height > 1),
+                                   size(t, 0, p.dilation_width > 1),
+                                   p.weights,
+                                   p.weight_scales,
+                                   p.weight_zero_points,
+                                   p.bias,
+                                   p.weight_dtype,
+                                   p.bias_dtype,
+                                   p.flags,
+                                   p.output_min,
+                                   p.output_max};
   if (!ok(t, qkern_conv_transpose_create(&t->context, OR_NULL(t, &q), OR_NULL(t, &layer)))) return;
   layer_call calls[CALLS];
   size_t count = 0;

@@ -36,9 +36,16 @@ static bool check(void (*filter)(const struct qk_dwconv_args *), size_t height, 
     offsets[i] = i / width * layout->kr / pitch * LINE + i % width * qk_depthwise_cell_size(layout);
   for (size_t row = 0; row + height <= SIDE; row++) {
     if (!qk_pack_depthwise(layout, &layer, row % pitch, weights, channels)) return false;
-    filter(&(struct qk_dwconv_args){
-        .rows = 1, .columns = columns, .steps = steps, .offsets = offsets, .x = cells[row / pitch],
-        .weights = weights, .channels = channels, .output = &output, .y = y[0], .y_pixel = N});
+    filter(&(struct qk_dwconv_args){.rows = 1,
+                                    .columns = columns,
+                                    .steps = steps,
+                                    .offsets = offsets,
+                                    .x = cells[row / pitch],
+                                    .weights = weights,
+                                    .channels = channels,
+                                    .output = &output,
+                                    .y = y[0],
+                                    .y_pixel = N});
     for (size_t i = 0; i < columns * N; i++)
       if (y[i / N][i % N] != expected(&layer, row, i / N, i % N)) return false;
   }
@@ -57,9 +64,13 @@ int main(void) {
 
   const uint8_t *rows[4 * SIDE] = {0};
   for (size_t row = 0; row < SIDE; row++) rows[row] = x[row][0];
-  struct qk_dwconv_stage_args staging = {
-      .lines = SIDE, .columns = SIDE, .rows = rows, .x_pixel = N, .cells = cells[0],
-      .line_size = LINE, .flip = layout->traits & QK_SIGNED_INPUT ? 0x80808080 : 0};
+  struct qk_dwconv_stage_args staging = {.lines = SIDE,
+                                         .columns = SIDE,
+                                         .rows = rows,
+                                         .x_pixel = N,
+                                         .cells = cells[0],
+                                         .line_size = LINE,
+                                         .flip = layout->traits & QK_SIGNED_INPUT ? 0x80808080 : 0};
   memset(staging.padding, X_ZERO, sizeof staging.padding);
   STAGE(&staging);
   puts(check(FILTER_3X3, 3, 3) && check(FILTER_ANY, 4, 5) ? "right" : "wrong");

@@ -69,12 +69,21 @@ static bool check(kernel *run, const qk_layout *layout, enum result result, size
       qk_channel_blocks_size(layout, &layer) > sizeof channels ||
       !qk_pack_gemm(layout, &layer, (int8_t *)weights, channels))
     return false;
-  run(&(struct qk_gemm_args){
-      .m = layout->mr, .n = N, .k = k < layout->kr ? layout->kr : k,
-      .a = a[0][0], .a_stride = MAX_K, .rows = rows, .taps = taps,
-      .weights = (int8_t *)weights, .channels = channels, .output = &output,
-      .row_sums = row_sums, .row_zero_points = row_zero, .row_scales = row_scales,
-      .c = c, .c_stride = sizeof *c});
+  run(&(struct qk_gemm_args){.m = layout->mr,
+                             .n = N,
+                             .k = k < layout->kr ? layout->kr : k,
+                             .a = a[0][0],
+                             .a_stride = MAX_K,
+                             .rows = rows,
+                             .taps = taps,
+                             .weights = (int8_t *)weights,
+                             .channels = channels,
+                             .output = &output,
+                             .row_sums = row_sums,
+                             .row_zero_points = row_zero,
+                             .row_scales = row_scales,
+                             .c = c,
+                             .c_stride = sizeof *c});
   for (size_t m = 0; m < layout->mr; m++)
     for (size_t n = 0; n < N; n++)
       if (!is_right(result, m, n, taps, k)) return false;
@@ -84,12 +93,12 @@ static bool check(kernel *run, const qk_layout *layout, enum result result, size
 }
 
 int main(void) {
-#define CHECK(name, result, indirect)                                        \
-  for (size_t k = 1; k <= MAX_K; k += 23)                                    \
-    if (!check(name, &name##_layout, result, indirect ? MAX_TAPS : 1, k)) {  \
-      printf("%s is wrong for k = %zu\n", #name, k);                         \
-      return 1;                                                              \
-    }                                                                        \
+#define CHECK(name, result, indirect)                                       \
+  for (size_t k = 1; k <= MAX_K; k += 23)                                   \
+    if (!check(name, &name##_layout, result, indirect ? MAX_TAPS : 1, k)) { \
+      printf("%s is wrong for k = %zu\n", #name, k);                        \
+      return 1;                                                             \
+    }                                                                       \
   puts(#name);
 #include "chosen.h"
   return 0;

@@ -5,9 +5,16 @@
 
 static bool describe_pool(trial *t, qkern_pool_params *p, qkern_tensor *x, qkern_tensor *y) {
   size_t spread = pick(t, 0, 3) ? 1 : 2;
-  *p = (qkern_pool_params){size(t, 1, 5), size(t, 1, 5), size(t, 1, 3), size(t, 1, 3),
-                           size(t, 1, spread), size(t, 1, spread),
-                           size(t, 0, 2), size(t, 0, 2), size(t, 0, 2), size(t, 0, 2),
+  *p = (qkern_pool_params){size(t, 1, 5),
+                           size(t, 1, 5),
+                           size(t, 1, 3),
+                           size(t, 1, 3),
+                           size(t, 1, spread),
+                           size(t, 1, spread),
+                           size(t, 0, 2),
+                           size(t, 0, 2),
+                           size(t, 0, 2),
+                           size(t, 0, 2),
                            (uint32_t)integer(t, (int32_t)pick(t, 0, 3))};
   if (misbehave(t)) p->pad_top = p->stride_height = p->kernel_height = SIZE_MAX >> pick(t, 3, 30);
   if (misbehave(t)) p->pad_left = p->stride_width = p->dilation_width = SIZE_MAX >> pick(t, 3, 30);
@@ -146,7 +153,8 @@ void conv(trial *t), conv_transpose(trial *t), dynamic(trial *t); /* in layers.c
 
 #define ROW(name) {#name, name}
 const operation operations[] = {
-    ROW(conv),      ROW(conv_transpose), ROW(dynamic), ROW(max_pool), ROW(avg_pool),
-    ROW(adaptive_avg_pool), ROW(transpose), ROW(pad),  ROW(concat),   ROW(convert),
-    ROW(activation), ROW(clamp),         ROW(add_or_mul), {NULL, NULL},
+    ROW(conv),       ROW(conv_transpose),    ROW(dynamic),    ROW(max_pool),
+    ROW(avg_pool),   ROW(adaptive_avg_pool), ROW(transpose),  ROW(pad),
+    ROW(concat),     ROW(convert),           ROW(activation), ROW(clamp),
+    ROW(add_or_mul), {NULL, NULL},
 };

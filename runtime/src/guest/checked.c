@@ -50,9 +50,7 @@ __attribute__((constructor)) static void make_poisons(void) {
 
 void qk_restart_poison(void) { calls = 0; }
 
-bool qk_on_kernel_stack(uintptr_t sp) {
-  return stack && sp - (uintptr_t)stack < STACK_SIZE;
-}
+bool qk_on_kernel_stack(uintptr_t sp) { return stack && sp - (uintptr_t)stack < STACK_SIZE; }
 
 #if defined(__x86_64__)
 

@@ -14,9 +14,9 @@
 /* The first page of the shared arena. The host can read it even after a crash. */
 typedef struct qk_guest_status {
   uint32_t touch_front_guard; /* set by the host: which guard an allocation lies against */
-  char kernel[64]; /* the kernel that is running, if any */
-  char error[256]; /* qkern_last_error() */
-  char breach[512]; /* what that kernel did wrong, if the guest stopped for it */
+  char kernel[64];            /* the kernel that is running, if any */
+  char error[256];            /* qkern_last_error() */
+  char breach[512];           /* what that kernel did wrong, if the guest stopped for it */
   uint32_t pinned_calls;
   uint32_t interruptions; /* timer signals that arrived inside the pinned kernel */
 } qk_guest_status;

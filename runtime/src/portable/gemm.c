@@ -35,7 +35,8 @@ static void gemm(const struct qk_gemm_args *g, bool direct, store_fn store) {
       uint32_t sums[NR] = {0};
       const int8_t *w = g->weights + first * taps * g->k;
       for (size_t tap = 0; tap < taps; tap++) {
-        const uint8_t *a = direct ? g->a + row * g->a_stride : g->rows[tap * MR + row] + g->a_offset;
+        const uint8_t *a =
+            direct ? g->a + row * g->a_stride : g->rows[tap * MR + row] + g->a_offset;
         for (size_t i = 0; i < g->k; i++, w += NR)
           for (size_t n = 0; n < NR; n++) sums[n] += (uint32_t)(int16_t)(a[i] * w[n]);
       }

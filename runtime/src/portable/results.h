@@ -11,7 +11,8 @@ typedef struct qk_lane {
 } qk_lane;
 
 static inline qk_lane qk_lane_of(const void *blocks, size_t nr, size_t channel) {
-  return (qk_lane){qk_at(blocks, 4 * (channel / nr * nr * QK_CHANNEL_ARRAYS + channel % nr)), 4 * nr};
+  return (qk_lane){qk_at(blocks, 4 * (channel / nr * nr * QK_CHANNEL_ARRAYS + channel % nr)),
+                   4 * nr};
 }
 
 static inline uint32_t qk_lane_int(qk_lane lane, enum qk_channel_array array) {

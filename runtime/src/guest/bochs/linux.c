@@ -50,37 +50,29 @@ static uint64_t read_input(char *data, uint64_t wanted) {
 
 static uint64_t system_call(uint64_t number, uint64_t a, uint64_t b, uint64_t c, uint64_t d) {
   switch (number) {
-    case __NR_read:
-      return read_input((char *)b, c);
+    case __NR_read: return read_input((char *)b, c);
     case __NR_write:
       if (a == 1) tell_host(ANSWERED, *(int64_t *)b);
       return c;
     case __NR_mmap:
       if (d & MAP_SHARED) return ARENA_START;
       return !(d & MAP_STACK) && (a = map_anonymous(b)) ? a : (uint64_t)-ENOMEM;
-    case __NR_mprotect:
-      return protect(a, b, c != 0), 0;
-    case __NR_munmap:
-      return unmap(a, b), 0;
+    case __NR_mprotect: return protect(a, b, c != 0), 0;
+    case __NR_munmap: return unmap(a, b), 0;
     case __NR_brk:
       if (a - BREAK_START < MEMORY_SIZE / 2) break_size = a - BREAK_START;
       return BREAK_START + break_size;
-    case __NR_arch_prctl:
-      return a == ARCH_SET_FS ? write_msr(FS_BASE, b), 0 : (uint64_t)-ENOSYS;
+    case __NR_arch_prctl: return a == ARCH_SET_FS ? write_msr(FS_BASE, b), 0 : (uint64_t)-ENOSYS;
     case __NR_uname: /* older C libraries insist on a release */
       return copy((char *)a + 2 * 65, "6.1.0", 6), 0;
     case __NR_rt_sigaction:
       if (a == SIGALRM && b) copy(&on_alarm, (void *)b, sizeof on_alarm);
       return 0;
     case __NR_futex: /* pthread_once wakes its waiters, and aborts if it cannot */
-    case __NR_sigaltstack:
-      return 0;
-    case __NR_setitimer:
-      return set_timer(((uint64_t *)b)[3]), 0;
-    case __NR_exit_group:
-      end((int64_t)a);
-    default:
-      return (uint64_t)-ENOSYS;
+    case __NR_sigaltstack: return 0;
+    case __NR_setitimer: return set_timer(((uint64_t *)b)[3]), 0;
+    case __NR_exit_group: end((int64_t)a);
+    default: return (uint64_t)-ENOSYS;
   }
 }
 

@@ -34,7 +34,7 @@ void write_msr(uint32_t number, uint64_t value);
 
 /* paging.c */
 void start_paging(void);
-bool supply_page(uint64_t address); /* false if the program may not touch it */
+bool supply_page(uint64_t address);  /* false if the program may not touch it */
 uint64_t map_anonymous(size_t size); /* 0 if there is no room */
 void protect(uint64_t address, size_t size, bool accessible);
 void unmap(uint64_t address, size_t size);
