@@ -139,7 +139,11 @@ class Builder:
 
     def advance(self, reg: Reg, amount: Scalar) -> None:
         if amount != 0:
+            first = len(self.program.statements)
             self.update(reg, "+", amount)
+            for statement in self.program.statements[first:]:
+                assert isinstance(statement, Instruction)
+                statement.is_bookkeeping = True
 
     def assign_if(self, reg: Reg, source: Reg, a: Reg, test: str, b: Scalar) -> None:
         """`reg = source` where the test holds, without a branch."""

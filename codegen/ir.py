@@ -110,6 +110,7 @@ class Instruction:
     opcode: Opcode
     ignores_sources: bool = False  # `pxor a, a`
     is_copy: bool = False  # dropped if both sides get one register
+    is_bookkeeping: bool = False  # dropped if nothing reads its result
     falls_through: bool = True
 
     def reads(self) -> Iterator[Reg]:

@@ -23,13 +23,19 @@ class Bank:
 
 
 def allocate(program: Program, banks: Mapping[str, Bank]) -> Assignment:
-    instructions = program.instructions
-    live_out = _liveness(program, banks)
+    """Also drops the updates of counters and pointers that nothing goes on to read."""
+    steps = _liveness(program, banks)
+    needed = {id(instruction) for instruction, _ in steps}
+    program.statements = [
+        item
+        for item in program.statements
+        if id(item) in needed or not isinstance(item, Instruction)
+    ]
     conflicts: dict[Virtual, set[Virtual]] = defaultdict(set)
     twins: dict[Virtual, list[Virtual]] = defaultdict(list)
     first_use: dict[Virtual, None] = {}
     crowds: list[set[Virtual]] = []
-    for instruction, live in zip(instructions, live_out, strict=True):
+    for instruction, live in steps:
         read = [reg.virtual for reg in instruction.reads() if reg.virtual.bank in banks]
         written = [reg.virtual for reg in instruction.writes()]
         first_use.update(dict.fromkeys(read + written))
@@ -76,26 +82,35 @@ def _successors(program: Program) -> Iterator[list[int]]:
         yield following + ([position[instruction.target]] if instruction.target else [])
 
 
-def _liveness(program: Program, banks: Mapping[str, Bank]) -> list[frozenset[_Unit]]:
-    """What is live after each instruction."""
+def _liveness(
+    program: Program, banks: Mapping[str, Bank]
+) -> list[tuple[Instruction, frozenset[_Unit]]]:
+    """Each instruction that is needed, with what is live after it."""
+    instructions = program.instructions
     steps = [
         (_units(instruction.reads(), banks), _units(instruction.writes(), banks), successors)
-        for instruction, successors in zip(program.instructions, _successors(program), strict=True)
+        for instruction, successors in zip(instructions, _successors(program), strict=True)
     ]
     nothing: frozenset[_Unit] = frozenset()
     live_in, live_out = [nothing] * (len(steps) + 1), [nothing] * len(steps)
+
+    def is_idle(index: int) -> bool:
+        return instructions[index].is_bookkeeping and live_out[index].isdisjoint(steps[index][1])
+
     changed = True
     while changed:
         changed = False
         for index, (reads, writes, successors) in reversed(list(enumerate(steps))):
-            live_out[index] = nothing.union(*(live_in[other] for other in successors))
-            live = reads | (live_out[index] - writes)
-            changed |= live != live_in[index]
-            live_in[index] = live
+            after = nothing.union(*(live_in[other] for other in successors))
+            if after != live_out[index] or not live_in[index]:
+                live_out[index] = after
+                live = after if is_idle(index) else reads | (after - writes)
+                changed |= live != live_in[index]
+                live_in[index] = live
     unset = sorted({virtual.name for virtual, _ in live_in[0] if virtual.fixed is None})
     if unset:
         raise GeneratorError(f"read before being written: {', '.join(unset)}")
-    return live_out
+    return [(instructions[i], live_out[i]) for i in range(len(steps)) if not is_idle(i)]
 
 
 def _colour(

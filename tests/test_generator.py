@@ -219,3 +219,15 @@ def test_kernel_names_are_unique():
 def test_the_committed_kernels_are_current():
     """This process hashes differently from the one that wrote them, so it shows determinism too."""
     assert "up to date" in qkern_command("generate", "--check", "-o", ROOT / "generated")
+
+
+def test_an_advance_that_nothing_reads_is_dropped():
+    machine = TARGETS["x86_64-sse2"].machine
+    k = Builder(machine.isa, machine.features)
+    used, idle = k.load("used", 0), k.load("idle", 0)
+    with k.repeat("items", k.load("left", 8)):
+        k.store(Mem(used), used)
+        k.advance(used, 16)
+        k.advance(idle, 32)
+    allocate(k.program, machine.isa.banks(machine.features))
+    assert [i.operands[1] for i in k.program.instructions if i.mnemonic == "add"] == [16]
