@@ -9,6 +9,8 @@ enum {
   MOST_PANELS = 32,
   BYTES_IN_CACHE = 192 << 10, /* of panels, or of weights, that are reread from L2 */
   MOST_DEPTH = 1 << 15,       /* so that one panel stays a small scratch */
+  MOST_TAPS = 1 << 11,        /* and so do its pointers, and the padding of its runs */
+  MOST_BATCH_BYTES = 1 << 20,
   PREFETCH_BYTES = 2048,
   TASKS_PER_WORKER = 8,
 };
@@ -140,6 +142,7 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
       .panel_size = (w->lines + RUN / 2) * QK_PANEL_LINE, /* the pack kernel may overshoot */
   };
   size_t panels_in_cache = qk_min(MOST_PANELS, qk_max(4, BYTES_IN_CACHE / g.panel_size));
+  panels_in_cache = qk_min(panels_in_cache, qk_max(1, MOST_BATCH_BYTES / g.panel_size));
   g.batch = w->size / conv->params.groups <= BYTES_IN_CACHE ? 1 : panels_in_cache;
 
   size_t workers = qk_workers(job->context, qk_job_macs(job) / 30);
@@ -166,7 +169,7 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
 static bool fits(const qk_job *job) {
   const qkern_conv *conv = job->conv;
   return conv->group_outputs >= QK_PANEL_LEAST && conv->depth <= MOST_DEPTH &&
-         qk_has_panels(conv->target);
+         qk_runs_of(conv).taps <= MOST_TAPS && qk_has_panels(conv->target);
 }
 
 static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
