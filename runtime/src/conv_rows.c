@@ -1,6 +1,11 @@
 #include "conv_rows.h"
 
-enum { MERGE_BELOW_CHANNELS = 32, SLACK = 2 * QK_WIDEST_VECTOR };
+enum {
+  MERGE_BELOW_CHANNELS = 32,
+  SLACK = 2 * QK_WIDEST_VECTOR,
+  MOST_WINDOW_BYTES = 1 << 20,
+  BYTES_WORTH_A_COPY = 256, /* starting a copy takes about as long as moving these */
+};
 
 qk_block qk_block_shape(const qkern_tensor *y, size_t pixels, size_t unit) {
   qk_block shape = {.images = 1, .rows = 1, .columns = y->width};
@@ -100,8 +105,15 @@ qk_reader qk_new_reader(const qk_job *job, size_t pixels, size_t unit, bool sign
         span(reader.shape.columns, p->stride_width, p->kernel_width, p->dilation_width);
     size_t area =
         qk_mul(qk_min(rows, x->height), reader.runs.merged ? columns : qk_min(columns, x->width));
-    reader.window_at =
-        qk_reserve(scratch_size, qk_add(qk_mul(area, reader.shape.images * x->channels), SLACK));
+    size_t size = qk_mul(area, reader.shape.images * x->channels);
+    /* With a large stride or dilation, a block reads little of the window that it spans. */
+    size_t run_size = reader.runs.k * p->groups;
+    size_t table_size = qk_mul(reader.runs.taps * run_size, unit);
+    size_t runs =
+        qk_mul(reader.shape.images * reader.shape.rows * reader.shape.columns, reader.runs.taps);
+    size_t most = qk_min(MOST_WINDOW_BYTES, qk_mul(runs, run_size + BYTES_WORTH_A_COPY));
+    reader.sparse = size > qk_max(most, table_size) && !qk_is_pointwise(job);
+    reader.window_at = qk_reserve(scratch_size, qk_add(reader.sparse ? table_size : size, SLACK));
   }
   return reader;
 }
@@ -131,7 +143,8 @@ qk_cursor qk_open_block(const qk_reader *reader, size_t n, void *scratch) {
       .height = x->height,
       .width = x->width,
   };
-  if (!reader->staged) return cursor;
+  if (reader->sparse) cursor.runs = qk_at(scratch, reader->window_at);
+  if (reader->sparse || !reader->staged) return cursor;
 
   cursor.height = span(block.rows, p->stride_height, p->kernel_height, p->dilation_height);
   cursor.width = span(block.columns, p->stride_width, p->kernel_width, p->dilation_width);
@@ -181,10 +194,34 @@ static void point_along_row(const qk_cursor *c, size_t count, size_t stride,
   }
 }
 
+/* The same, to copies of the runs, made at `to`. Returns the end of those. */
+static uint8_t *copy_along_row(const qk_cursor *c, size_t count, size_t stride,
+                               const uint8_t **table, uint8_t *to) {
+  const qk_reader *reader = c->reader;
+  const qkern_conv_params *p = &reader->job.conv->params;
+  size_t run = reader->runs.merged ? p->kernel_width : 1, across = p->kernel_width / run;
+  size_t step = p->stride_width, together = step <= run ? count : 1; /* runs that touch */
+  size_t columns = (together - 1) * step + run;
+  for (size_t tap = 0; tap < reader->runs.taps; tap++, table += stride) {
+    size_t down = c->row * p->stride_height + tap / across * p->dilation_height;
+    for (size_t n = 0; n < count; to += columns * p->in_channels) {
+      size_t along = (c->column + n) * step + tap % across * p->dilation_width;
+      qk_stage(&reader->job, c->block.image + c->image, c->top + (ptrdiff_t)down,
+               c->left + (ptrdiff_t)along, 1, columns, reader->flip, to);
+      for (size_t i = 0; i < together; i++) table[n++] = to + i * step * p->in_channels;
+    }
+  }
+  return memset(to, 0, SLACK);
+}
+
 void qk_take_pointers(qk_cursor *c, size_t count, size_t stride, const uint8_t **table) {
+  uint8_t *runs = c->runs;
   for (size_t done = 0, part; done < count; done += part) {
     part = qk_min(count - done, c->block.columns - c->column);
-    point_along_row(c, part, stride, table + done);
+    if (runs)
+      runs = copy_along_row(c, part, stride, table + done, runs);
+    else
+      point_along_row(c, part, stride, table + done);
     if ((c->column += part) < c->block.columns) continue;
     c->column = 0;
     if (++c->row < c->block.rows) continue;

@@ -38,6 +38,7 @@ typedef struct qk_reader {
   qk_block shape;
   uint8_t flip;
   bool staged; /* through a copy: flipped, padded at the sides if merged, and with slack after */
+  bool sparse; /* the copy is of the runs that one table points to, and not of a block's window */
   size_t padding_at, padding_size, window_at;
 } qk_reader;
 
@@ -51,6 +52,7 @@ typedef struct qk_cursor {
   qk_block block;
   size_t image, row, column; /* the next pixel, within the block */
   const uint8_t *window, *padding;
+  uint8_t *runs;        /* where a sparse reader copies to */
   ptrdiff_t top, left;  /* where the block's first pixel starts reading, within the window */
   size_t height, width; /* of the window */
 } qk_cursor;
@@ -62,7 +64,7 @@ size_t qk_pixels_in_line(const qk_cursor *cursor);
 char *qk_cursor_output(const qk_cursor *cursor);
 
 /* Writes table[tap * stride + i] for the next `count` pixels, repeats the last up to `stride`,
- * and moves past them. */
+ * and moves past them. The pointers hold until the next call. */
 void qk_take_pointers(qk_cursor *cursor, size_t count, size_t stride, const uint8_t **table);
 
 #endif
