@@ -80,12 +80,12 @@ def test_elementwise_takes_functions_of_arrays_and_of_floats(function, on_arrays
     assert_result(qkern.elementwise(function, x, 0.03, 50).codes, expected)
 
 
-def test_a_table_is_made_once_and_is_never_stale():
-    calls, gain = [], 1
+def test_a_table_is_made_once_and_is_never_stale(monkeypatch):
+    calls, gain, evaluate = [], 1, _activations._evaluate
+    monkeypatch.setattr(_activations, "_evaluate", lambda *a: calls.append(a) or evaluate(*a))
 
     def amplify(values):
-        calls.append(values)
-        return values * gain
+        return np.clip(values * np.float32(gain), 0, math.inf)
 
     x = QTensor(np.uint8([10]), 1, 0)
     assert [qkern.elementwise(amplify, x, 1, 0).codes[0] for _ in range(3)] == [10] * 3
@@ -95,6 +95,34 @@ def test_a_table_is_made_once_and_is_never_stale():
     assert qkern.elementwise(amplify, QTensor(x.codes, 1, 4), 1, 0).codes[0] == 6
     gain = 3
     assert qkern.elementwise(amplify, x, 1, 0).codes[0] == 30
+
+
+@pytest.mark.parametrize(
+    ("function", "change"),
+    [
+        ("lambda v: v * settings.gain", "settings.gain = 2"),
+        ("lambda v: v * module.gain", "module.gain = 2"),
+        ("lambda v: v * gains[0]", "gains[0] = 2"),
+        ("lambda v: v * array", "array += 1"),
+        ("lambda v, gains=gains: v * gains[0]", "gains[0] = 2"),
+        ("lambda v, *, gains=(gains,): v * gains[0][0]", "gains[0] = 2"),
+        ("lambda v: helper(v)", "gain = 2"),
+        ("lambda v: list(item * gain for item in v)", "gain = 2"),
+        ("lambda v: v * helper.gain", "helper.gain = 2"),
+        ("lambda v: v * Settings.gain", "Settings.gain = 2"),
+        ("lambda v: boxed(v).astype(float)", "gain = 2"),
+    ],
+)
+def test_a_function_sees_every_change_to_what_it_reads(function, change):
+    scope = {"gain": 1, "gains": [1], "array": np.ones(1), "module": type(math)("module")}
+    scope["Settings"] = type("Settings", (), {"gain": 1})
+    scope |= {"settings": scope["Settings"](), "helper": eval("lambda v: v * gain", scope)}
+    scope["boxed"] = np.frompyfunc(scope["helper"], 1, 1)
+    scope["module"].gain = scope["helper"].gain = 1
+    function, x = eval(function, scope), QTensor(np.uint8([10]), 1, 0)
+    assert qkern.elementwise(function, x, 1, 0).codes[0] == 10
+    exec(change, scope)
+    assert qkern.elementwise(function, x, 1, 0).codes[0] == 20
 
 
 def test_an_object_with_state_is_asked_every_time():

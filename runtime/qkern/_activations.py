@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
-from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from ._backend import DTYPES, Array, Backend
 from ._checks import CODE_RANGES, floats, real, scale_value, zero_point_value
 from ._context import current_backend
 from ._elementwise import Quantization, bounds_struct, map_array
+from ._purity import dependencies
 from ._quantize import quantize
 from ._tensor import QTensor, per_tensor, wrap
 
@@ -77,20 +76,20 @@ def leaky_relu(
 def elementwise(function: Function, x: QTensor, scale: float, zero_point: int) -> QTensor:
     """`quantize(function(x.dequantize()), scale, zero_point)`, by way of a table.
 
-    `function` takes a float32 array, or else one float at a time. The table of a plain function is
-    cached until a variable that it names is assigned again. Other callables run in every call.
+    `function` takes a float32 array, or else one float at a time. Its table is cached until a value
+    that it depends on is replaced. If one could change in place, it runs in every call.
     """
     if not callable(function):
         raise TypeError(f"function must be callable, not {type(function).__name__}")
     result = _checked(x, scale, zero_point)
     key = x._codes.dtype, (x._scale, x._zero_point), result
-    if not _is_plain(function):
+    if (values := dependencies(function)) is None:
         return look_up(x, function_table(function, *key), *result)
     slot = _table_slot(function, *key)
-    table, bindings = slot[0]
-    if table is None or list(map(id, bindings)) != list(map(id, _bindings(function))):
+    table, earlier = slot[0]
+    if table is None or list(map(id, earlier)) != list(map(id, values)):
         table = function_table(function, *key)
-        slot[0] = table, _bindings(function)
+        slot[0] = table, values
     return look_up(x, table, *result)
 
 
@@ -166,24 +165,8 @@ def _named_table(
 
 @lru_cache(maxsize=_CACHED_TABLES // 4)
 def _table_slot(*key: object) -> list[tuple[Array | None, list[object]]]:
-    """Holds a function's table, with the values of its variables when that was made."""
+    """Holds a function's table, with the values that it depended on when that was made."""
     return [(None, [])]
-
-
-def _is_plain(function: Function) -> bool:
-    """Not an object or a method, whose state could change unseen."""
-    owner = getattr(function, "__self__", None)
-    return isinstance(function, FunctionType | np.ufunc) or isinstance(owner, ModuleType)
-
-
-def _bindings(function: Function) -> list[object]:
-    if not isinstance(function, FunctionType):
-        return []
-    values: list[object] = [function.__globals__.get(name) for name in function.__code__.co_names]
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # not assigned yet
-            values.append(cell.cell_contents)
-    return values
 
 
 def _evaluate(function: Function, inputs: Array) -> Array:
