@@ -79,6 +79,14 @@ def test_a_zero_point_of_0_makes_int8_symmetric():
     assert q.codes.tolist() == [[127, -64], [16, -128]]
 
 
+@pytest.mark.parametrize(("dtype", "least"), [(np.uint8, 0), (np.int8, -128)])
+def test_a_side_with_no_codes_does_not_coarsen_the_scale(dtype, least):
+    x = np.array([-1000.0, 1.0, 127.5])
+    assert qkern.quantize(x, None, least, dtype).dequantize().tolist() == [0, 1, 127.5]
+    both = qkern.quantize([x, -x], None, [least, least + 255], dtype, axis=0)
+    assert both.dequantize().tolist() == [[0, 1, 127.5], [0, -1, -127.5]]
+
+
 @own_kernels
 def test_no_scale_is_chosen_for_nan_or_infinity_at_any_position(target):
     for position in range(71):

@@ -107,7 +107,8 @@ def _cover(
     if zero_point is None:
         scale = (high - low) / 255
     else:
-        above, below = np.maximum(most - zero_point, 1), np.maximum(zero_point - least, 1)
+        # No scale covers a side that has no codes, so its values must not coarsen the other's.
+        above, below = (np.where(n, n, np.inf) for n in (most - zero_point, zero_point - least))
         scale = np.maximum(high / above, -low / below)
     with np.errstate(divide="ignore", over="ignore"):
         scale = np.where(np.isinf(1 / scale.astype(np.float32)), 0.1, scale)
