@@ -104,3 +104,15 @@ def test_bad_arguments(arguments, error, message):
 def test_copies(clone):
     x = QTensor(CODES, [0.5, 0.25], [1, 2], axis=0)
     assert clone(x).dequantize().tolist() == x.dequantize().tolist()
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+@pytest.mark.parametrize("axis", [None, 0, 1, 2, 3])
+def test_copies_keep_the_layout(clone, axis):
+    codes = np.arange(120, dtype=np.uint8).reshape(2, 3, 4, 5).transpose(0, 3, 1, 2)
+    x = QTensor(codes, 1 if axis is None else 1 + np.arange(codes.shape[axis]), 7, axis)
+    assert (clone(x).codes.strides, clone(x).axis) == (codes.strides, axis)
+    assert clone(x).dequantize().tolist() == x.dequantize().tolist()
+    assert clone(QTensor(9, 2, 1)).dequantize() == 16

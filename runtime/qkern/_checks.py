@@ -40,15 +40,36 @@ def integer(name: str, value: Any, low: int = 0, high: int = _LARGEST_SIZE) -> i
 
 def integers(name: str, value: int | Sequence[int], count: int, low: int = 0) -> tuple[int, ...]:
     """One integer for all `count` dimensions, or one for each."""
-    several = np.iterable(value) and not isinstance(value, str | bytes | Set | Mapping)
-    values: list[Any] = list(value) if several else [value]  # type: ignore[arg-type]
+    values: list[Any] = list(value) if is_sequence(value) else [value]  # type: ignore[arg-type]
     if len(values) not in (1, count):
         raise ValueError(f"{name} is {value!r}; it must be one integer, or {count}")
     return tuple(integer(name, item, low) for item in values) * (count // len(values))
 
 
+def is_sequence(value: Any) -> bool:
+    """Several values in an order, which text and sets are not."""
+    return np.iterable(value) and not isinstance(value, str | bytes | Set | Mapping)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def as_array(name: str, values: Any) -> Array:
+    if type(values) is np.ndarray:
+        return values
+    if getattr(values, "requires_grad", False):  # PyTorch keeps its parameters from NumPy
+        values = values.detach()
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array: {error}") from None
+
+
 def _only_item(value: Any) -> Any:
-    return value.item() if isinstance(value, np.ndarray | np.generic) and value.size == 1 else value
+    return value.item() if hasattr(value, "item") and math.prod(np.shape(value)) == 1 else value
 
 
 def real(name: str, value: Any) -> float:
@@ -88,7 +109,7 @@ def axis_index(name: str, axis: Any, rank: int) -> int:
 
 def floats(name: str, values: ArrayLike) -> Array:
     """Any real numbers as an aligned float32 array. Those too large for it become infinite."""
-    array = np.asarray(values)
+    array = as_array(name, values)
     if array.dtype == np.float32 and array.flags.aligned:
         return array
     if array.dtype.kind not in "fiu":

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
-from ._checks import axis_index, scale_value, zero_point_value
+from ._checks import axis_index, is_sequence, scale_value, zero_point_value
 from ._context import current_backend
-from ._layout import Axes, dense, inverse, memory_order
+from ._layout import Axes, dense, order_and_back
 from ._tensor import QTensor, per_tensor, wrap
 
 _CHANNELS = 3  # the axis of a qkern_tensor
@@ -26,7 +25,7 @@ def concat(
 
     The scale and zero point default to the first tensor's. Those that differ are requantized.
     """
-    if not np.iterable(tensors):
+    if not is_sequence(tensors):
         raise TypeError(f"tensors must be a sequence of QTensors, not {type(tensors).__name__}")
     inputs = [per_tensor(f"tensors[{i}]", tensor) for i, tensor in enumerate(tensors)]
     if not inputs or not inputs[0].shape:
@@ -44,7 +43,7 @@ def concat(
     shape = _joined([tensor._codes.shape for tensor in inputs], axis)
     backend.require_room("the result", math.prod(shape))
     model = next((tensor for tensor in inputs if tensor._codes.size), first)._codes
-    order, logical = _orders(model.shape, model.strides)
+    order, logical = order_and_back(model.shape, model.strides)
     y = np.empty([shape[i] for i in order], dtype)
     parts = [dense(backend, tensor._codes.transpose(order)) for tensor in inputs]
     rows, call = math.prod(y.shape[: logical[axis]]) or 1, backend.call()
@@ -65,9 +64,3 @@ def _joined(shapes: Sequence[Axes], axis: int) -> Axes:
                 f"tensors[{i}] has shape {shape}; apart from axis {axis}, it must be {shapes[0]}"
             )
     return (*outer, sum([shape[axis] for shape in shapes]), *inner)
-
-
-@lru_cache(maxsize=256)
-def _orders(shape: Axes, strides: Axes) -> tuple[Axes, Axes]:
-    order = memory_order(shape, strides)
-    return order, inverse(order)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._checks import Activation, integer, integers
+from ._checks import Activation, integer, integers, is_sequence
 from ._layer import StaticLayer
 from ._tensor import QTensor
 
@@ -62,7 +62,7 @@ def padding_fields(padding: Sequence[tuple[int, ...]]) -> dict[str, int]:
 
 def explicit_padding(padding: Padding, dimensions: int) -> tuple[tuple[int, ...], ...]:
     """(before, after) for each dimension."""
-    items: list[Any] = list(padding) if np.iterable(padding) else [padding]
+    items: list[Any] = list(padding) if is_sequence(padding) else [padding]  # type: ignore[arg-type]
     if dimensions == 1 and len(items) == 2 and not any(map(np.iterable, items)):
         items = [items]
     if len(items) not in (1, dimensions):

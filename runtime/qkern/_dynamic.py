@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._backend import Array
-from ._checks import Activation, floats
+from ._checks import Activation, as_array, flag, floats
 from ._layer import Description, Layer
 from ._tensor import QTensor
 
@@ -33,13 +33,11 @@ class DynamicLinear(Layer):
         per_row: bool = False,
     ) -> None:
         outputs, self._inputs = self._checked_weight(weight).shape
-        if not isinstance(per_row, int | np.bool_ | np.integer) or per_row not in (0, 1):
-            raise TypeError(f"per_row must be True or False, not {per_row!r}")
-        if isinstance(bias, np.ndarray) and bias.dtype.kind in "iu":
+        self._per_row = int(flag("per_row", per_row))
+        if hasattr(bias, "dtype") and (dtype := as_array("bias", bias).dtype).kind in "iu":
             raise TypeError(
-                f"bias is {bias.dtype}; it must be float, since the input's scale is not fixed"
+                f"bias is {dtype}; it must be float, since the input's scale is not fixed"
             )
-        self._per_row = int(per_row)
         bias = None if bias is None else floats("bias", bias)
         self._keep(weight, bias, outputs, activation, per_row=bool(per_row))
         self._create(self._weight.codes.view, in_channels=self._inputs)
@@ -51,4 +49,4 @@ class DynamicLinear(Layer):
 
     def describe(self, x: Array | Sequence[int]) -> Description:
         """The algorithm and the kernel for this input, or shape. Packs the weights for them now."""
-        return self._describe(x.shape if isinstance(x, np.ndarray) else x, _FLOAT32)
+        return self._describe(getattr(x, "shape", x), _FLOAT32)

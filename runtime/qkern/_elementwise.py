@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,22 +10,16 @@ import numpy as np
 from ._abi import record
 from ._backend import Argument, Array, Backend, Call
 from ._context import current_backend
-from ._layout import Axes, dense, inverse, memory_order
+from ._layout import Axes, dense, order_and_back
 
 Quantization = tuple[float, int]  # a scale and a zero point
 
 UNQUANTIZED = (1.0, 0)
 
 
-@lru_cache(maxsize=256)
-def _orders(shape: Axes, strides: Axes) -> tuple[Axes, Axes]:
-    order = memory_order(shape, strides)
-    return order, inverse(order)
-
-
 def as_stored(backend: Backend, array: Array) -> tuple[Array, Axes]:
     """A C-contiguous array, a view if `array` is dense, and the transposition that restores it."""
-    order, back = _orders(array.shape, array.strides)
+    order, back = order_and_back(array.shape, array.strides)
     return dense(backend, array.transpose(order)), back
 
 

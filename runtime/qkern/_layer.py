@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from sys import byteorder
+from sys import byteorder, maxsize
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -18,7 +18,10 @@ from ._checks import (
     CODE_RANGES,
     Activation,
     activation_bounds,
+    as_array,
     floats,
+    integer,
+    is_sequence,
     scale_value,
     zero_point_value,
 )
@@ -145,8 +148,13 @@ class Layer:
         )
         return y.transpose(from_last) if to_last else y
 
-    def _describe(self, shape: Sequence[int], dtype: np.dtype[Any]) -> Description:
-        sizes = dict(zip(_AXES, self._shapes(tuple(shape))[0], strict=True))
+    def _describe(self, shape: Any, dtype: np.dtype[Any]) -> Description:
+        if not is_sequence(shape) or getattr(shape, "ndim", 1) != 1:
+            raise TypeError(
+                f"x must be an input of the layer or a shape, not {type(shape).__name__}"
+            )
+        shape = tuple(integer("a dimension of x", size, 0, maxsize) for size in shape)
+        sizes = dict(zip(_AXES, self._shapes(shape)[0], strict=True))
         call = self._backend.call()
         tensor = call.struct("qkern_tensor", dtype=DTYPES[dtype], scale=1.0, **sizes)
         function = f"{self._kind}_prepare"
@@ -235,9 +243,9 @@ def _params(
 def _checked_bias(bias: ArrayLike | None, outputs: int) -> Array | None:
     if bias is None:
         return None
-    array = np.asarray(bias)
+    array = as_array("bias", bias)
     if array.dtype != np.int32:
-        if array.dtype.kind in "iu" and isinstance(bias, np.ndarray):
+        if array.dtype.kind in "iu" and hasattr(bias, "dtype"):
             raise TypeError(
                 f"bias is {array.dtype}; it must be float, or int32 if it is in accumulator units"
             )

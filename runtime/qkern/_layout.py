@@ -45,6 +45,12 @@ def inverse(order: Sequence[int]) -> Axes:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
+@lru_cache(maxsize=256)
+def order_and_back(shape: Axes, strides: Axes) -> tuple[Axes, Axes]:
+    order = memory_order(shape, strides)
+    return order, inverse(order)
+
+
 def dense(backend: Backend, array: Array) -> Array:
     """The array itself if it is C-contiguous, and else a copy that is."""
     if array.flags.c_contiguous:

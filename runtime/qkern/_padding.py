@@ -11,7 +11,7 @@ import numpy as np
 
 from ._abi import CONSTANTS, record
 from ._backend import Array
-from ._checks import floats, integer, real
+from ._checks import floats, integer, is_sequence, real
 from ._context import current_backend
 from ._layout import Axes, dense, inverse, memory_order
 from ._tensor import QTensor, per_tensor, wrap
@@ -38,7 +38,7 @@ def pad(
         fill = float(floats("value", real("value", value)))
     if fill and mode != "constant":
         raise ValueError(f"value is {value}, but mode {mode!r} takes none")
-    if isinstance(pad, str) or not np.iterable(pad):
+    if not is_sequence(pad):
         raise TypeError(f"pad must be a sequence of integers, not {pad!r}")
     amounts = tuple([integer("pad", amount, _LARGEST_CROP) for amount in pad])
 

@@ -6,10 +6,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ._abi import CONSTANTS, record
-from ._checks import integer, integers
+from ._checks import flag, integer, integers
 from ._conv import Padding, Sizes, by_axis, explicit_padding, padding_fields
 from ._layout import Axes
 
@@ -71,12 +69,6 @@ def sizes_of(name: str, value: Any, count: int, low: int) -> Axes:
     if type(value) is int:
         return (integer(name, value, low),) * count
     return integers(name, value, count, low)
-
-
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
-        raise TypeError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
 
 
 def torch_windows(*arguments: Any) -> Windows:

@@ -10,12 +10,12 @@ from typing import Any, Literal, NamedTuple, overload
 import numpy as np
 
 from ._backend import Array, Backend
-from ._checks import scale_value, zero_point_value
+from ._checks import flag, scale_value, zero_point_value
 from ._context import current_backend
 from ._conv import Sizes
 from ._layout import Axes, dense, inverse, memory_order
 from ._pool_windows import Windows as Windows
-from ._pool_windows import flag, sizes_of, torch_windows
+from ._pool_windows import sizes_of, torch_windows
 from ._pool_windows import windows as windows
 from ._tensor import QTensor, per_tensor, wrap
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._backend import Array
-from ._checks import CODE_RANGES, axis_index, integer, scale_value, zero_point_value
+from ._checks import CODE_RANGES, as_array, axis_index, integer, scale_value, zero_point_value
+from ._layout import order_and_back
 
 
 class QTensor:
@@ -67,7 +68,14 @@ class QTensor:
         return f"QTensor(shape={self.shape}, dtype={self.dtype}, {quantization})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return QTensor, (self._codes, self._scale, self._zero_point, self._axis)
+        # NumPy would pickle channels-last codes as channels-first, so they go as they are stored.
+        order, back = order_and_back(self._codes.shape, self._codes.strides)
+        axis = None if self._axis is None else back[self._axis]
+        return QTensor, (self._codes.transpose(order), self._scale, self._zero_point, axis), back
+
+    def __setstate__(self, back: tuple[int, ...]) -> None:
+        self._codes = self._codes.transpose(back)
+        self._axis = None if self._axis is None else back.index(self._axis)
 
 
 def wrap(codes: Array, scale: Any, zero_point: Any, axis: int | None = None) -> QTensor:
@@ -98,9 +106,7 @@ def parameters(
 ) -> tuple[Any, Any]:
     """Checked scalars, or read-only arrays of `count` values."""
     if count is None:
-        if np.size(scale) != 1 or np.size(zero_point) != 1:
-            raise ValueError("scale and zero_point must be single values unless an axis is given")
-        scale, zero_point = (np.asarray(v) if np.ndim(v) else v for v in (scale, zero_point))
+        scale, zero_point = _single("scale", scale), _single("zero_point", zero_point)
         return scale_value("scale", scale), zero_point_value("zero_point", zero_point, dtype)
     scales = [scale_value("scale", item) for item in _along("scale", scale, count)]
     points = _along("zero_point", zero_point, count)
@@ -111,15 +117,23 @@ def parameters(
     return arrays
 
 
+def _single(name: str, value: Any) -> Any:
+    if (array := as_array(name, value)).size != 1:
+        raise ValueError(
+            f"{name} has shape {array.shape}; it must be one value unless an axis is given"
+        )
+    return array.item()
+
+
 def _along(name: str, values: Any, count: int) -> list[Any]:
-    array = np.asarray(values)
+    array = as_array(name, values)
     if array.size != 1 and (array.size != count or count not in array.shape):
         raise ValueError(f"{name} has shape {array.shape}; the axis needs {count} values, or one")
     return list(np.broadcast_to(array.reshape(-1), count).tolist())
 
 
 def _as_codes(codes: ArrayLike, zero_point: Any) -> Array:
-    array = np.asarray(codes)
+    array = as_array("codes", codes)
     if array.dtype in CODE_RANGES:
         return array
     if isinstance(codes, list | tuple | int) and (array.dtype.kind in "iu" or not array.size):
