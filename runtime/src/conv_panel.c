@@ -11,6 +11,7 @@ enum {
   MOST_DEPTH = 1 << 15,       /* so that one panel stays a small scratch */
   MOST_TAPS = 1 << 11,        /* and so do its pointers, and the padding of its runs */
   MOST_BATCH_BYTES = 1 << 20,
+  MOST_STAGED_GROUPS = 8,
   PREFETCH_BYTES = 2048,
   TASKS_PER_WORKER = 8,
 };
@@ -176,8 +177,11 @@ static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
   return multiplier(job, (const qk_panel_weights *)packed, qk_job_pixels(job) <= HALF ? 1 : 2);
 }
 
-/* A panel costs the same however few of a half's pixels are used. */
+/* A panel costs the same however few of a half's pixels are used. Ragged runs are staged, and
+ * every group would stage the channels of all. */
 static bool pays(const qk_job *job) {
+  size_t inputs = job->conv->group_inputs;
+  if (job->conv->params.groups > MOST_STAGED_GROUPS && (inputs < RUN || inputs % 4)) return false;
   return (qk_job_is_dense(job) ? qk_job_pixels(job) : job->y.width) >= 7;
 }
 

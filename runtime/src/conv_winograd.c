@@ -7,7 +7,8 @@
 enum {
   LANES = 16,
   MOST_SIZE = 6,
-  STREAM_BYTES_IN_CACHE = 192 << 10, /* transformed tiles are reread for every 16 channels */
+  MOST_TILES = 28, /* enough to share each weight, and few enough to be reread from L2 */
+  MOST_STREAM_BYTES = 1200 << 10,
   WEIGHT_BYTES_IN_CACHE = 1 << 20,
   MOST_INPUTS = 1024, /* so that the transformed tiles stay a small scratch */
   TASKS_PER_WORKER = 16,
@@ -220,7 +221,7 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
       .grid = grid_of(job, s),
   };
   size_t positions = s->size * s->size, row_size = 4 * w->lines;
-  size_t tiles = qk_max(28, qk_min(32, STREAM_BYTES_IN_CACHE / (positions * row_size)));
+  size_t tiles = qk_min(MOST_TILES, MOST_STREAM_BYTES / (positions * row_size));
   g.shape = qk_block_shape(&g.grid, tiles, QK_PANEL_GROUP);
   g.blocks = qk_block_count(&g.grid, g.shape);
   tiles = qk_round_up(g.shape.images * g.shape.rows * g.shape.columns, QK_PANEL_GROUP);
