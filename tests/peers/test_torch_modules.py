@@ -11,6 +11,7 @@ from torch import nn
 from torch.ao import quantization
 from torch.ao.nn.quantized import FloatFunctional
 from torch.nn import functional
+from torch.nn.utils import prune
 
 import qkern
 from benchmarks import networks
@@ -124,6 +125,16 @@ PIECES = {
         lambda f, x: torch.cat(x.chunk(2, dim=1)[::-1], 1)[..., 1:].flatten(1)
     ),
     "in place": lambda: Forward(relu_on_a_view),
+    "avg_pool1d": lambda: nn.Sequential(nn.Flatten(2), nn.AvgPool1d(3, 2, 1), nn.AvgPool1d(3)),
+    "NumPy's keywords": lambda: Forward(
+        lambda f, x: torch.concatenate([x, x], axis=1).mean(axis=(2, 3), keepdims=True)
+    ),
+    "tensors as scalars": lambda: Forward(
+        lambda f, x: f.mul_scalar(f.add_scalar(x, torch.tensor(2.0)), torch.tensor(0.5))
+    ),
+    "restacked": lambda: Forward(lambda f, x: torch.stack(x.flip(1).unbind(1), -1).movedim(1, 2)),
+    "shaped as": lambda: Forward(lambda f, x: x.select(0, 1).expand_as(x).flatten().view_as(x)),
+    "unshuffled": lambda: nn.Sequential(nn.PixelUnshuffle(2), nn.Dropout3d()),
 }
 
 
@@ -140,11 +151,25 @@ def test_the_quantized_sigmoid_module():
     assert_same_bytes(model, x)
 
 
-def test_relu6_of_a_channels_last_tensor():
+@pytest.mark.parametrize("clamp", [nn.ReLU6(), nn.Hardtanh(-2, 3, inplace=True)], ids=str)
+def test_clamps_of_a_channels_last_tensor(clamp):
     """PyTorch's own scrambles it, so it is judged by the contiguous result."""
     x = torch.randn(2, 4, 6, 6) * 4
-    model = quantized(nn.Sequential(nn.ReLU6()), x)
+    model = quantized(nn.Sequential(clamp), x)
     assert torch.equal(convert(model)(x.contiguous(memory_format=torch.channels_last)), model(x))
+
+
+def test_hooks_outlive_the_modules_that_are_replaced():
+    x = torch.randn(2, 4, 6, 6)
+    layer = nn.Linear(6, 5)
+    model = quantized(nn.Sequential(copy.deepcopy(layer)), x)
+    for module in (layer, model.module[0]):
+        module.register_forward_pre_hook(
+            lambda m, a, k: ((a[0].transpose(2, 3),), k), with_kwargs=True
+        )
+        module.register_forward_hook(lambda m, a, y: y.relu())
+    assert_same_bytes(model, x)
+    torch.testing.assert_close(quantize_dynamic(layer)(x), layer(x), rtol=0, atol=0.03)
 
 
 def test_what_cannot_be_converted_is_named():
@@ -152,8 +177,8 @@ def test_what_cannot_be_converted_is_named():
     body = nn.Sequential(nn.BatchNorm2d(4), nn.Conv2d(4, 4, 1), nn.LayerNorm(6))
     with pytest.raises(ValueError, match=r"module\.0 \(QuantizedBatchNorm2d\).*\n.*module\.2 \("):
         convert(quantized(body, x))
-    with pytest.raises(NotImplementedError, match="`flip`"):
-        convert(quantized(Forward(lambda f, x: x.flip(1)), x))(x)
+    with pytest.raises(NotImplementedError, match="`roll`"):
+        convert(quantized(Forward(lambda f, x: x.roll(1)), x))(x)
     with pytest.raises(ValueError, match="no quantized QuantStub"):
         convert(body)
     with pytest.raises(TypeError, match=r"must be a torch\.nn\.Module"):
@@ -184,6 +209,28 @@ def test_dynamic_layers_replace_linear_ones():
     assert quantize_dynamic(shared)(torch.zeros(0, 16)).shape == (0, 16)
     with pytest.raises(TypeError, match="float tensor"):
         ours(torch.ones(8, dtype=torch.int64))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        nn.utils.weight_norm,
+        nn.utils.spectral_norm,
+        lambda layer: prune.l1_unstructured(layer, "weight", 0.5),
+        lambda layer: prune.l1_unstructured(layer, "bias", 0.5),
+        lambda layer: setattr(layer, "forward", torch.tanh),
+    ],
+)
+def test_layers_that_compute_something_else_stay_in_float(change):
+    model, x = nn.Sequential(nn.Linear(8, 8)).eval(), torch.randn(3, 8)
+    change(model[0])
+    assert torch.equal(quantize_dynamic(model)(x), model(x))
+
+
+def test_dynamic_layers_keep_their_bias():
+    layer = nn.Linear(8, 4)
+    assert torch.equal(quantize_dynamic(layer).bias, layer.bias)
+    assert quantize_dynamic(nn.Linear(8, 4, bias=False)).bias is None
 
 
 def test_dynamic_models_can_be_saved():

@@ -10,6 +10,9 @@ import torch
 
 from .._backend import Array
 
+_HOOKS = """_forward_pre_hooks _forward_pre_hooks_with_kwargs
+_forward_hooks _forward_hooks_with_kwargs _forward_hooks_always_called""".split()
+
 
 class Module(torch.nn.Module):  # type: ignore[misc]
     """The base of our modules."""
@@ -31,12 +34,12 @@ def floats(name: str, tensor: torch.Tensor) -> Array:
 def swapped(module: torch.nn.Module, replace: Callable[[torch.nn.Module], Module | None]) -> Any:
     """A copy for inference, with each module for which `replace` gives one replaced.
 
-    Modules that were shared stay shared, and what is replaced is never copied.
+    Modules that were shared stay shared. What is replaced is never copied, and hands on its hooks.
     """
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"module must be a torch.nn.Module, not {type(module).__name__}")
-    replacements: dict[int, Any] = {}
-    problems, inside = [], ()
+    copies: dict[int, Any] = {}
+    replaced, problems, inside = [], [], ()
     for name, child in module.named_modules():
         if name.startswith(inside):
             continue
@@ -46,9 +49,20 @@ def swapped(module: torch.nn.Module, replace: Callable[[torch.nn.Module], Module
             problems.append(f"\n  {name or 'the model'} ({child._get_name()}): {error}")
         else:
             if replacement is None:
+                copies |= _computed_tensors(child)
                 continue
-            replacements[id(child)] = replacement
+            copies[id(child)] = replacement
+            replaced.append((child, replacement))
         inside += (f"{name}." if name else "",)  # type: ignore[assignment]
     if problems:
         raise ValueError(f"these modules cannot be converted:{''.join(problems)}")
-    return copy.deepcopy(module, replacements).eval()
+    for old, new in replaced:
+        for name in _HOOKS:
+            setattr(new, name, copy.deepcopy(getattr(old, name), copies))
+    return copy.deepcopy(module, copies).eval()
+
+
+def _computed_tensors(module: torch.nn.Module) -> dict[int, torch.Tensor]:
+    """Copies of what `deepcopy` refuses, such as the weight that pruning or weight_norm leaves."""
+    tensors = [value for value in vars(module).values() if isinstance(value, torch.Tensor)]
+    return {id(tensor): tensor.detach().clone() for tensor in tensors if not tensor.is_leaf}

@@ -84,7 +84,7 @@ class Functional(Module):
     def add_scalar(self, x: Quantized, y: float) -> Quantized:
         """The zero point moves; if it cannot, the range grows to take in zero."""
         tensor = unwrapped(x)
-        limits, steps = np.iinfo(tensor.dtype), round(y / tensor.scale)
+        limits, steps = np.iinfo(tensor.dtype), round(float(y) / tensor.scale)
         moved = tensor.zero_point - steps
         if limits.min <= moved <= limits.max:
             return Quantized(QTensor(tensor.codes.copy(order="K"), tensor.scale, moved))
@@ -100,7 +100,7 @@ class Functional(Module):
 
     def mul_scalar(self, x: Quantized, y: float) -> Quantized:
         tensor = unwrapped(x)
-        codes, scale, zero_point = tensor.codes, tensor.scale * abs(y), tensor.zero_point
+        codes, scale, zero_point = tensor.codes, tensor.scale * abs(float(y)), tensor.zero_point
         if y == 0:
             return Quantized(QTensor(np.zeros_like(codes), 1.0, 0))
         if y < 0:  # mirror the codes about the middle of their range

@@ -27,6 +27,10 @@ class DynamicLinear(Module):
         """Not a torch tensor, which is how models tell that their layers have been quantized."""
         return self._layer._weight
 
+    @property
+    def bias(self) -> torch.Tensor | None:
+        return None if self._layer._bias is None else torch.tensor(self._layer._bias)
+
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         result = torch.from_numpy(self._layer(floats("input", input)))
         return result if input.dtype is torch.float32 else result.to(input.dtype)
@@ -62,6 +66,9 @@ def quantize_dynamic(module: torch.nn.Module) -> Any:
 def _replacement(module: torch.nn.Module) -> Module | None:
     # A subclass may compute something else, or have its weight read directly, as in attention.
     if type(module) is not torch.nn.Linear or not module.weight.numel():
+        return None
+    # So may a layer with its own forward, or one whose hooks compute its weight, as pruning does.
+    if vars(module).keys() & {"forward", "weight", "bias"}:
         return None
     weight = quantize(floats("weight", module.weight), zero_point=0, dtype=np.int8, axis=0)
     return DynamicLinear(weight, None if module.bias is None else floats("bias", module.bias))

@@ -20,6 +20,8 @@ from .._mean import mean
 from .._padding import pad
 from .._tensor import QTensor, wrap
 
+_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}  # which PyTorch takes too
+
 
 class Quantized:
     __slots__ = ("tensor",)
@@ -68,6 +70,7 @@ def unwrapped(x: object) -> QTensor:
 
 def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:
     in_place = kwargs.pop("inplace", False)
+    kwargs = {_NUMPY_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
     if name.endswith("_") and name[:-1] in _ACTIVATIONS:
         name, in_place = name[:-1], True
     if name not in _FUNCTIONS:
@@ -122,8 +125,8 @@ def _gelu(x: QTensor, approximate: str = "none") -> QTensor:
     return _activations.gelu(x, x.scale, x.zero_point)
 
 
-def _dropout(x: QTensor, p: float = 0.5, training: bool = True) -> QTensor:
-    if training and p:
+def _dropout(x: QTensor, p: float = 0.5, training: bool = True, train: bool = True) -> QTensor:
+    if training and train and p:  # torch.dropout has the shorter name
         raise NotImplementedError("a converted model cannot train; call its eval()")
     return x
 
@@ -142,10 +145,27 @@ def _avg_pool2d(
     return _pooling.avg_pool2d(x, kernel_size, stride, padding, ceil_mode, count_include_pad)
 
 
+def _as_one_row(pool: Callable[..., QTensor], x: QTensor, *arguments: Any) -> Any:
+    return _on_codes(torch.squeeze, pool(_on_codes(torch.unsqueeze, x, -2), *arguments), -2)
+
+
+def _avg_pool1d(
+    x: QTensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Any:
+    window = (1, *integers("kernel_size", kernel_size, 1))
+    steps = (1, *integers("stride", stride or kernel_size, 1))
+    pads = (0, *integers("padding", padding, 1))
+    return _as_one_row(_pooling.avg_pool2d, x, window, steps, pads, ceil_mode, count_include_pad)
+
+
 def _adaptive_avg_pool1d(x: QTensor, output_size: int | Sequence[int]) -> Any:
-    image = _on_codes(torch.unsqueeze, x, -2)
-    pooled = _pooling.adaptive_avg_pool2d(image, (1, *integers("output_size", output_size, 1)))
-    return _on_codes(torch.squeeze, pooled, -2)
+    sizes = (1, *integers("output_size", output_size, 1))
+    return _as_one_row(_pooling.adaptive_avg_pool2d, x, sizes)
 
 
 def _mean(x: QTensor, dim: int | Sequence[int] | None = None, keepdim: bool = False) -> QTensor:
@@ -156,6 +176,14 @@ def _mean(x: QTensor, dim: int | Sequence[int] | None = None, keepdim: bool = Fa
 
 def _cat(tensors: list[QTensor], dim: int = 0) -> QTensor:
     return concat(tensors, dim)
+
+
+def _stack(tensors: list[QTensor], dim: int = 0) -> QTensor:
+    return concat([_on_codes(torch.unsqueeze, tensor, dim) for tensor in tensors], dim)
+
+
+def _shaped_as(function: Callable[..., Any], x: QTensor, other: Any) -> Any:
+    return _on_codes(function, x, other.shape)
 
 
 def _interpolate(x: QTensor, **options: Any) -> Any:
@@ -170,6 +198,7 @@ _ACTIVATIONS: dict[str, Callable[..., QTensor]] = {
     "relu": _activations.relu,
     "relu6": partial(clamp, min=0.0, max=6.0),
     "clamp": clamp,
+    "clip": clamp,
     "hardtanh": _hardtanh,
     "leaky_relu": _activations.leaky_relu,
     "sigmoid": _activations.sigmoid,
@@ -177,19 +206,25 @@ _ACTIVATIONS: dict[str, Callable[..., QTensor]] = {
     "tanh": _activations.tanh,
     "gelu": _gelu,
 }
-_MOVES = """__getitem__ chunk clone contiguous detach dim expand flatten narrow numel permute
-reshape size split squeeze transpose unflatten unsqueeze"""
+_MOVES = """__getitem__ chunk clone contiguous cpu detach dim expand flatten flip is_contiguous
+movedim narrow numel permute repeat reshape select size split squeeze swapaxes t transpose unbind
+unflatten unsqueeze"""
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **_ACTIVATIONS,
     **{name: partial(_on_codes, getattr(torch.Tensor, name)) for name in _MOVES.split()},
     "view": partial(_on_codes, torch.Tensor.reshape),  # our layout may not be PyTorch's
+    "view_as": partial(_shaped_as, torch.Tensor.reshape),
+    "reshape_as": partial(_shaped_as, torch.Tensor.reshape),
+    "expand_as": partial(_shaped_as, torch.Tensor.expand),
     "channel_shuffle": partial(_on_codes, torch.channel_shuffle),
     "pixel_shuffle": partial(_on_codes, torch.pixel_shuffle),
+    "pixel_unshuffle": partial(_on_codes, torch.pixel_unshuffle),
     "interpolate": _interpolate,
     "max_pool1d": _pooling.max_pool1d,
     "max_pool2d": _pooling.max_pool2d,
     "max_pool1d_with_indices": _pooling.max_pool1d,
     "max_pool2d_with_indices": _pooling.max_pool2d,
+    "avg_pool1d": _avg_pool1d,
     "avg_pool2d": _avg_pool2d,
     "adaptive_avg_pool2d": _pooling.adaptive_avg_pool2d,
     "adaptive_avg_pool1d": _adaptive_avg_pool1d,
@@ -197,8 +232,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "pad": pad,
     "cat": _cat,
     "concat": _cat,
-    "dropout": _dropout,
-    "dropout2d": _dropout,
+    "concatenate": _cat,
+    "stack": _stack,
+    **dict.fromkeys(("dropout", "dropout1d", "dropout2d", "dropout3d"), _dropout),
     "dequantize": QTensor.dequantize,
     "int_repr": lambda x: x.codes.copy(order="K"),
     "q_scale": lambda x: x.scale,
