@@ -397,3 +397,9 @@ def test_external_data_that_is_short_or_missing(external):
     data.unlink()
     with pytest.raises(ValueError, match=r"'w\.bin', is missing"):
         load(external)
+
+
+def test_a_product_with_a_vector():
+    b = Builder()
+    y = b.node("MatMul", b.qdq(b.image(4, 9, 20)), b.weights(20))
+    check(b, y, b.qdq(b.node("Relu", y), 0.011, 30), step=0.011)

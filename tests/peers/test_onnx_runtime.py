@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from onnx_models import Builder
 from torch import nn
 from torch.nn import functional
 
@@ -185,3 +186,18 @@ def test_the_quantizers_options(tmp_path, options):
 def test_a_transposed_convolution_left_in_float_is_named(tmp_path):
     with pytest.raises(ValueError, match=r"grow.*ConvTranspose.*not quantized.*QDQ"):
         qkern.onnx.load(quantized(tmp_path, UNet(), "QOperator", "uint8"))
+
+
+@pytest.mark.parametrize("rounding", ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"])
+@pytest.mark.parametrize("origin", ["half_pixel", "asymmetric", "align_corners"])
+def test_resize_with_scales_that_float32_rounds(origin, rounding):
+    b = Builder()
+    x = b.input(np.arange(29, dtype=np.uint8))
+    options = {"coordinate_transformation_mode": origin, "nearest_mode": rounding}
+    scales = 0.3, 1 / 3, 0.6, 2 / 3, 0.7, 1.1, 1.2, 2.2
+    model = b.model(
+        b.node("Concat", *(b.node("Resize", x, "", [s], **options) for s in scales), axis=0)
+    )
+    model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.UINT8
+    [theirs] = session(model.SerializeToString()).run(None, b.feeds)
+    np.testing.assert_array_equal(qkern.onnx.load(model).run(b.feeds)[0], theirs)

@@ -18,6 +18,7 @@ from .._conv_transpose import ConvTranspose1d, ConvTranspose2d
 from .._layer import StaticLayer
 from .._padding import pad
 from .._tensor import QTensor, wrap
+from ._movement import moved
 from ._operation import Lowering, Operation
 from ._quantization import FLOAT32, INT32, Quantization
 from ._values import (
@@ -254,9 +255,10 @@ def _transpose(x: QTensor) -> QTensor:
 
 def _matmul(node: Operation) -> Value:
     weights, x = _weights(node, -1), node.quantized(0)
-    if len(weights.shape) < 2:
-        raise ValueError("its weights must have two dimensions or more")
-    *stack, depth, outputs = weights.shape
+    is_vector = len(weights.shape) == 1
+    if is_vector and weights.axis is not None:
+        raise ValueError("its weights are a vector, so they must have one scale")
+    *stack, depth, outputs = (*weights.shape, 1) if is_vector else weights.shape
     scales = _scales(weights, outputs)
     makers = [
         _maker(partial(_LINEAR, QTensor(matrix.T, scales, weights.zero_point, 0)), x)
@@ -266,7 +268,12 @@ def _matmul(node: Operation) -> Value:
     def make_stack(*arguments: Any) -> Function:
         return partial(_stacked, tuple(stack), [make(*arguments) for make in makers])
 
-    return _result(node, make_stack if stack else makers[0], scales, None)
+    result = _result(node, make_stack if stack else makers[0], scales, None)
+    return moved(replace(node, inputs=[result]), _only_column) if is_vector else result
+
+
+def _only_column(x: Array) -> Array:
+    return x[..., 0]
 
 
 def _stacked(stack: tuple[int, ...], layers: list[Function], x: Array) -> Array:

@@ -19,12 +19,13 @@ _ORIGINS: dict[str, Callable[[Array, float, int, int], Array]] = {
     "half_pixel": lambda x, scale, old, new: (x + 0.5) / scale - 0.5,
     "pytorch_half_pixel": lambda x, scale, old, new: ((x + 0.5) / scale - 0.5) * (new > 1),
     "half_pixel_symmetric": lambda x, scale, old, new: (
-        old / 2 * (1 - new / (scale * old)) + (x + 0.5) / scale - 0.5
+        old / 2 * (1 - new / (float(scale) * old)) + (x + 0.5) / scale - 0.5
     ),
 }
+_TIE = 1e-6  # how near to halfway a position must be to count as halfway
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5 - _TIE),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5 + _TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
@@ -49,7 +50,7 @@ def _resized(
     if sorted((scales.size, sizes.size)) != [0, len(axes)]:
         raise ValueError(f"it needs either {len(axes)} scales or {len(axes)} sizes")
     if scales.size:
-        factors = scales.tolist()
+        factors = list(scales)
         new = [int(np.float32(n) * factor) for n, factor in zip(old, scales, strict=True)]
     else:
         new = sizes.tolist()
@@ -58,16 +59,17 @@ def _resized(
             factors = [choose(factors)] * len(axes)
             new = [int(n * factors[0] + 0.5) for n in old]
     if not min(factors) > 0:
-        raise ValueError(f"its scales are {factors}; they must be positive")
+        raise ValueError(f"its scales are {[*map(float, factors)]}; they must be positive")
     changes = zip(axes, factors, old, new, strict=True)
     return take(x, {i: _sources(origin, rounding, f, n, m) for i, f, n, m in changes if f != 1})
 
 
-@lru_cache(64)
+@lru_cache(64, typed=True)
 def _sources(origin: str, rounding: str, scale: float, old: int, new: int) -> Array:
-    positions = _ORIGINS[origin](np.arange(new, dtype=np.float64), scale, old, new)
-    # A position that is whole, or halfway, must not be pushed to one side by a rounded scale.
-    nearest = _ROUNDINGS[rounding](np.round(positions, 9).astype(np.float32))
+    # Rounding decides positions that are whole on paper. A float32 scale, such as 0.6, divides in
+    # float32, as in ONNX Runtime. A ratio of sizes is exact once its last digits are dropped.
+    positions = _ORIGINS[origin](np.arange(new, dtype=type(scale)), scale, old, new)
+    nearest = _ROUNDINGS[rounding](np.round(positions.astype(np.float64), 9))
     return np.clip(nearest, 0, old - 1).astype(np.intp)
 
 
