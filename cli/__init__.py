@@ -17,6 +17,7 @@ class _Commands(click.Group):
         return [m.name for m in pkgutil.iter_modules(__path__) if not m.name.startswith("_")]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        cmd_name = cmd_name.lower()
         if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command

@@ -8,6 +8,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import click
@@ -15,7 +16,10 @@ import click
 from .._context import default_target
 from .._native import runs_natively
 from .._targets import find_target
+from ..codegen.catalog.gemm import rows_for
+from ..codegen.catalog.targets import TARGETS
 from ..codegen.engines.mac import Tile
+from ..codegen.errors import GeneratorError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -55,12 +59,40 @@ def seconds_option(default: float) -> Callable[[Command], Command]:
     )
 
 
-def _tile(ctx: click.Context, param: click.Parameter, value: str | None) -> Tile | None:
+def parse_tile(ctx: click.Context, param: click.Parameter, value: str | None) -> Tile | None:
     if value is None:
         return None
     if match := re.fullmatch(r"\s*(\d{1,6})\s*[xX\u00d7]\s*(\d{1,6})\s*", value):
         return Tile(int(match[1]), int(match[2]))
     raise click.BadParameter(f"{value!r} is not a tile; write rows x columns, such as 4x8")
+
+
+def tiled_targets(names: Sequence[str], tile: Tile | None, named: bool) -> list[str]:
+    """Those that the tile suits. It must suit every one that the user `named`, and at least one."""
+    if tile is None:
+        return list(names)
+    suited, refusals = [], {}
+    for name in names:
+        try:
+            if TARGETS[name].machine:
+                rows_for(TARGETS[name], tile)
+                suited.append(name)
+        except GeneratorError as error:
+            if named:
+                raise
+            refusals[name] = str(error).partition(" (live:")[0]
+    if not suited:
+        reasons = [*refusals.values()] or [f"{names[0]} is written in C, and its tile is fixed"]
+        raise click.ClickException("\n  ".join([f"tile {tile} suits no target:", *reasons]))
+    for name, reason in refusals.items():
+        click.echo(f"no {tile} tile for {name}: {reason}", err=True)
+    return list(names) if named else suited
+
+
+def output_path(ctx: click.Context, param: click.Parameter, value: str | None) -> Path | None:
+    if value == "":  # as from a shell variable that is not set; Path would make it "."
+        raise click.BadParameter("the path is empty")
+    return None if value is None else Path(value)
 
 
 targets_option = click.option(
@@ -73,7 +105,10 @@ targets_option = click.option(
     help="A target; repeat it for several. The default is all of them.",
 )
 tile_option = click.option(
-    "--tile", metavar="MRxNR", callback=_tile, help="Use this GEMM tile in place of the default."
+    "--tile",
+    metavar="MRxNR",
+    callback=parse_tile,
+    help="Use this GEMM tile in place of the default.",
 )
 unroll_option = click.option(
     "--unroll", type=int, help="Steps in one trip of the GEMM's main loop, in place of the default."

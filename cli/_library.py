@@ -2,32 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 
 from .._toolchain import Sources
 from ..codegen import catalog, emit
-from ..codegen.catalog.targets import TARGETS, with_bases
+from ..codegen.catalog.targets import TARGETS, Target, with_bases
 from ..codegen.engines.mac import Tile
 from ..codegen.objects import Format
 
+# The targets that were asked for, each with a tile or None for the catalog's.
+Tiles = Mapping[str, Tile | None]
 
-def kernel_files(
-    names: Sequence[str], tile: Tile | None = None, unroll: int | None = None
-) -> emit.Files:
-    """The targets' folders, with those of their bases; the tile is for the named ones alone."""
+
+def _with_bases(
+    tiles: Tiles, unroll: int | None
+) -> Iterator[tuple[Target, Tile | None, int | None]]:
+    """A base that was not asked for stays as the catalog has it."""
+    for target in with_bases([TARGETS[name] for name in tiles]):
+        yield target, tiles.get(target.name), unroll if target.name in tiles else None
+
+
+def kernel_files(tiles: Tiles, unroll: int | None) -> emit.Files:
+    """The targets' folders, with those of their bases."""
     files = emit.shared_files()
-    for target in with_bases([TARGETS[name] for name in names]):
-        files |= emit.target_files(target, *((tile, unroll) if target.name in names else ()))
+    for choice in _with_bases(tiles, unroll):
+        files |= emit.target_files(*choice)
     return files
 
 
-def object_files(
-    names: Sequence[str], form: Format, tile: Tile | None = None, unroll: int | None = None
-) -> dict[str, str | bytes]:
+def object_files(tiles: Tiles, unroll: int | None, form: Format) -> dict[str, str | bytes]:
     """`kernel_files`, with objects in place of the assembly."""
     files: dict[str, str | bytes] = dict(emit.shared_files())
-    for target in with_bases([TARGETS[name] for name in names]):
-        kernels = catalog.kernels(target, *((tile, unroll) if target.name in names else ()))
+    for target, tile, steps in _with_bases(tiles, unroll):
+        kernels = catalog.kernels(target, tile, steps)
         files |= {form.path(kernel): form.encode(kernel) for kernel in kernels if kernel.recipe}
         files |= emit.table_files(target, kernels, [], form.microsoft_abi and bool(target.machine))
     return files

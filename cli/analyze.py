@@ -19,6 +19,7 @@ from ._common import (
     progress_line,
     targets_option,
     tile_option,
+    tiled_targets,
     unroll_option,
 )
 
@@ -43,11 +44,13 @@ def command(
     """Predict the speed of each kernel's inner loops, with llvm-mca."""
     reports: dict[str, list[Prediction]] = {}
     cores = _cores(targets, cpu)
+    names = tiled_targets(list(cores), tile, named=bool(targets))
     with progress_line() as show:
-        for name, core in cores.items():
-            show(f"{name} on {core.name}")
+        for name in names:
+            show(f"{name} on {cores[name].name}")
             kernels = catalog.kernels(TARGETS[name], tile, unroll)
-            reports[name] = predict([k for k in kernels if fnmatch(k.name, only.lower())], core)
+            chosen = [kernel for kernel in kernels if fnmatch(kernel.name, only.lower())]
+            reports[name] = predict(chosen, cores[name])
     reports = {name: predictions for name, predictions in reports.items() if predictions}
     if not reports:
         raise click.ClickException(f"no kernel with an inner loop matches {only!r}")

@@ -10,7 +10,7 @@ from ..codegen import folder
 from ..codegen.catalog.targets import TARGETS
 from ..codegen.engines.mac import Tile
 from ..codegen.objects import FORMATS, OBJECT_TARGETS
-from ._common import targets_option, tile_option, unroll_option
+from ._common import output_path, targets_option, tile_option, tiled_targets, unroll_option
 from ._excerpt import choose_kernels, excerpt_files
 from ._library import folders_of, kernel_files, object_files, runtime_files
 
@@ -39,7 +39,8 @@ from ._library import folders_of, kernel_files, object_files, runtime_files
 @click.option(
     "--output",
     "-o",
-    type=click.Path(path_type=Path),
+    type=click.Path(),
+    callback=output_path,
     default="generated",
     show_default=True,
     help="The folder to write.",
@@ -62,17 +63,16 @@ def command(
     if is_own and (form or wishes):
         raise click.UsageError(f"{output} is qkern's own; name another folder with -o")
     names = targets or (OBJECT_TARGETS if form else list(TARGETS))
+    tiled = tiled_targets(names, tile, named=bool(targets))
     if wishes:
         if (output / "targets.c").exists():
             raise click.UsageError(f"{output} holds a whole library; give --kernel its own folder")
-        files = excerpt_files(choose_kernels(wishes, names, tile, unroll), form)
+        files = excerpt_files(choose_kernels(wishes, tiled, tile, unroll), form)
         scope = [*TARGETS, "reference"]
     else:
         files = {} if is_own else dict(runtime_files())
-        if form:
-            files |= object_files(names, form, tile, unroll)
-        else:
-            files |= kernel_files(names, tile, unroll)
+        tiles = {name: tile if name in tiled else None for name in names}
+        files |= object_files(tiles, unroll, form) if form else kernel_files(tiles, unroll)
         scope = folders_of(files)
         if not targets:  # the folders of targets that no longer exist
             scope += {table.parent.name for table in output.glob("*/table.inc")} - set(TARGETS)

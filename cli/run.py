@@ -16,7 +16,7 @@ import numpy as np
 from .._backend import Array
 from .._context import current_backend, target
 from .._native import runs_natively
-from ._common import json_option, print_json, print_table, progress_line, target_names
+from ._common import json_option, output_path, print_json, print_table, progress_line, target_names
 
 if TYPE_CHECKING:
     from ..onnx import Model
@@ -48,7 +48,8 @@ class _Run:
 @click.option(
     "--output",
     "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=click.Path(dir_okay=False),
+    callback=output_path,
     help="Save the output as .npy, or all of the outputs, by name, as .npz.",
 )
 @click.option("--profile", is_flag=True, help="Show each layer's kernel, time and GMAC/s.")
@@ -144,7 +145,7 @@ def _as_json(
 ) -> dict[str, Any]:
     outputs = [
         {"name": name, "dtype": str(array.dtype), "shape": array.shape}
-        | ({"values": array.tolist()} if values else {})
+        | ({"values": _json_values(array)} if values else {})
         for name, array in runs[0].outputs.items()
     ]
     targets = []
@@ -158,6 +159,11 @@ def _as_json(
         emulated = not runs_natively(run.target)
         targets.append(entry | {"emulated": emulated} | ({"layers": layers} if profile else {}))
     return {"outputs": outputs, "targets": targets}
+
+
+def _json_values(array: Array) -> Any:
+    """JSON has no NaN and no infinity, so those are null."""
+    return np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist()
 
 
 def _print(

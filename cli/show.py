@@ -26,6 +26,8 @@ def command(kernel: str, unroll: int | None) -> None:
     """Print a kernel's assembly. A GEMM may have any tile that fits: gemm_5x8_aarch64_neon."""
     known = [k for target in TARGETS.values() for k in catalog.kernels(target, unroll=unroll)]
     wanted = kernel.lower().replace("-", "_").removesuffix(".s")
+    if wanted.endswith("_portable"):
+        raise click.ClickException("the portable kernels are written in C, and have no assembly")
     if match := re.search(r"gemm\w*?_(\d{1,6})x(\d{1,6})", wanted):
         for target in TARGETS.values():
             if wanted.endswith(target.identifier) and wanted not in {k.name for k in known}:

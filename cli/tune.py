@@ -20,7 +20,7 @@ from ..codegen.catalog.targets import Target, find_target
 from ..codegen.cores import core_for
 from ..codegen.engines.mac import Tile
 from ..codegen.tune import Layer, fitting_tiles, predict_cycles
-from ._common import Progress, _tile, json_option, print_json, print_table, progress_line
+from ._common import Progress, json_option, parse_tile, print_json, print_table, progress_line
 from ._library import kernel_files, runtime_files
 from ._stopwatch import Stopwatch
 
@@ -80,7 +80,7 @@ def _layer(text: str) -> Layer:
     "tiles",
     multiple=True,
     metavar="MRxNR",
-    callback=lambda ctx, param, values: [_tile(ctx, param, value) for value in values],
+    callback=lambda ctx, param, values: [parse_tile(ctx, param, value) for value in values],
     help="Try only this tile; repeat it for several. The default is all that fit.",
 )
 @json_option
@@ -176,7 +176,7 @@ def _check_sizes(layers: Sequence[Layer]) -> None:
 
 def _verify(target: Target, winner: Trial, scratch: Path, show: Progress) -> Report:
     show("building the winner")
-    files = kernel_files([target.name], winner.tile, winner.unroll) | runtime_files()
+    files = kernel_files({target.name: winner.tile}, winner.unroll) | runtime_files()
     folder.write(scratch, files, [])
     return verify_target(
         _targets.TARGETS[target.name],

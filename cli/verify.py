@@ -15,17 +15,22 @@ from .._targets import TARGETS
 from .._toolchain import Sources
 from .._verify.report import Report, junit, verify_targets
 from ..codegen import folder
+from ..codegen.catalog.targets import find_target
 from ..codegen.engines.mac import Tile
 from ._common import (
     json_option,
+    output_path,
     print_json,
     print_table,
     progress_line,
     targets_option,
     tile_option,
+    tiled_targets,
     unroll_option,
 )
 from ._library import kernel_files, runtime_files
+
+_FOREIGN_OBJECTS = (b"\xcf\xfa\xed\xfe", b"\x64\x86")  # how Mach-O and COFF files begin
 
 
 @click.command("verify")
@@ -43,7 +48,8 @@ from ._library import kernel_files, runtime_files
 @click.option(
     "--junit",
     "junit_file",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=click.Path(dir_okay=False),
+    callback=output_path,
     help="Write JUnit XML.",
 )
 @json_option
@@ -58,9 +64,12 @@ def command(
     as_json: bool,
 ) -> None:
     """Run every kernel and operator, and demand the reference's bytes."""
-    if source and (tile or unroll):
+    if source and (tile or unroll is not None):
         raise click.UsageError("--from checks a folder as it is, so it takes no --tile or --unroll")
-    targets = _targets_in(source, targets) if source else targets or list(TARGETS)
+    if source:
+        targets = _targets_in(source, targets)
+    else:
+        targets = tiled_targets(targets or list(TARGETS), tile, named=bool(targets))
     if junit_file:
         _write(junit_file, None)  # find out now, not after the run
 
@@ -73,6 +82,8 @@ def command(
 
     def replay(target: str, check: str) -> str:
         options = {"--tile": tile, "--unroll": unroll, "--from": source, "--seed": seed}
+        if not find_target(target).machine:
+            del options["--tile"]
         words = [str(w) for pair in options.items() if pair[1] is not None for w in pair]
         return shlex.join(["qkern", "verify", "--target", target, "--only", check, *words])
 
@@ -96,8 +107,16 @@ def _write(file: Path, data: bytes | None) -> None:
 
 
 def _targets_in(source: Path, wanted: list[str]) -> list[str]:
+    if (source / "qkern_kernels.h").is_file():
+        raise click.ClickException(f"{source} holds single kernels; --from needs a whole library")
     if not (source / "targets.c").is_file():
         raise click.ClickException(f"{source} was not written by `qkern generate -o`")
+    for file in sorted([*source.glob("x86_64-*/*.o"), *source.glob("x86_64-*/*.obj")]):
+        is_wanted = not wanted or file.parent.name in wanted
+        if is_wanted and file.read_bytes().startswith(_FOREIGN_OBJECTS):
+            raise click.ClickException(
+                f"{file} cannot be linked on Linux; generate with --format elf to verify objects"
+            )
     present = [name for name in TARGETS if (source / name / "table.inc").is_file()]
     if absent := [name for name in wanted or ["portable"] if name not in present]:
         raise click.ClickException(f"{source} has no {absent[0]} folder")
@@ -115,7 +134,8 @@ def _sources(
         yield Sources.in_folder(source) if whole else Sources(source, bundled.include, bundled.src)
     elif tile or unroll is not None:
         with tempfile.TemporaryDirectory() as scratch:
-            folder.write(Path(scratch), kernel_files(targets, tile, unroll) | runtime_files(), [])
+            files = kernel_files(dict.fromkeys(targets, tile), unroll) | runtime_files()
+            folder.write(Path(scratch), files, [])
             yield Sources.in_folder(Path(scratch))
     else:
         yield bundled

@@ -11,7 +11,8 @@ from toolbox import ROOT, attempt, qkern_command
 import qkern
 from qkern._context import default_target
 from qkern._native import best_target, runs_natively
-from qkern.cli import main
+from qkern.cli import generate, main
+from qkern.codegen import emit
 
 FOREIGN = next(name for name in ("aarch32-neon", "x86_64-sse2") if not runs_natively(name))
 
@@ -98,6 +99,13 @@ def test_bench(threads):
         (["show", "gemm_8x16_x86_64_avx2"], "vector registers and the target has 16"),
         (["show", "gemm_4x7_x86_64_sse2"], "NR a positive multiple of"),
         (["show", "gemm_4x8_x86_64_sse2", "--unroll", "0"], "unroll must be from 1"),
+        (["SHOW", "gemm_portable"], "written in C"),
+        (["generate", "-o", ""], "the path is empty"),
+        (["verify", "--junit", ""], "the path is empty"),
+        (["verify", "-t", "portable", "--tile", "5x8"], "its tile is fixed"),
+        (["verify", "--tile", "4x3"], "tile 4x3 suits no target"),
+        (["verify", "--from", ".", "--unroll", "0"], "takes no --tile or --unroll"),
+        (["analyze", "-t", "aarch32-neon,aarch64-dot", "--tile", "6x16"], "the target has 16"),
         (["generate", "--target", "mips"], "unknown target 'mips'; choose from"),
         (["generate", "--tile", "four"], "'four' is not a tile"),
         (["verify", "--from", "no such folder"], "does not exist"),
@@ -108,6 +116,19 @@ def test_bench(threads):
 )
 def test_mistakes_get_a_message(words, message):
     assert message in qkern_command(*words, fails=True)
+
+
+def test_a_tile_goes_to_the_targets_that_it_suits(tmp_path, monkeypatch):
+    both = "aarch32-neon", "aarch64-dot"
+    monkeypatch.setattr(generate, "TARGETS", both)  # all nine would be slow
+    monkeypatch.setattr(emit, "kernel_source", lambda kernel: "")
+    for folder, words in {"library": [], "single": ["-k", "gemm"]}.items():
+        printed = qkern_command("generate", "--tile", "5x16", "-o", tmp_path / folder, *words)
+        assert "no 5x16 tile for aarch32-neon" in printed
+        assert (tmp_path / folder / "aarch64-dot/gemm_5x16_aarch64_dot.S").exists()
+    assert (tmp_path / "library/aarch32-neon/gemm_4x8_aarch32_neon.S").exists()
+    assert not (tmp_path / "single/aarch32-neon").exists()
+    assert "single kernels" in qkern_command("verify", "--from", tmp_path / "single", fails=True)
 
 
 def test_an_unwritable_folder_is_a_plain_error(tmp_path):

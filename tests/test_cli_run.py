@@ -57,6 +57,17 @@ def test_profile(expected):
     assert stem["gmacs"] * stem["seconds"] * 1e9 == pytest.approx(2 * 7 * 8 * 8 * 27)
 
 
+def test_json_has_no_infinity():
+    b = Builder()
+    onnx.save(b.model(b.node("Div", b.qdq(b.image(3)), [0.0, np.inf, np.nan])), "wild.onnx")
+    np.save("x.npy", np.ones(3))
+    assert json.loads(run("wild.onnx", "x.npy", "--json"))["outputs"][0]["values"] == [
+        None,
+        0,
+        None,
+    ]
+
+
 def test_targets_are_compared(monkeypatch):
     arguments = "my model.onnx", "x.npy", "-t", "portable", "-t", "AArch64-NEON"
     assert "the bytes agree, at every layer, on portable, aarch64-neon" in run(*arguments)

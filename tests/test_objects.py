@@ -158,3 +158,9 @@ def test_without_peachpy_only_objects_are_unavailable(tmp_path):
     assert done.returncode == 1 and "apt install python3-peachpy" in done.stderr
     assert "Traceback" not in done.stderr and not list(tmp_path.iterdir())
     run(*command)
+
+
+@pytest.mark.parametrize("form", ["macho", "coff"])
+def test_verify_says_that_it_takes_only_elf(form, tmp_path_factory):
+    library = generated_library(tmp_path_factory, form)
+    assert "--format elf" in qkern_command("verify", "--from", library, fails=True)
