@@ -189,7 +189,9 @@ def test_a_transposed_convolution_left_in_float_is_named(tmp_path):
 
 
 @pytest.mark.parametrize("rounding", ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"])
-@pytest.mark.parametrize("origin", ["half_pixel", "asymmetric", "align_corners"])
+@pytest.mark.parametrize(
+    "origin", ["half_pixel", "half_pixel_symmetric", "asymmetric", "align_corners"]
+)
 def test_resize_with_scales_that_float32_rounds(origin, rounding):
     b = Builder()
     x = b.input(np.arange(29, dtype=np.uint8))

@@ -12,15 +12,20 @@ from ._movement import arguments, axes_of, moved, take
 from ._operation import Lowering, Operation
 from ._values import Value
 
+
+def _symmetric(x: Array, scale: float, old: int, new: int) -> Array:
+    real = x.dtype.type  # with ONNX Runtime's mixture of precisions
+    offset = real(old / 2) * (real(1) - real(new) / (real(scale) * real(old)))
+    return np.asarray(float(offset) + (x.astype(np.float64) + 0.5) / float(scale) - 0.5, real)
+
+
 # Where position `x` of the result lies in the input, given the scale and both lengths.
 _ORIGINS: dict[str, Callable[[Array, float, int, int], Array]] = {
     "asymmetric": lambda x, scale, old, new: x / scale,
     "align_corners": lambda x, scale, old, new: x * (old - 1) / max(new - 1, 1),
     "half_pixel": lambda x, scale, old, new: (x + 0.5) / scale - 0.5,
     "pytorch_half_pixel": lambda x, scale, old, new: ((x + 0.5) / scale - 0.5) * (new > 1),
-    "half_pixel_symmetric": lambda x, scale, old, new: (
-        old / 2 * (1 - new / (float(scale) * old)) + (x + 0.5) / scale - 0.5
-    ),
+    "half_pixel_symmetric": _symmetric,
 }
 _TIE = 1e-6  # how near to halfway a position must be to count as halfway
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
