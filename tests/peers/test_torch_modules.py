@@ -159,6 +159,18 @@ def test_clamps_of_a_channels_last_tensor(clamp):
     assert torch.equal(convert(model)(x.contiguous(memory_format=torch.channels_last)), model(x))
 
 
+def test_layers_keep_their_settings():
+    model = network(False)[0]
+    theirs, ours = model.module, convert(model).module
+    assert ours.head[3].in_features == 32 and ours.head[3].scale == theirs.head[3].scale
+    assert (ours.stem[0].out_channels, ours.stem[0].stride) == (16, (2, 2))
+
+
+def test_torchscript_is_refused():
+    with pytest.raises(TypeError, match="TorchScript"):
+        quantize_dynamic(torch.jit.script(nn.Linear(4, 4)))
+
+
 def test_hooks_outlive_the_modules_that_are_replaced():
     x = torch.randn(2, 4, 6, 6)
     layer = nn.Linear(6, 5)

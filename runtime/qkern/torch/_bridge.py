@@ -38,6 +38,8 @@ def swapped(module: torch.nn.Module, replace: Callable[[torch.nn.Module], Module
     """
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"module must be a torch.nn.Module, not {type(module).__name__}")
+    if isinstance(module, torch.jit.ScriptModule):
+        raise TypeError("module is TorchScript; give the module that it was made from")
     copies: dict[int, Any] = {}
     replaced, problems, inside = [], [], ()
     for name, child in module.named_modules():

@@ -22,6 +22,11 @@ from ._bridge import Module, floats, swapped
 from ._tensor import Quantized, clamp, overwritten, unwrapped
 
 _CODE_TYPES = {"torch.quint8": np.uint8, "torch.qint8": np.int8}
+# What a `forward` may read from its layers, as in `x.view(-1, self.head.in_features)`.
+_SETTINGS = {
+    *"in_features out_features in_channels out_channels scale zero_point".split(),
+    *"kernel_size stride padding output_padding dilation groups".split(),
+}
 
 
 class Quantize(Module):
@@ -206,4 +211,7 @@ def _replacement(module: torch.nn.Module) -> Any:
     name = type(module).__name__
     if name not in _CONVERTERS or homes[0][0] != "torch" or "reference" in homes[0]:
         raise ValueError("qkern has no such operator; leave it in float, between stubs")
-    return _CONVERTERS[name](module)
+    replacement = _CONVERTERS[name](module)
+    for setting in _SETTINGS & vars(module).keys():
+        setattr(replacement, setting, getattr(module, setting))
+    return replacement
