@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ..onnx._trace import Layer
 
 _PROFILE_RUNS = 5  # after one that packs the weights
+_NPY_MAGIC = b"\x93NUMPY"
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -69,10 +70,8 @@ def command(
     from ..onnx import load
     from ..onnx._trace import trace
 
-    if output and output.exists() and any(map(output.samefile, (model, *inputs))):
-        raise click.UsageError(f"--output would overwrite {output}, which is being read")
-    if output and not output.parent.is_dir():
-        raise click.UsageError(f"--output: there is no folder {output.parent}")
+    if output:
+        _check_output(output, [model, *inputs])
     runs = []
     with progress_line() as show:
         for name in targets or [current_backend().name]:
@@ -94,6 +93,17 @@ def command(
         _print(runs, differences, output, profile)
     if differences:
         raise SystemExit(1)
+
+
+def _check_output(path: Path, read: list[Path]) -> None:
+    if not (folder := path.resolve().parent).is_dir():
+        raise click.UsageError(f"--output: there is no folder {folder}")
+    if path.exists() and any(map(path.samefile, read)):
+        raise click.UsageError(f"--output would overwrite {path}, which is being read")
+    if path.is_file() and path.suffix.lower() not in (".npy", ".npz"):  # such as external data
+        with path.open("rb") as file:
+            if file.read(len(_NPY_MAGIC)) not in (_NPY_MAGIC, b""):
+                raise click.UsageError(f"--output would overwrite {path}, which is not a .npy file")
 
 
 def _read_inputs(model: Model, paths: tuple[Path, ...]) -> dict[str, Array]:

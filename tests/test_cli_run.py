@@ -89,3 +89,11 @@ def test_mistakes(tmp_path):
     assert "is not an ONNX model" in run("x.npy", "x.npy", status=1)
     assert "would overwrite" in run("my model.onnx", "x.npy", "-o", "x.npy", status=2)
     assert "no folder" in run("my model.onnx", "x.npy", "-o", "a/y.npy", status=2)
+
+
+def test_a_models_external_data_is_not_overwritten():
+    options = {"save_as_external_data": True, "location": "weights", "size_threshold": 0}
+    onnx.save(classifier()[0], "split.onnx", **options)
+    assert "would overwrite" in run("split.onnx", "x.npy", "-o", "weights", status=2)
+    for _ in range(2):  # an earlier output is replaced, whatever its name
+        run("split.onnx", "x.npy", "-o", "result")
