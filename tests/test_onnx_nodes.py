@@ -50,7 +50,6 @@ REFUSED = {
     r"resize_tf_crop": "mode is",
     r"gemm_(default_matrix_bias|high_rank_transpose)": "bias has shape",
     r"gemm_linear_empty_features": "none empty",
-    r"matmul_(1d_1d|4d_1d)": "two dimensions or more",
 }
 
 
