@@ -7,8 +7,6 @@ import os
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the reference's idle threads would spin on a CPU
 
 import json
-import subprocess
-import sys
 import warnings
 from contextlib import nullcontext
 from dataclasses import asdict
@@ -17,26 +15,14 @@ from pathlib import Path
 import click
 
 import qkern
-from qkern._native import best_target
 from qkern.cli._common import native_target, progress_line, seconds_option
 from qkern.cli._timing import on_one_cpu
 
-from . import machine, report
+from . import avx2_only, machine, report
 from .contenders import PEERS
 from .goals import goals
 from .results import OURS, Row
 from .sections import SECTIONS, Options
-
-_AVX2 = "x86_64-avx2"
-_HOLD_TO_AVX2 = {
-    "ONEDNN_MAX_CPU_ISA": "AVX2",
-    "FBGEMM_ENABLE_INSTRUCTIONS": "AVX2",
-    "ATEN_CPU_CAPABILITY": "avx2",
-}
-_HELD = (
-    "This CPU has VNNI. FBGEMM, oneDNN and PyTorch's own kernels are held to AVX2; "
-    "ONNX Runtime and XNNPACK have no such switch, and use VNNI."
-)
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -68,14 +54,8 @@ def main(
 
     A CPU with VNNI is measured twice unless a target is named: as AVX2, and then at its best.
     """
-    source = click.get_current_context().get_parameter_source("target")
-    if "vnni" in target and source is click.core.ParameterSource.DEFAULT:
-        # In a process of its own, since the peers choose their instructions once.
-        again = [sys.executable, "-m", "benchmarks", *sys.argv[1:], "--target", _AVX2]
-        if status := subprocess.call(again):
-            raise SystemExit(status)
-    held = target == _AVX2 and "vnni" in best_target()
-    os.environ.update(_HOLD_TO_AVX2 if held else {})
+    avx2_only.run_first_unless_named("benchmarks", target)
+    held = avx2_only.hold_peers(target)
     warnings.filterwarnings("ignore", ".*deprecated")  # PyTorch's quantized tensors
 
     options = Options(seconds, layers, [p for p in peers if p != "none"] if peers else None)
@@ -110,18 +90,18 @@ def _measure(
 
 
 def _write(
-    rows: dict[str, list[Row]], peak: float | None, target: str, held: bool, output: Path
+    rows: dict[str, list[Row]], peak: float | None, target: str, held: str | None, output: Path
 ) -> None:
-    about, verdicts = machine.describe(), list(goals(rows))
+    about, verdicts = machine.describe(), list(goals(rows, target))
     title = f"{target} on {about['cpu']}"
     parts = [f"# {title}", report.LEGEND]
     parts += (
         [f"The multiply instruction alone reaches {peak:.0f} GMAC/s: the peak."] if peak else []
     )
-    parts += [_HELD] if held else []
+    parts += [held] if held else []
     for name, found in rows.items():
         parts += [f"## {SECTIONS[name].title}", report.section_table(name, found, peak)]
-    parts += ["## Goals for AVX2", report.goal_table(verdicts)] if verdicts else []
+    parts += ["## Goals", report.goal_table(verdicts)] if verdicts else []
     text = "\n\n".join(parts) + "\n"
     click.echo(text)
 

@@ -1,4 +1,4 @@
-"""The speed that qkern aims for on AVX2, judged on whichever rows were measured."""
+"""The speed that qkern aims for, judged on whichever rows were measured."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
+from .avx2_only import AVX2
 from .results import OURS, Row
 from .sections import TWO_THREADS
 
 Rows = Mapping[str, Sequence[Row]]
 
+_LAYER_SECTIONS = ("layers", "others", "trained")
 _OPERATOR_GOALS = {
     "hardswish": 1.5,
     "sigmoid": 1.5,
@@ -43,12 +45,21 @@ def _goal(
         yield Goal(name, value, limit, at_most, value <= limit if at_most else value >= limit)
 
 
-def goals(rows: Rows) -> Iterator[Goal]:
-    for section in ("layers", "others", "trained"):
-        found = rows.get(section, [])
-        exact = [row.speedup(exact_only=True) for row in found]
+def goals(rows: Rows, target: str) -> Iterator[Goal]:
+    return _avx2_goals(rows) if target == AVX2 else _lead(rows, 1.0)
+
+
+def _lead(rows: Rows, limit: float) -> Iterator[Goal]:
+    for section in _LAYER_SECTIONS:
+        ratios = map(Row.speedup, rows.get(section, []))
+        yield from _goal(f"{section}: mean over the fastest peer", ratios, limit)
+
+
+def _avx2_goals(rows: Rows) -> Iterator[Goal]:
+    yield from _lead(rows, 1.1)
+    for section in _LAYER_SECTIONS:
+        exact = [row.speedup(exact_only=True) for row in rows.get(section, [])]
         yield from _goal(f"{section}: mean over the fastest exact peer", exact, 1.3)
-        yield from _goal(f"{section}: mean over the fastest peer", map(Row.speedup, found), 1.1)
         yield from _goal(f"{section}: worst over the fastest exact peer", exact, 0.9, min)
 
     dense = [row for row in rows.get("layers", []) if "depthwise" not in row.name]

@@ -32,6 +32,14 @@ _TRIPS, _COPIES = 4000, 4
 _PACKAGES = ("numpy", "torch", "onnxruntime", "ai-edge-litert")
 
 
+def load_c(text: str) -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = Path(folder, "helper.c"), Path(folder, "helper.so")
+        source.write_text(text)
+        run([*host_compiler(), "-O2", "-shared", "-fPIC", source, "-o", library])
+        return ctypes.CDLL(str(library))
+
+
 def peak_source(target: str) -> str:
     """C for `void peak(void)`. It writes only registers that a call may destroy."""
     instruction, _, directive = _MULTIPLIES[target]
@@ -51,11 +59,7 @@ def peak_gmacs(target: str, seconds: float) -> float | None:
     """
     if target not in _MULTIPLIES:
         return None
-    with tempfile.TemporaryDirectory() as folder:
-        source, library = Path(folder, "peak.c"), Path(folder, "peak.so")
-        source.write_text(peak_source(target))
-        run([*host_compiler(), "-O2", "-shared", "-fPIC", source, "-o", library])
-        fastest = min(interleave([Timed(ctypes.CDLL(str(library)).peak)], seconds)[0])
+    fastest = min(interleave([Timed(load_c(peak_source(target)).peak)], seconds)[0])
     return _TRIPS * _COPIES * 16 * _MULTIPLIES[target][1] / fastest / 1e9
 
 

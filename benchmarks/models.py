@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import click
 import numpy as np
@@ -22,11 +21,10 @@ import torch
 
 import qkern
 import qkern.torch
-from qkern._context import current_backend
-from qkern.cli._common import print_table, progress_line
+from qkern.cli._common import native_target, print_table, progress_line
 from qkern.cli._timing import Timed, interleave, on_one_cpu
 
-from . import footprint, machine, networks
+from . import avx2_only, footprint, machine, networks
 
 _OURS, _MINILM = "qkern", "minilm"
 
@@ -109,28 +107,39 @@ def _print(results: list[Result]) -> None:
 @click.option("--form", type=click.Choice(["QDQ", "QOperator"], False), default="QDQ")
 @click.option("--seconds", type=click.FloatRange(0, 3600), default=5.0, help="For each model.")
 @click.option("--cpu", type=click.IntRange(0), help="The CPU to run on.")
-@click.option("--json", "file", type=click.Path(dir_okay=False, path_type=Path), help="Write JSON.")
+@click.option("--target", "-t", callback=native_target, help="The default is this CPU's best.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="build/bench",
+    help="The folder for <target>-models.json.",
+)
 def main(
-    names: tuple[str, ...], form: str, seconds: float, cpu: int | None, file: Path | None
+    names: tuple[str, ...], form: str, seconds: float, cpu: int | None, target: str, output: Path
 ) -> None:
-    """Time whole models on one thread. The first run downloads and quantizes them."""
+    """Time whole models on one thread. The first run downloads and quantizes them.
+
+    A CPU with VNNI is measured twice unless a target is named: as AVX2, and then at its best.
+    """
+    avx2_only.run_first_unless_named("benchmarks.models", target)
+    held = avx2_only.hold_peers(target)
+    os.environ["QKERN_TARGET"] = target  # for the processes that measure loading
     warnings.filterwarnings("ignore", "(?s).*deprecated")  # PyTorch's quantized tensors
     qkern.set_num_threads(1)
     torch.set_num_threads(1)
     results: list[Result] = []
     try:
-        if file:
-            file.parent.mkdir(parents=True, exist_ok=True)
-        with progress_line() as show, on_one_cpu(cpu):
+        output.mkdir(parents=True, exist_ok=True)
+        with qkern.target(target), progress_line() as show, on_one_cpu(cpu):
             for name in dict.fromkeys(names or [*networks.RESNETS, _MINILM]):
                 show(name)
                 results += _minilm(seconds) if name == _MINILM else _resnet(name, form, seconds)
+        click.echo(f"{target}. {held}\n" if held else f"{target}\n")
         _print(results)
-        if file:
-            about: dict[str, Any] = machine.describe() | {"target": current_backend().name}
-            file.write_text(
-                json.dumps(about | {"results": [*map(asdict, results)]}, indent=1) + "\n"
-            )
+        document = machine.describe() | {"target": target, "peers_held_to_avx2": held}
+        document["results"] = [*map(asdict, results)]
+        (output / f"{target}-models.json").write_text(json.dumps(document, indent=1) + "\n")
     except (OSError, ValueError) as error:
         raise click.ClickException(str(error)) from error
 

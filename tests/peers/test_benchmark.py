@@ -13,6 +13,7 @@ from benchmarks.contenders import ours
 from benchmarks.goals import goals
 from benchmarks.results import Result, Row, race
 from benchmarks.sections import SECTIONS
+from qkern._native import best_target
 from qkern._targets import TARGETS
 from qkern.cli._workloads import linear
 
@@ -64,9 +65,27 @@ def test_goals_compare_with_the_fastest_peer_of_each_layer():
         peers = zip(("qkern", "xnnpack", "ort-exact", "fbgemm"), seconds, strict=True)
         return Row("", {name: Result(s, 0, name != "fbgemm", 0, 0) for name, s in peers}, 1)
 
-    found = list(goals({"others": [row(1, 8, 9, 2), row(2, 3, 1, 1.5)]}))
-    assert [goal.value for goal in found] == pytest.approx([2, 1, 0.5])
-    assert [goal.met for goal in found] == [True, False, False]
+    rows = {"others": [row(1, 8, 9, 2), row(2, 3, 1, 1.5)]}
+    found = list(goals(rows, "x86_64-avx2"))
+    assert [goal.value for goal in found] == pytest.approx([1, 2, 0.5])
+    assert [goal.met for goal in found] == [False, True, False]
+    assert [goal.limit for goal in goals(rows, "x86_64-avx512vnni")] == [1]
+
+
+@pytest.mark.skipif("vnni" not in best_target(), reason="only a CPU with VNNI is held")
+def test_peers_that_are_said_to_be_held_to_avx2_saturate(tmp_path):
+    words = ["-s", "layers", "-l", "32 x 384", "-p", "ort-default", "--seconds", 0, "-o", tmp_path]
+    run(sys.executable, "-m", "benchmarks", *words, cwd=ROOT)
+    held, free = (
+        json.loads((tmp_path / f"{target}.json").read_text())
+        for target in ("x86_64-avx2", best_target())
+    )
+
+    def saturates(report):
+        return not report["sections"]["layers"][0]["results"]["ort-default"]["exact"]
+
+    assert saturates(held) == ("Every peer" in held["peers_held_to_avx2"])
+    assert not saturates(free) and not free["peers_held_to_avx2"]
 
 
 def test_memory_that_a_call_frees_again_is_counted():
