@@ -1,4 +1,5 @@
-/* Makes this process see a CPU whose best is AVX2. Linux traps each CPUID, and a handler answers. */
+/* Makes this process see a CPU whose best is AVX2. Linux traps each CPUID, and a handler answers.
+ */
 #define _GNU_SOURCE
 #include <asm/prctl.h>
 #include <cpuid.h>

@@ -10,7 +10,7 @@ import jinja2
 
 from . import catalog
 from .assemble import Assembly, assemble
-from .catalog.kernel import TRAITS, Kernel
+from .catalog.kernel import ALGORITHMS, TRAITS, Kernel
 from .catalog.targets import TARGETS, Target, with_bases
 from .engines.mac import Tile
 from .spec import CHANNEL_ARRAYS, OUTPUT, WIDEST_VECTOR
@@ -61,7 +61,15 @@ def table_files(
     target: Target, kernels: list[Kernel], assemblies: list[Assembly], microsoft_abi: bool = False
 ) -> Files:
     """The dispatch table, and a probe of what an assembler must know for `assemblies`."""
-    table = render("table.inc", target=target, kernels=kernels, microsoft_abi=microsoft_abi)
+    served = {kernel.algorithm for kernel in kernels}
+    algorithms = [name for name, borrowed in ALGORITHMS.items() if borrowed or name in served]
+    table = render(
+        "table.inc",
+        target=target,
+        kernels=kernels,
+        algorithms=algorithms,
+        microsoft_abi=microsoft_abi,
+    )
     files = {f"{target.name}/table.inc": table}
     if target.machine:
         samples: dict[str, str] = {}
@@ -86,6 +94,7 @@ def shared_files() -> Files:
         features=sorted({feature for machine in machines for feature in machine.features}),
         traits=TRAITS,
         channel_arrays=CHANNEL_ARRAYS,
+        algorithms=ALGORITHMS,
         widest_vector=WIDEST_VECTOR,
     )
     return {

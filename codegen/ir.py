@@ -70,6 +70,7 @@ class Mem:
     post: int | Reg | None = None
     size: int | None = None  # bytes, where the other operands do not tell
     aligned: bool = False  # to 16 bytes, as SSE2's memory operands must be
+    masked: bool = False  # AVX-512 stores only the lanes that its mask register selects
     note: str = ""
 
     def __add__(self, offset: int) -> Mem:

@@ -13,14 +13,19 @@ from ..engines.depthwise_arm import (
     AArch64DotDepthwise,
     AArch64NarrowDepthwise,
 )
-from ..engines.depthwise_x86 import Avx2Depthwise, Sse2Depthwise, VnniDepthwise
+from ..engines.depthwise_x86 import (
+    Avx2Depthwise,
+    Sse2Depthwise,
+    Vnni512Depthwise,
+    VnniDepthwise,
+)
 from ..recipes.dwconv import DWCONV_ARGS, GATHER_ARGS, STAGE_ARGS, dwconv, gather, stage
 from ..recipes.dwconv_sliding import SLIDING_ARGS, sliding
 from ..spec import Struct
 from .kernel import Kernel
 from .targets import Target
 
-# A layer takes the first engine, here or in a base target, that can hold its weights.
+# A layer takes the first engine, here or in a base, that it fills and that holds its weights.
 ENGINES: dict[str, list[type[DepthwiseEngine]]] = {
     "aarch32-neon": [AArch32NarrowDepthwise, AArch32Depthwise],
     "aarch64-neon": [AArch64NarrowDepthwise, AArch64Depthwise],
@@ -28,7 +33,7 @@ ENGINES: dict[str, list[type[DepthwiseEngine]]] = {
     "x86_64-sse2": [Sse2Depthwise],
     "x86_64-avx2": [Avx2Depthwise],
     "x86_64-avxvnni": [VnniDepthwise],
-    "x86_64-avx512vnni": [VnniDepthwise],
+    "x86_64-avx512vnni": [Vnni512Depthwise],
 }
 UNROLLED_SIZES = (3, 5)
 
@@ -53,7 +58,7 @@ def _engine_kernels(target: Target, engine: DepthwiseEngine) -> Iterator[Kernel]
     is_avx = isinstance(engine, Avx2Depthwise)  # VNNI's engine takes any weights too
 
     def kernel(role: str, args: Struct, summary: str, recipe: Callable[..., None]) -> Kernel:
-        details = engine.tag, "depthwise", engine.mr, STRIP, engine.kr, engine.traits
+        details = engine.tag, "depthwise", engine.mr, engine.strip, engine.kr, engine.traits
         bound = partial(recipe, engine=engine)
         return Kernel(role, target, args, summary, bound, *details, superseded=is_avx)
 

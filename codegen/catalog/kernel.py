@@ -14,9 +14,20 @@ TRAITS = {
     "signed_input": "reads int8 activations; others read uint8",
     "folds_signs": "sums w * (x - 128), less |w| for every negative w",
     "sums_pairs": "wraps if weights 8 apart in a step are both -128",
-    "swaps_quarters": "holds 16 channels in the order 0-3, 8-11, 4-7, 12-15",
+    "splits_eights": "holds the first four of every eight channels, and then the last fours",
     "byte_cells": "stages bytes, so a weight less its zero point must fit int8",
     "pairs_products": "adds two products in int16, so at most one weight may be -128",
+}
+
+# The runtime's convolution algorithms, best first, and whether a target may borrow their kernels.
+# One that could only borrow those of another has a GEMM that beats it.
+ALGORITHMS = {
+    "depthwise": True,
+    "winograd4": False,
+    "winograd2": False,
+    "panel8": False,
+    "panel16": False,
+    "gemm": True,
 }
 
 

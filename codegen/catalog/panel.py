@@ -1,4 +1,4 @@
-"""The panel GEMM and the Winograd transforms: AVX2's ways round its lack of a dot product."""
+"""The panel GEMM, which is AVX2's way round its lack of a dot product, and Winograd's algorithm."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from ..engines.panel_avx2 import GROUP, ByteChains, PanelEngine, Words
+from ..engines.panel_x86 import GROUP, ByteChains, PanelEngine, VnniWords, Words
 from ..recipes import panel, winograd
 from ..recipes.results import CODES, SUMS
 from .kernel import Kernel
@@ -19,9 +19,33 @@ _ENGINES: list[tuple[str, str, type[PanelEngine]]] = [
 
 
 def kernels(target: Target) -> list[Kernel]:
-    if target.name != "x86_64-avx2":
+    if target.machine is None or "avx2" not in target.machine.features:
         return []
-    return [replace(kernel, superseded=True) for kernel in (*_panel(target), *_winograd(target))]
+    if target.name == "x86_64-avx2":
+        found = [
+            *_panel(target),
+            *_winograd(target, winograd.TWO),
+            *_winograd(target, winograd.FOUR),
+        ]
+    else:  # vpdpbusd takes twice the products of vpdpwssd, which leaves F(2x2) no gain
+        engine = VnniWords(target.machine.vectors)
+        found = [_multiply(target, "_i16", "winograd4", engine), *_winograd(target, winograd.FOUR)]
+    return [replace(kernel, superseded=True) for kernel in found]
+
+
+def _multiply(target: Target, suffix: str, algorithm: str, engine: PanelEngine) -> Kernel:
+    return Kernel(
+        f"panel_gemm{suffix}",
+        target,
+        panel.GEMM_ARGS,
+        f"{panel.GEMM_ARGS.doc} {engine.summary}",
+        partial(panel.panel_gemm, engine=engine),
+        f"{engine.pixels}x{GROUP}",
+        algorithm,
+        engine.pixels,
+        GROUP,
+        engine.step,
+    )
 
 
 def _panel(target: Target) -> Iterator[Kernel]:
@@ -30,31 +54,20 @@ def _panel(target: Target) -> Iterator[Kernel]:
         args = panel.PACK_ARGS
         yield Kernel(f"panel_pack{suffix}", target, args, args.doc, recipe, "", algorithm)
         for halves in (2, 1):
-            yield Kernel(
-                f"panel_gemm{suffix}",
-                target,
-                panel.GEMM_ARGS,
-                f"{panel.GEMM_ARGS.doc} {engine.summary}",
-                partial(panel.panel_gemm, engine=engine(halves)),
-                f"{8 * halves}x{GROUP}",
-                algorithm,
-                8 * halves,
-                GROUP,
-                engine.step,
-            )
+            yield _multiply(target, suffix, algorithm, engine(halves))
     for suffix, (size, convert) in panel.CONVERSIONS.items():
         write = partial(panel.write_out, element_size=size, convert=convert)
         args = panel.OUT_ARGS
         yield Kernel(f"panel_out{suffix}", target, args, args.doc, write, "", "panel16")
 
 
-def _winograd(target: Target) -> Iterator[Kernel]:
-    for scheme in winograd.SCHEMES:
-        name, args = f"winograd{scheme.outputs}", winograd.IN_ARGS
-        row = partial(Kernel, target=target, algorithm=name, mr=scheme.outputs)
-        recipe = partial(winograd.transform_input, scheme=scheme)
-        yield row(f"{name}_in", args=args, summary=args.doc, recipe=recipe)
-        for result in (CODES, SUMS):
-            args = winograd.OUT_ARGS
-            recipe = partial(winograd.transform_output, scheme=scheme, result=result)
-            yield row(f"{name}_out{result.suffix}", args=args, summary=args.doc, recipe=recipe)
+def _winograd(target: Target, scheme: winograd.Scheme) -> Iterator[Kernel]:
+    assert target.machine is not None
+    vectors, name, args = target.machine.vectors, f"winograd{scheme.outputs}", winograd.IN_ARGS
+    row = partial(Kernel, target=target, algorithm=name, mr=scheme.outputs, nr=2 * vectors.lanes)
+    recipe = partial(winograd.transform_input, vectors=vectors, scheme=scheme)
+    yield row(f"{name}_in", args=args, summary=args.doc, recipe=recipe)
+    for result in (CODES, SUMS):
+        args = winograd.OUT_ARGS
+        recipe = partial(winograd.transform_output, vectors=vectors, scheme=scheme, result=result)
+        yield row(f"{name}_out{result.suffix}", args=args, summary=args.doc, recipe=recipe)

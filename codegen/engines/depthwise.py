@@ -12,7 +12,7 @@ from ..spec import ChannelBlock, StructView
 from .mac import Sums
 from .vector import VectorEngine
 
-STRIP = 16  # the channels of one call
+STRIP, WIDEST_STRIP = 16, 32  # the channels of one call
 
 
 class Step(NamedTuple):
@@ -21,11 +21,12 @@ class Step(NamedTuple):
 
 
 class DepthwiseEngine(ABC):
-    """Multiplies cells, [STRIP][kr] codes from kr rows, by weights with the same layout."""
+    """Multiplies cells, [strip][kr] codes from kr rows, by weights with the same layout."""
 
     summary: str
     mr: int  # pixels in one trip of the main loop
     kr: int
+    strip = STRIP
     value_size = 2  # bytes of a staged code, and of a weight less its zero point
     steps_at_once = 1  # the most that `accumulate` is given
     tag = ""  # tells kernels apart where a target has two engines
@@ -36,11 +37,7 @@ class DepthwiseEngine(ABC):
 
     @property
     def cell_size(self) -> int:
-        return STRIP * self.kr * self.value_size
-
-    def prepare(self, k: Builder) -> None:
-        """Runs once, at a kernel's entry."""
-        return
+        return self.strip * self.kr * self.value_size
 
     # Staging
 
@@ -57,9 +54,13 @@ class DepthwiseEngine(ABC):
 
     # Filtering
 
+    def prepare(self, k: Builder) -> None:
+        """Runs once, at a filtering kernel's entry."""
+        return
+
     def start(self, k: Builder, channels: ChannelBlock, pixels: int, steps: list[Step]) -> Sums:
         """The bias plus the first steps."""
-        lanes = range(0, STRIP, self.vectors.lanes)
+        lanes = range(0, self.strip, self.vectors.lanes)
         sums = [
             [self.vectors.load(k, f"acc{pixel}_{n}", channels.at("bias", n)) for n in lanes]
             for pixel in range(pixels)

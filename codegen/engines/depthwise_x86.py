@@ -8,10 +8,10 @@ from ..builder import Builder
 from ..ir import Mem, Reg
 from ..isa.x86 import Simd
 from ..spec import ChannelBlock, StructView
-from .depthwise import STRIP, DepthwiseEngine, Step
+from .depthwise import WIDEST_STRIP, DepthwiseEngine, Step
 from .mac import Sums
-from .vector import VectorEngine
-from .vector_x86 import Avx2Vectors, Sse2Vectors
+from .vector_avx512 import permutation
+from .vector_x86 import Sse2Vectors
 
 
 class Sse2Depthwise(DepthwiseEngine):
@@ -72,10 +72,10 @@ class Sse2Depthwise(DepthwiseEngine):
 
 
 class Avx2Depthwise(Sse2Depthwise):
-    """Unpacking within 128-bit lanes swaps channels 4-7 with 8-11, and packing swaps them back."""
+    """Unpacking within 128-bit lanes sorts channels into two halves, and packing merges them."""
 
     mr = 6
-    traits = ("swaps_quarters",)
+    traits = ("splits_eights",)
 
     def load_flip(self, k: Builder, source: Mem) -> Reg:
         flip = super().load_flip(k, source)
@@ -88,7 +88,7 @@ class Avx2Depthwise(Sse2Depthwise):
         return codes
 
     def widen(self, k: Builder, words: Reg, source: Mem, is_signed: bool = False) -> None:
-        (k.vpmovsxbw if is_signed else k.vpmovzxbw)(words, source.sized(STRIP))
+        (k.vpmovsxbw if is_signed else k.vpmovzxbw)(words, source.sized(self.strip))
 
     def interleave(self, k: Builder, name: str, first: Reg, second: Reg) -> list[Reg]:
         """A cell, from two widened strips."""
@@ -109,15 +109,7 @@ class Avx2Depthwise(Sse2Depthwise):
 
 
 class VnniDepthwise(Avx2Depthwise):
-    """AVX-512 runs it too, at half width: a strip's codes fill no more."""
-
     summary = "Multiplies and adds two rows at once with vpdpwssd."
-
-    def __init__(self, vectors: VectorEngine) -> None:
-        super().__init__(Avx2Vectors())
-
-    def prepare(self, k: Builder) -> None:
-        k.vector_form = "y"
 
     def start(self, k: Builder, channels: ChannelBlock, pixels: int, steps: list[Step]) -> Sums:
         return DepthwiseEngine.start(self, k, channels, pixels, steps)
@@ -126,3 +118,18 @@ class VnniDepthwise(Avx2Depthwise):
         if not total.same(start):
             k.vmovdqa(total, start).is_copy = isinstance(start, Reg)
         k.vpdpwssd(total, a, b)
+
+
+class Vnni512Depthwise(VnniDepthwise):
+    strip = WIDEST_STRIP
+
+    def prepare(self, k: Builder) -> None:
+        """Packing leaves eight channels of one pixel, then of the other, in each quarter."""
+        eights = [*range(0, 16, 4), *range(2, 16, 4)]
+        self._order = permutation(k, [first + i for first in eights for i in (0, 1)])
+
+    def to_codes(self, k: Builder, values: Sequence[Reg], output: StructView) -> list[Reg]:
+        codes = self.vectors.to_packed_codes(k, values, output)
+        for two_pixels in codes:
+            k.vpermd(two_pixels, self._order, two_pixels)
+        return codes

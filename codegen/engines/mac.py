@@ -13,6 +13,10 @@ from .vector import VectorEngine
 Sums = list[list[Reg]]  # for each row, its vectors
 
 
+def flat(sums: Sums) -> list[Reg]:
+    return [vector for row in sums for vector in row]
+
+
 @dataclass(frozen=True)
 class Tile:
     mr: int

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ..builder import Builder
 from ..ir import Mem, Reg
@@ -86,8 +86,31 @@ class VectorEngine(ABC):
             self.store(k, destination + done, vectors[index], offset, piece)
             done += piece
 
+    def copier(self, k: Builder, size: Reg, most: int, unit: int) -> Callable[[Reg, Reg], None]:
+        """Copies `size` bytes, from 1 to `most` and a multiple of `unit`, using up both pointers.
+
+        The source must be readable for a vector more.
+        """
+        return lambda to, source: copy_bytes(k, to, source, k.load("left", size), unit)
+
 
 def pairs(values: Sequence[Reg]) -> Iterator[tuple[Reg, Reg]]:
     """Neighbours, two by two; an odd one out pairs with itself."""
     for i in range(0, len(values), 2):
         yield values[i], values[min(i + 1, len(values) - 1)]
+
+
+def copy_bytes(k: Builder, destination: Reg, source: Reg, size: Reg, unit: int = 1) -> None:
+    """Copy a few `unit`s of bytes, touching no others. All three registers are used up."""
+
+    def move(piece: int, last: bool = False) -> None:
+        k.store(Mem(destination, size=piece), k.load("piece", Mem(source, size=piece)))
+        for pointer in () if last else (source, destination):
+            k.advance(pointer, piece)
+
+    with k.while_at_least("words", size, k.word):
+        move(k.word)
+    for piece in (4, 2, 1):
+        if unit <= piece < k.word:
+            with k.when(f"copy{piece}", size, "&", piece):
+                move(piece, last=piece == unit)

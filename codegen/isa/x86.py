@@ -44,7 +44,7 @@ _OPCODES = {
         "x": "neg not",
         "rr": "cmp test",
         "wr": "mov movzx movsx movsxd lea",
-        "xr": "add sub imul and or xor shl shr sar cmove cmovne cmovl cmovge cmovg cmovle",
+        "xr": "add sub imul and or xor shl shr sar bts cmove cmovne cmovl cmovge cmovg cmovle",
         "wrr": "imul",
     },
     **_SSE,
@@ -55,7 +55,7 @@ _OPCODES = {
     },
     "avxvnni": {"xrr": "vpdpbusd vpdpwssd"},  # AVX-512 has them too: see X86.supports
     "avx512vnni": {
-        "wr": "vmovdqu32 vmovdqa32 vbroadcasti32x4 vpmovdb vpmovsdb vpmovusdb",
+        "wr": "kmovq vmovdqu8 vmovdqu32 vmovdqa32 vbroadcasti32x4 vpmovdb vpmovsdb vpmovusdb",
         "wrr": "vpxord vpandd vpandnd vpord vextracti32x4 vextracti64x4",
         "wrrr": "vinserti32x4 vinserti64x4 vshufi32x4",
     },
@@ -70,6 +70,7 @@ _VEX_ONLY = frozenset(
     vpblendw vpblendd vpblendvb vperm2i128""".split()
 )
 _VEX_REGISTERS = 16
+MASK = "k1"  # the one mask register in use; every convention lets a call destroy it
 
 _NAMES = "rax rcx rdx rbx rsp rbp rsi rdi".split() + [f"r{n}" for n in range(8, 16)]
 _SIZE_WORDS = {1: "byte", 2: "word", 4: "dword", 8: "qword", 16: "xmmword", 32: "ymmword"}
@@ -164,7 +165,8 @@ class X86(Isa):
             address += f"*{operand.scale}" if operand.scale > 1 else ""
         if operand.offset:
             address += f" {'-' if operand.offset < 0 else '+'} {abs(operand.offset)}"
-        return (f"{_SIZE_WORDS[operand.size]} ptr " if operand.size else "") + f"[{address}]"
+        size = f"{_SIZE_WORDS[operand.size]} ptr " if operand.size else ""
+        return f"{size}[{address}]" + f"{{{MASK}}}" * operand.masked
 
     def move(self, k: Builder, reg: Reg, source: Scalar) -> None:
         if isinstance(source, int):

@@ -1,10 +1,10 @@
-"""Copying bytes: the short runs at the edge of a tile, and whole rows with their sign flipped."""
+"""Copying rows of codes, with their sign flipped."""
 
 from __future__ import annotations
 
 from ..builder import Builder
 from ..engines.vector import VectorEngine
-from ..ir import Mem, Reg
+from ..ir import Mem
 from ..spec import Field, Struct
 
 FLIP_ARGS = Struct(
@@ -17,22 +17,6 @@ FLIP_ARGS = Struct(
         Field("uint32_t", "mask", "one byte, four times"),
     ),
 )
-
-
-def copy_bytes(k: Builder, destination: Reg, source: Reg, size: Reg, unit: int = 1) -> None:
-    """Copy a few `unit`s of bytes, touching no others. All three registers are used up."""
-
-    def move(piece: int, last: bool = False) -> None:
-        k.store(Mem(destination, size=piece), k.load("piece", Mem(source, size=piece)))
-        for pointer in () if last else (source, destination):
-            k.advance(pointer, piece)
-
-    with k.while_at_least("words", size, k.word):
-        move(k.word)
-    for piece in (4, 2, 1):
-        if unit <= piece < k.word:
-            with k.when(f"copy{piece}", size, "&", piece):
-                move(piece, last=piece == unit)
 
 
 def flip(k: Builder, vectors: VectorEngine) -> None:

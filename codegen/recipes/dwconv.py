@@ -1,4 +1,4 @@
-"""Depthwise convolution, on a strip of 16 channels: stage a tile of the input, then filter it.
+"""Depthwise convolution, on a strip of nr channels: stage a tile of the input, then filter it.
 
 Staging widens and interleaves each code once, and turns padding, stride and dilation into a table
 of offsets. The filter then has no edge to test for and nothing to shuffle.
@@ -7,16 +7,16 @@ of offsets. The filter then has no edge to test for and nothing to shuffle.
 from __future__ import annotations
 
 from ..builder import Builder
-from ..engines.depthwise import STRIP, DepthwiseEngine, Step
-from ..engines.mac import Sums
+from ..engines.depthwise import WIDEST_STRIP, DepthwiseEngine, Step
+from ..engines.mac import Sums, flat
+from ..engines.vector import copy_bytes
 from ..ir import Mem, Reg
 from ..spec import OUTPUT, ChannelBlock, Field, Struct, StructView
-from .copy import copy_bytes
-from .results import by_column, flat, scale_sums
+from .results import by_column, scale_sums
 
 DWCONV_ARGS = Struct(
     "qk_dwconv_args",
-    "y = requantize(bias + the sum of weights[i] * the cell at x + offsets[i]), for 16 channels.",
+    "y = requantize(bias + the sum of weights[i] * the cell at x + offsets[i]), for nr channels.",
     (
         Field("size_t", "rows", "of the result, at least 1"),
         Field("size_t", "columns", "at least 1; each lies one cell after the one before"),
@@ -35,7 +35,7 @@ DWCONV_ARGS = Struct(
 
 STAGE_ARGS = Struct(
     "qk_dwconv_stage_args",
-    "Makes lines of cells. A cell holds 16 channels of one column, with kr rows side by side.",
+    "Makes lines of cells. A cell holds nr channels of one column, with kr rows side by side.",
     (
         Field("size_t", "lines", "at least 1"),
         Field("size_t", "columns", "at least 1"),
@@ -45,7 +45,7 @@ STAGE_ARGS = Struct(
         Field("uint8_t *", "cells", "the first line, aligned"),
         Field("size_t", "line_size", "bytes between lines"),
         Field("uint32_t", "flip", "0x80808080 to xor every code with that, else 0"),
-        Field("uint8_t", "padding", "the zero point of x, repeated", STRIP),
+        Field("uint8_t", "padding", "the zero point of x, repeated", WIDEST_STRIP),
     ),
 )
 
@@ -67,15 +67,15 @@ GATHER_ARGS = Struct(
 def dwconv(k: Builder, engine: DepthwiseEngine, size: int | None) -> None:
     """A filter of `size` x `size` is unrolled; None loops over the steps of any filter."""
     engine.prepare(k)
-    args, vectors = k.args(DWCONV_ARGS), engine.vectors
-    channels = ChannelBlock(k.load("channels", args.channels), STRIP)
+    args, vectors, strip = k.args(DWCONV_ARGS), engine.vectors, engine.strip
+    channels = ChannelBlock(k.load("channels", args.channels), strip)
     output = k.view(OUTPUT, k.load("output", args.output))
     first_x, first_y = k.load("first_x", args.x), k.load("first_y", args.y)
 
     with k.repeat("rows", k.load("rows_left", args.rows)):
         x, y, left = k.load("x", first_x), k.load("y", first_y), k.load("left", args.columns)
         for pixels in sorted({engine.mr, 2, 1}, reverse=True):
-            outputs = pixels * STRIP if pixels == engine.mr else 0
+            outputs = pixels * strip if pixels == engine.mr else 0
             with k.while_at_least(f"by{pixels}", left, pixels, work=outputs * (size or 0) ** 2):
                 if size:
                     sums = _unrolled_sums(k, engine, args, channels, x, pixels, size)
@@ -88,7 +88,7 @@ def dwconv(k: Builder, engine: DepthwiseEngine, size: int | None) -> None:
                 codes = engine.to_codes(k, flat(sums), output)
                 y_pixel = k.load("y_pixel", args.y_pixel)
                 for pixel in range(pixels):
-                    vectors.store_span(k, Mem(y), codes, pixel * STRIP, STRIP)
+                    vectors.store_span(k, Mem(y), codes, pixel * strip, strip)
                     k.advance(y, y_pixel)
                 k.advance(x, pixels * engine.cell_size)
         k.advance(first_x, args.x_row)
@@ -148,7 +148,6 @@ def _looped_sums(
 
 
 def stage(k: Builder, engine: DepthwiseEngine) -> None:
-    engine.prepare(k)
     args = k.args(STAGE_ARGS)
     table, line = k.load("table", args.rows), k.load("line", args.cells)
     padding, zero = k.address("padding", args.padding), k.load("zero", 0)

@@ -11,14 +11,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..builder import Builder
-from ..engines.depthwise import STRIP
+from ..engines.depthwise import WIDEST_STRIP
 from ..engines.depthwise_x86 import Avx2Depthwise
 from ..ir import Mem, Reg
 from ..spec import OUTPUT, ChannelBlock, Field, Struct, StructView
 
 SLIDING_ARGS = Struct(
     "qk_dwconv_sliding_args",
-    "A depthwise 3x3 convolution of 16 channels, with at most one column of padding on each side.",
+    "A depthwise 3x3 convolution of nr channels, with at most one column of padding on each side.",
     (
         Field("size_t", "rows", "of the result, at least 1"),
         Field("size_t", "columns", "at least 1"),
@@ -34,7 +34,7 @@ SLIDING_ARGS = Struct(
         Field("uint8_t *", "y", "the first pixel of the result"),
         Field("size_t", "y_pixel", "bytes between its pixels"),
         Field("size_t", "y_row", "and between its rows"),
-        Field("uint8_t", "padding", "the zero point of x, repeated", STRIP),
+        Field("uint8_t", "padding", "the zero point of x, repeated", WIDEST_STRIP),
     ),
 )
 
@@ -61,7 +61,7 @@ class _Window:
         self._third_rows = [self.k.vector("third_row") for _ in range(2)]
 
     def _new_sums(self, name: str) -> list[Reg]:
-        return [self.k.vector(name) for _ in range(STRIP // self.engine.vectors.lanes)]
+        return [self.k.vector(name) for _ in range(self.engine.strip // self.engine.vectors.lanes)]
 
     def load(self, is_padding: Mem | None = None, first: bool = False, lower: bool = True) -> None:
         k, engine = self.k, self.engine
@@ -92,7 +92,8 @@ class _Window:
             self.engine.multiply_add(self.k, total, addend, codes, weights)
 
     def begin(self) -> None:
-        bias = [self.channels.at("bias", n) for n in range(0, STRIP, self.engine.vectors.lanes)]
+        lanes = range(0, self.engine.strip, self.engine.vectors.lanes)
+        bias = [self.channels.at("bias", n) for n in lanes]
         self._add(self._one, bias, self._upper, _UPPER[0])
         self._add(self._one, self._one, self._lower, _LOWER_FIRST)
 
@@ -125,12 +126,12 @@ def _next_output(window: _Window, stride: int, last: bool) -> list[Reg]:
 
 def sliding(k: Builder, engine: Avx2Depthwise, stride: int) -> None:
     engine.prepare(k)
-    args = k.args(SLIDING_ARGS)
-    channels = ChannelBlock(k.load("channels", args.channels), STRIP)
+    args, strip = k.args(SLIDING_ARGS), engine.strip
+    channels = ChannelBlock(k.load("channels", args.channels), strip)
     output = k.view(OUTPUT, k.load("output", args.output))
     w, x_pixel = k.load("w", args.weights), k.load("x_pixel", args.x_pixel)
     table, first_y = k.load("table", args.x), k.load("first_y", args.y)
-    y_pixel, lanes = k.load("y_pixel", args.y_pixel), range(0, STRIP, engine.vectors.lanes)
+    y_pixel, lanes = k.load("y_pixel", args.y_pixel), range(0, strip, engine.vectors.lanes)
     scales = [engine.vectors.load(k, "scale", channels.at("scale", n)) for n in lanes]
 
     def filter_row(is_signed: bool) -> None:
@@ -142,7 +143,7 @@ def sliding(k: Builder, engine: Avx2Depthwise, stride: int) -> None:
             sums = [_next_output(window, stride, last and i == count - 1) for i in range(count)]
             codes = engine.to_codes(k, [value for pixel in sums for value in pixel], output)
             for pixel in range(count):
-                engine.vectors.store_span(k, Mem(y), codes, pixel * STRIP, STRIP)
+                engine.vectors.store_span(k, Mem(y), codes, pixel * strip, strip)
                 if not last or pixel < count - 1:
                     k.advance(y, y_pixel)
 
@@ -154,7 +155,7 @@ def sliding(k: Builder, engine: Avx2Depthwise, stride: int) -> None:
             window.begin()
         # Each trip loads an even number of columns, so `third_rows` end as they began.
         left = k.compute("left", k.load("columns", args.columns), "-", 1)
-        with k.while_at_least("pairs", left, 2, work=2 * STRIP * 9):
+        with k.while_at_least("pairs", left, 2, work=2 * strip * 9):
             emit(2, last=False)
         with k.when("last_pair", left, "!=", 0) as otherwise:
             emit(2, last=True)

@@ -10,7 +10,6 @@ from ..engines.mac import MacEngine, Tile
 from ..engines.vector import VectorEngine
 from ..ir import GENERAL, Mem, Reg
 from ..spec import ChannelBlock, Field, Struct, StructView
-from .copy import copy_bytes
 from .results import Result, add_outer_product
 
 GEMM_ARGS = Struct(
@@ -145,16 +144,17 @@ def _store_tile(
     k.isa.jump(k, stored)
 
     k.place(edge)
-    spare = k.stack("tile", len(values) * vectors.width)
+    spare = k.stack("tile", (len(values) + 1) * vectors.width)
     for i, value in enumerate(values):
         vectors.store(k, spare + i * vectors.width, value)
     size = k.load("size", tile.nr)
     k.assign_if(size, columns_left, columns_left, "<", tile.nr)
     if element_size > 1:
         k.update(size, "<<", element_size.bit_length() - 1)
+    copy = vectors.copier(k, size, row_bytes, element_size)
     source, row = k.address("source", spare), k.load("row", c)
     with k.repeat("edge_rows", k.load("rows_left", args.m)):
-        copy_bytes(k, k.load("to", row), k.load("from", source), k.load("left", size), element_size)
+        copy(k.load("to", row), k.load("from", source))
         k.advance(source, row_bytes)
         k.advance(row, args.c_stride)
     k.place(stored)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ..builder import Builder
-from ..engines.panel_avx2 import (
+from ..engines.panel_x86 import (
     GROUP,
     LINE,
     VECTORS,
@@ -36,16 +36,16 @@ PACK_ARGS = Struct(
 )
 GEMM_ARGS = Struct(
     "qk_panel_gemm_args",
-    "sums[channel][16] = weights[channel] @ panel, for n channels.",
+    "sums[channel][mr] = weights[channel] @ panel, for n channels.",
     (
         Field("size_t", "n", "channels, taken nr at a time"),
-        Field("size_t", "lines", "of the panel; a multiple of 4 for 16-bit operands"),
+        Field("size_t", "lines", "of the panel; a multiple of kr for 16-bit operands"),
         Field("const void *", "panel", "the first line"),
         Field("const void *", "stream", "the weights of each nr channels in turn, then repairs"),
         Field("size_t", "repairs", "8-bit operands: how many"),
         Field("size_t", "keep", "nonzero to add to the sums that are there"),
-        Field("int32_t *", "sums", "[n][16], n rounded up"),
-        Field("size_t", "ahead", "how far from the stream to prefetch, as the stream moves"),
+        Field("int32_t *", "sums", "[n][a line], n rounded up"),
+        Field("size_t", "ahead", "it prefetches from here plus stream * (bytes in a line / 64)"),
     ),
 )
 OUT_ARGS = Struct(
@@ -65,6 +65,7 @@ OUT_ARGS = Struct(
 )
 
 _RUN = 16  # bytes of a pixel that are transposed at once
+_CACHE_LINE = 64
 
 
 def pack(k: Builder, engine: PanelEngine) -> None:
@@ -97,8 +98,8 @@ def pack(k: Builder, engine: PanelEngine) -> None:
 def panel_gemm(k: Builder, engine: PanelEngine) -> None:
     args = k.args(GEMM_ARGS)
     stream, sums = k.load("stream", args.stream), k.load("sums", args.sums)
-    ahead = k.load("ahead", args.ahead)
-    work = 8 * engine.halves * GROUP * engine.step * engine.macs_in_dword
+    ahead, pace = k.load("ahead", args.ahead), engine.line // _CACHE_LINE
+    work = engine.pixels * GROUP * engine.step * engine.macs_in_dword
     engine.prepare(k)
 
     with k.repeat("groups", k.load("channels_left", args.n), GROUP):
@@ -106,14 +107,15 @@ def panel_gemm(k: Builder, engine: PanelEngine) -> None:
         engine.start(k, sums, args.keep)
         with k.while_at_least("lines", lines, engine.step, work):
             engine.multiply(k, panel, stream, sums, engine.step)
-            k.advance(panel, LINE * engine.step)
-            k.prefetcht0(Mem(stream, index=ahead))
+            k.advance(panel, engine.line * engine.step)
+            for offset in range(0, 4 * GROUP * engine.step * pace, _CACHE_LINE):
+                k.prefetcht0(Mem(ahead, offset, stream, pace))
         if engine.has_short_steps:
             with k.while_at_least("last_lines", lines, 1):
                 engine.multiply(k, panel, stream, sums, 1)
-                k.advance(panel, LINE)
+                k.advance(panel, engine.line)
         engine.finish(k, sums)
-        k.advance(sums, LINE * GROUP)
+        k.advance(sums, engine.line * GROUP)
     engine.repair(k, args.panel, stream, args.sums, args.repairs)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..builder import Builder
-from ..engines.mac import Sums
+from ..engines.mac import Sums, flat
 from ..engines.vector import VectorEngine
 from ..ir import Mem, Reg
 from ..spec import OUTPUT, ChannelBlock, StructView
@@ -18,10 +18,6 @@ class Result:
     formula: str
     element_size: int
     convert: Callable[[Builder, VectorEngine, Sums, ChannelBlock, StructView], list[Reg]]
-
-
-def flat(sums: Sums) -> list[Reg]:
-    return [vector for row in sums for vector in row]
 
 
 def by_column(

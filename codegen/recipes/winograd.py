@@ -11,7 +11,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..builder import Builder
-from ..engines.panel_avx2 import LINE, VECTORS
+from ..engines.panel_x86 import GROUP
+from ..engines.vector import VectorEngine
 from ..engines.vector_x86 import constant
 from ..ir import Mem, Reg
 from ..spec import ChannelBlock, Field, Struct
@@ -24,24 +25,26 @@ IN_ARGS = Struct(
         Field("const int8_t *", "x", "the tile's first pixel"),
         Field("size_t", "pixel_stride", "bytes"),
         Field("size_t", "row_stride", "bytes"),
-        Field("size_t", "channels", "read 16 at a time, so rounded up"),
-        Field("int16_t *", "stream", "[positions][channels / 8][4 tiles][8], at this tile"),
+        Field("size_t", "channels", "read nr at a time, so rounded up"),
+        Field(
+            "int16_t *", "stream", "[positions][2 * channels / nr][4 tiles][nr / 2], at this tile"
+        ),
         Field("size_t", "position_stride", "bytes"),
-        Field("void *", "scratch", "32 bytes for each position"),
+        Field("void *", "scratch", "2 * nr bytes for each position"),
     ),
 )
 OUT_ARGS = Struct(
     "qk_winograd_out_args",
-    "Transforms one tile's products, for 16 channels, to results.",
+    "Transforms one tile's products, for nr channels, to results.",
     (
-        Field("const int32_t *", "products", "[positions][16]"),
+        Field("const int32_t *", "products", "[positions][nr]"),
         Field("size_t", "position_stride", "bytes"),
         Field("const void *", "channels", "one channel block"),
         Field("const struct qk_output *", "output", "the clamp and the zero point"),
         Field("void *", "c", "the tile's first pixel"),
         Field("size_t", "pixel_stride", "bytes"),
         Field("size_t", "row_stride", "bytes"),
-        Field("void *", "scratch", "64 bytes for each position"),
+        Field("void *", "scratch", "4 * nr bytes for each position"),
     ),
 )
 
@@ -108,7 +111,7 @@ def _output4(m: Sequence[Term]) -> list[Term]:
     return [first, (odd1 << 1) + odd2, even1 + even2, last]
 
 
-SCHEMES = [Scheme(_input2, _output2, 1, (1, 1)), Scheme(_input4, _output4, 3, (3, 2, 1, 1))]
+TWO, FOUR = Scheme(_input2, _output2, 1, (1, 1)), Scheme(_input4, _output4, 3, (3, 2, 1, 1))
 
 
 def _walk(
@@ -122,8 +125,8 @@ def _walk(
     return found
 
 
-def transform_input(k: Builder, scheme: Scheme) -> None:
-    args, size, width = k.args(IN_ARGS), scheme.inputs, VECTORS.width
+def transform_input(k: Builder, vectors: VectorEngine, scheme: Scheme) -> None:
+    args, size, width = k.args(IN_ARGS), scheme.inputs, vectors.width
     x, stream = k.load("x", args.x), k.load("stream", args.stream)
     row_stride = k.load("row_stride", args.row_stride)
     position_stride = k.load("position_stride", args.position_stride)
@@ -138,55 +141,56 @@ def transform_input(k: Builder, scheme: Scheme) -> None:
         with k.repeat("columns", k.load("columns_left", size)):
             codes = [Term(k, "w", reg) for reg in _walk(k, column, row_stride, size, widen)]
             for i, term in enumerate(scheme.transform_input(codes)):
-                VECTORS.store(k, Mem(halfway, i * size * width), term.reg)
+                vectors.store(k, Mem(halfway, i * size * width), term.reg)
             k.advance(column, args.pixel_stride)
             k.advance(halfway, width)
 
         position, halfway = k.load("position", stream), k.load("halfway", args.scratch)
         with k.repeat("rows", k.load("rows_left", size)):
-            row = [VECTORS.load(k, "term", Mem(halfway, j * width)) for j in range(size)]
+            row = [vectors.load(k, "term", Mem(halfway, j * width)) for j in range(size)]
             for term in scheme.transform_input([Term(k, "w", reg) for reg in row]):
-                VECTORS.store(k, Mem(position), term.reg, 0, 16)
-                VECTORS.store(k, Mem(position, 64), term.reg, 16, 16)
+                for start in (0, width // 2):
+                    vectors.store(k, Mem(position, GROUP * start), term.reg, start, width // 2)
                 k.advance(position, position_stride)
             k.advance(halfway, size * width)
         k.advance(x, width // 2)
-        k.advance(stream, 128)
+        k.advance(stream, GROUP * width)
 
 
-def transform_output(k: Builder, scheme: Scheme, result: Result) -> None:
-    args, size, halves = k.args(OUT_ARGS), scheme.inputs, (0, VECTORS.width)
+def transform_output(k: Builder, vectors: VectorEngine, scheme: Scheme, result: Result) -> None:
+    args, size, halves = k.args(OUT_ARGS), scheme.inputs, (0, vectors.width)
+    line = 2 * vectors.width
     column, halfway = k.load("column", args.products), k.load("halfway", args.scratch)
     position_stride = k.load("position_stride", args.position_stride)
     row_stride = k.compute("row_stride", position_stride, "*", size)
     with k.repeat("columns", k.load("columns_left", size)):
         for half in halves:
             start = k.compute("start", column, "+", half) if half else column
-            products = _walk(k, start, row_stride, size, lambda at: VECTORS.load(k, "term", at))
+            products = _walk(k, start, row_stride, size, lambda at: vectors.load(k, "term", at))
             for i, term in enumerate(scheme.transform_output([Term(k, "d", r) for r in products])):
-                VECTORS.store(k, Mem(halfway, i * size * LINE + half), term.reg)
+                vectors.store(k, Mem(halfway, i * size * line + half), term.reg)
         k.advance(column, position_stride)
-        k.advance(halfway, LINE)
+        k.advance(halfway, line)
 
     halfway, c = k.load("halfway", args.scratch), k.load("c", args.c)
-    channels = ChannelBlock(k.load("channels", args.channels), 2 * VECTORS.lanes)
+    channels = ChannelBlock(k.load("channels", args.channels), 2 * vectors.lanes)
     if scheme.odd_factor > 1:
         inverse = constant(k, "inverse", pow(scheme.odd_factor**2, -1, 2**32))
     for i, row_shift in enumerate(scheme.shifts):
         k.comment(f"Row {i} of the tile.")
         sums: list[list[Reg]] = [[] for _ in scheme.shifts]
         for half in halves:
-            places = [Mem(halfway, (i * size + j) * LINE + half) for j in range(size)]
-            row = [Term(k, "d", VECTORS.load(k, "term", place)) for place in places]
+            places = [Mem(halfway, (i * size + j) * line + half) for j in range(size)]
+            row = [Term(k, "d", vectors.load(k, "term", place)) for place in places]
             for j, term in enumerate(scheme.transform_output(row)):
                 if scheme.odd_factor > 1:
                     k.vpmulld(term.reg, term.reg, inverse)
                 k.vpsrad(term.reg, term.reg, row_shift + scheme.shifts[j])
                 k.vpaddd(term.reg, term.reg, channels.at("bias", half // 4))
                 sums[j].append(term.reg)
-        values = result.convert(k, VECTORS, sums, channels, args)
+        values = result.convert(k, vectors, sums, channels, args)
         pixel, pixel_size = k.load("pixel", c), channels.nr * result.element_size
         for j in range(scheme.outputs):
             k.advance(pixel, args.pixel_stride if j else 0)
-            VECTORS.store_span(k, Mem(pixel), values, j * pixel_size, pixel_size)
+            vectors.store_span(k, Mem(pixel), values, j * pixel_size, pixel_size)
         k.advance(c, args.row_stride if i + 1 < scheme.outputs else 0)

@@ -27,8 +27,6 @@ typedef struct qk_packed {
   _Atomic(qk_plan *) spare_plan;
 } qk_packed;
 
-enum { QK_MAX_ALGORITHMS = 8 };
-
 struct qkern_conv {
   const qkern_target *target;
   qkern_conv_params params; /* without its pointers; output_min and output_max always hold */
@@ -37,7 +35,7 @@ struct qkern_conv {
   bool has_zero_points;
   int8_t *weights; /* [out_channels][kernel_height][kernel_width][group_inputs] */
   qk_channel *channels;
-  _Atomic(qk_packed *) *packed; /* by algorithm, made on first use */
+  _Atomic(qk_packed *) *packed; /* [QK_MAX_ALGORITHMS], made on first use */
 };
 
 /* One call. Unlike the public API it can start anywhere in x, and write to a strided y. */

@@ -3,18 +3,6 @@
 
 #include "conv.h"
 
-extern const qk_algorithm qk_depthwise_algorithm, qk_winograd4_algorithm, qk_winograd2_algorithm,
-    qk_panel8_algorithm, qk_panel16_algorithm, qk_gemm_algorithm;
-
-/* The first that can run the job, pays for it and proves the weights safe is used. The last can
- * run anything. */
-static const qk_algorithm *const algorithms[] = {
-    &qk_depthwise_algorithm, &qk_winograd4_algorithm, &qk_winograd2_algorithm,
-    &qk_panel8_algorithm,    &qk_panel16_algorithm,   &qk_gemm_algorithm,
-};
-enum { ALGORITHMS = sizeof algorithms / sizeof *algorithms };
-_Static_assert((int)ALGORITHMS <= (int)QK_MAX_ALGORITHMS, "a layer has a slot for each");
-
 static qk_packed declined; /* marks a slot whose algorithm failed its proof */
 
 static bool wanted(const qk_algorithm *algorithm, const qk_job *job) {
@@ -29,7 +17,7 @@ static bool wanted(const qk_algorithm *algorithm, const qk_job *job) {
 static qkern_status pack_once(const qkern_conv *conv, size_t index, qk_packed **packed) {
   if ((*packed = atomic_load(&conv->packed[index]))) return QKERN_OK;
   qk_packed *made = NULL;
-  QK_TRY(algorithms[index]->pack(conv, &made));
+  QK_TRY(conv->target->algorithms[index]->pack(conv, &made));
   if (atomic_compare_exchange_strong(&conv->packed[index], packed, made ? made : &declined))
     *packed = made ? made : &declined;
   else
@@ -37,9 +25,11 @@ static qkern_status pack_once(const qkern_conv *conv, size_t index, qk_packed **
   return QKERN_OK;
 }
 
+/* The first that can run the job, pays for it and proves the weights safe. The last takes any. */
 static qkern_status choose(const qk_job *job, const qk_algorithm **chosen, qk_packed **packed) {
+  const qk_algorithm *const *algorithms = job->conv->target->algorithms;
   for (size_t i = 0;; i++) {
-    if (i + 1 < ALGORITHMS && !wanted(algorithms[i], job)) continue;
+    if (algorithms[i + 1] && !wanted(algorithms[i], job)) continue;
     QK_TRY(pack_once(job->conv, i, packed));
     *chosen = algorithms[i];
     if (*packed != &declined) return QKERN_OK;
@@ -69,7 +59,7 @@ qkern_status qk_conv_describe(const qk_job *job, qkern_conv_info *info) {
 }
 
 void qk_conv_release_packed(qkern_conv *conv) {
-  for (size_t i = 0; i < ALGORITHMS; i++) {
+  for (size_t i = 0; i < QK_MAX_ALGORITHMS; i++) {
     qk_packed *packed = atomic_load(&conv->packed[i]);
     if (!packed || packed == &declined) continue;
     qk_release(atomic_load(&packed->spare_plan));

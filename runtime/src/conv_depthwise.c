@@ -42,14 +42,15 @@ static bool fits(const qk_job *job) {
 
 /* With many filters for each input channel, or only one input channel, a GEMM's tile is full. */
 static bool pays(const qk_job *job) {
-  return job->conv->group_outputs < (job->conv->params.groups > 1 ? QK_STRIP : 2);
+  return job->conv->group_outputs < (job->conv->params.groups > 1 ? QK_LEAST_STRIP : 2);
 }
 
 static const qk_kernel *kernel_for(const qkern_conv *conv, const qk_kernel *layout, qk_role role) {
   const qk_kernel *kernel = layout->role == role ? layout : NULL;
   for (size_t n = 0; !kernel && qk_nth_kernel(conv->target, role, n); n++) {
     const qk_kernel *other = qk_nth_kernel(conv->target, role, n);
-    if (other->kr == layout->kr && other->traits == layout->traits) kernel = other;
+    if (other->nr == layout->nr && other->kr == layout->kr && other->traits == layout->traits)
+      kernel = other;
   }
   return kernel;
 }
@@ -65,9 +66,9 @@ static const qk_kernel *filter_kernel(const qkern_conv *conv, const qk_kernel *l
 }
 
 static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
-  const qk_kernel *layout = ((const qk_depthwise_weights *)packed)->layout;
-  const qk_kernel *sliding = qk_sliding_kernel(job);
-  return sliding ? sliding : filter_kernel(job->conv, layout, false);
+  const qk_depthwise_weights *weights = (const qk_depthwise_weights *)packed;
+  const qk_kernel *sliding = qk_sliding_kernel(job, weights);
+  return sliding ? sliding : filter_kernel(job->conv, weights->layout, false);
 }
 
 static size_t lines_for(const qk_depthwise_weights *w, size_t rows) {
@@ -115,7 +116,7 @@ static void open_tile(tile *t, plane *planes) {
   t->staging.lines = lines_for(d->weights, t->rows);
   t->staging.line_size = d->line_size;
   t->staging.flip = flips ? 0x80808080 : 0;
-  memset(t->staging.padding, (uint8_t)x->zero_point, QK_STRIP);
+  memset(t->staging.padding, (uint8_t)x->zero_point, sizeof t->staging.padding);
 
   const uint8_t **table = qk_at(t->scratch, d->table_at);
   for (size_t i = 0; i < d->table_size; i++) table[i] = NULL;
@@ -133,26 +134,26 @@ static void open_tile(tile *t, plane *planes) {
 /* Copies the input of each output channel into whole strips, and returns the rows of that copy. */
 static const uint8_t **gather(tile *t, size_t channel, size_t pixels) {
   const depthwise_job *d = t->d;
-  size_t multiplier = d->job->conv->group_outputs;
-  uint8_t sources[QK_STRIP];
-  for (size_t n = 0; n < QK_STRIP; n++)
+  size_t multiplier = d->job->conv->group_outputs, strip = d->weights->strip;
+  uint8_t sources[QK_WIDEST_STRIP];
+  for (size_t n = 0; n < strip; n++)
     sources[n] = (uint8_t)((channel % multiplier + n) / multiplier);
   struct qk_dwconv_gather_args args = {
       .pixels = pixels,
-      .channels = qk_min(d->job->y.channels, QK_STRIP),
+      .channels = qk_min(d->job->y.channels, strip),
       .sources = multiplier > 1 ? sources : NULL,
       .x_pixel = t->staging.x_pixel,
-      .y_pixel = QK_STRIP,
+      .y_pixel = strip,
   };
   const uint8_t **table = qk_at(t->scratch, d->table_at), **copies = table + d->table_size;
   for (size_t i = 0; i < d->table_size; i++) {
-    args.y = qk_at(t->scratch, d->gathered_at + i * pixels * QK_STRIP);
+    args.y = qk_at(t->scratch, d->gathered_at + i * pixels * strip);
     if (!(copies[i] = table[i] ? args.y : NULL)) continue;
     args.x = table[i] + t->staging.x_offset + channel / multiplier;
     qk_call(d->gather, &args);
   }
   t->staging.x_offset = 0;
-  t->staging.x_pixel = QK_STRIP;
+  t->staging.x_pixel = strip;
   return copies;
 }
 
@@ -174,7 +175,7 @@ static void filter_strip(const tile *t, size_t strip, uint8_t *y, size_t y_pixel
   const depthwise_job *d = t->d;
   const qk_depthwise_weights *w = d->weights;
   qk_strip_channels channels;
-  qk_load_strip_channels(&channels, w, d->plan, qk_strip_start(d->job->y.channels, strip));
+  qk_load_strip_channels(&channels, w, d->plan, qk_strip_start(w, strip));
 
   struct qk_dwconv_args args = {
       .columns = t->columns,
@@ -199,12 +200,13 @@ static void filter_strip(const tile *t, size_t strip, uint8_t *y, size_t y_pixel
 static void filter_narrow_strip(const tile *t, uint8_t *y, size_t y_row) {
   const depthwise_job *d = t->d;
   uint8_t *result = qk_at(t->scratch, d->result_at);
-  filter_strip(t, 0, result, QK_STRIP, t->columns * QK_STRIP);
+  size_t strip = d->weights->strip;
+  filter_strip(t, 0, result, strip, t->columns * strip);
   struct qk_dwconv_gather_args args = {.pixels = t->columns, .channels = d->job->y.channels};
-  args.x_pixel = QK_STRIP;
+  args.x_pixel = strip;
   args.y_pixel = d->job->y_pixel;
   for (size_t row = 0; row < t->rows; row++) {
-    args.x = result + row * t->columns * QK_STRIP;
+    args.x = result + row * t->columns * strip;
     args.y = y + row * y_row;
     qk_call(d->gather, &args);
   }
@@ -251,11 +253,11 @@ static void run_task(const void *context, size_t task, void *scratch) {
   open_tile(&t, head->planes);
   uint8_t *y = (uint8_t *)qk_job_output(job, t.image, t.row, t.column);
   /* The last strip can overlap the one before it, so one task takes both. */
-  size_t end = task + 1 < d->parts ? (task + 1) * d->part_strips : qk_divide_up(channels, QK_STRIP);
+  size_t end = task + 1 < d->parts ? (task + 1) * d->part_strips : d->weights->strips;
   for (size_t strip = task * d->part_strips; strip < end; strip++) {
-    size_t channel = qk_strip_start(channels, strip);
+    size_t channel = qk_strip_start(d->weights, strip);
     stage_strip(&t, head->planes, channel);
-    if (channels < QK_STRIP)
+    if (channels < d->weights->strip)
       filter_narrow_strip(&t, y, apart * job->y_row);
     else
       filter_strip(&t, strip, y + channel, job->y_pixel, apart * job->y_row);
@@ -287,30 +289,30 @@ static size_t plan_scratch(depthwise_job *d) {
   const qk_depthwise_weights *w = d->weights;
   size_t size = sizeof(scratch_head) + d->planes * sizeof(plane), lines = lines_for(w, d->rows);
   d->table_size = rows_in(w, lines);
-  d->gathered_size = d->gather ? d->table_size * d->plane_cells * QK_STRIP : 0;
+  d->gathered_size = d->gather ? d->table_size * d->plane_cells * w->strip : 0;
   d->offsets_at = qk_reserve(&size, w->filter_size / w->cell_size * sizeof(size_t));
   d->table_at = qk_reserve(&size, 2 * d->table_size * sizeof(void *));
   d->cells_at = qk_reserve(&size, lines * d->line_size);
   d->gathered_at = qk_reserve(&size, d->gathered_size);
-  d->result_at = qk_reserve(&size, d->gather ? d->rows * d->columns * QK_STRIP : 0);
+  d->result_at = qk_reserve(&size, d->gather ? d->rows * d->columns * w->strip : 0);
   return size;
 }
 
 static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_plan *plan) {
   const qkern_conv *conv = job->conv;
   depthwise_job d = {.job = job, .weights = (const qk_depthwise_weights *)packed, .plan = plan};
-  const qk_kernel *sliding = plan->output.careful ? NULL : qk_sliding_kernel(job);
+  const qk_kernel *sliding = plan->output.careful ? NULL : qk_sliding_kernel(job, d.weights);
   if (sliding) return qk_run_sliding(job, sliding, d.weights, plan);
   d.kernel = filter_kernel(conv, d.weights->layout, plan->output.careful);
   d.stage = kernel_for(conv, d.weights->layout, QK_DWCONV_STAGE);
-  if (conv->group_outputs > 1 || job->y.channels < QK_STRIP)
+  if (conv->group_outputs > 1 || job->y.channels < d.weights->strip)
     d.gather = qk_best_kernel(conv->target, QK_DWCONV_GATHER);
   plan_tiles(&d);
   size_t scratch_size = plan_scratch(&d);
 
   size_t tiles = job->y.batch * d.lattices * d.tiles_down * d.tiles_across;
   size_t workers = qk_workers(job->context, qk_job_macs(job) / 12);
-  size_t whole_strips = qk_max(1, job->y.channels / QK_STRIP);
+  size_t whole_strips = qk_max(1, job->y.channels / d.weights->strip);
   size_t parts_wanted = workers > 1 ? qk_divide_up(workers * TASKS_PER_WORKER, tiles) : 1;
   d.part_strips = qk_divide_up(whole_strips, parts_wanted);
   d.parts = qk_divide_up(whole_strips, d.part_strips);

@@ -94,14 +94,14 @@ static void run_task(const void *context, size_t task, void *scratch) {
       bool thin = g->thin_kernel && is_thin(line - done, g->kernel);
       const qk_kernel *kernel = thin ? g->thin_kernel : g->kernel;
       args.m = qk_min(kernel->mr, line - done);
-      if (!g->direct) qk_take_pointers(&cursor, args.m, kernel->mr, table);
+      size_t moved = g->direct ? 0 : qk_take_pointers(&cursor, args.m, kernel->mr, table);
       if (job->row_scales) {
         args.row_scales = job->row_scales + cursor.block.column + done;
         args.row_zero_points = job->row_zero_points + cursor.block.column + done;
       }
       for (size_t group = first_group; group < end_group; group++) {
         size_t block = group * g->plan->group_blocks + first_block;
-        args.a_offset = group * conv->group_inputs;
+        args.a_offset = moved + group * conv->group_inputs;
         if (g->direct)
           args.a = cursor.window + ((size_t)cursor.left + done) * args.a_stride + args.a_offset;
         args.weights = g->weights->blocks + block * g->weights->block_size;

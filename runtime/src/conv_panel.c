@@ -39,11 +39,11 @@ static void pack_panel(const panel_job *g, qk_cursor *cursor, size_t group, pane
   p->pixels = qk_min(QK_PANEL_PIXELS, qk_pixels_in_line(cursor));
   p->first = cursor->block.column + cursor->column;
   p->output = qk_cursor_output(cursor);
-  qk_take_pointers(cursor, p->pixels, QK_PANEL_PIXELS, table);
+  size_t moved = qk_take_pointers(cursor, p->pixels, QK_PANEL_PIXELS, table);
   size_t k = qk_round_up(g->reader.runs.k, 4);
   struct qk_panel_pack_args args = {
       .taps = g->reader.runs.taps,
-      .a_offset = group * g->reader.job.conv->group_inputs,
+      .a_offset = moved + group * g->reader.job.conv->group_inputs,
       .k = qk_max(k, RUN),
       .tap_size = k / (g->weights->wide ? 2 : 4) * QK_PANEL_LINE,
       .flip = 0x01010101u * qk_flip(g->reader.job.x.dtype),
@@ -170,7 +170,7 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
 static bool fits(const qk_job *job) {
   const qkern_conv *conv = job->conv;
   return conv->group_outputs >= QK_PANEL_LEAST && conv->depth <= MOST_DEPTH &&
-         qk_runs_of(conv).taps <= MOST_TAPS && qk_has_panels(conv->target);
+         qk_runs_of(conv).taps <= MOST_TAPS;
 }
 
 static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {

@@ -214,20 +214,45 @@ static uint8_t *copy_along_row(const qk_cursor *c, size_t count, size_t stride,
   return memset(to, 0, SLACK);
 }
 
-void qk_take_pointers(qk_cursor *c, size_t count, size_t stride, const uint8_t **table) {
+/* Whether the next `count` pixels lie in one row and read no padding, and then where they start. */
+static bool lie_inside(const qk_cursor *c, size_t count, size_t *start) {
+  const qkern_conv_params *p = &c->reader->job.conv->params;
+  size_t across = c->reader->runs.merged ? 1 : p->kernel_width;
+  size_t row = (size_t)c->top + c->row * p->stride_height;
+  size_t column = (size_t)c->left + c->column * p->stride_width;
+  *start = ((c->image * c->height + row) * c->width + column) * p->in_channels;
+  return c->column + count <= c->block.columns && row < c->height && column < c->width &&
+         (p->kernel_height - 1) * p->dilation_height < c->height - row &&
+         (count - 1) * p->stride_width + (across - 1) * p->dilation_width < c->width - column;
+}
+
+static void move_along_row(qk_cursor *c, size_t count) {
+  if ((c->column += count) < c->block.columns) return;
+  c->column = 0;
+  if (++c->row < c->block.rows) return;
+  c->row = 0;
+  c->image++;
+}
+
+size_t qk_take_pointers(qk_cursor *c, size_t count, size_t stride, const uint8_t **table) {
   uint8_t *runs = c->runs;
+  size_t start = 0;
+  bool movable = !runs && count == stride && lie_inside(c, count, &start);
+  if (movable && c->table_pixels == count) {
+    move_along_row(c, count);
+    return start - c->table_start;
+  }
+  c->table_start = start;
+  c->table_pixels = movable ? count : 0;
   for (size_t done = 0, part; done < count; done += part) {
     part = qk_min(count - done, c->block.columns - c->column);
     if (runs)
       runs = copy_along_row(c, part, stride, table + done, runs);
     else
       point_along_row(c, part, stride, table + done);
-    if ((c->column += part) < c->block.columns) continue;
-    c->column = 0;
-    if (++c->row < c->block.rows) continue;
-    c->row = 0;
-    c->image++;
+    move_along_row(c, part);
   }
   for (size_t tap = 0; count < stride && tap < c->reader->runs.taps; tap++, table += stride)
     for (size_t n = count; n < stride; n++) table[n] = table[count - 1];
+  return 0;
 }

@@ -55,6 +55,7 @@ typedef struct qk_cursor {
   uint8_t *runs;        /* where a sparse reader copies to */
   ptrdiff_t top, left;  /* where the block's first pixel starts reading, within the window */
   size_t height, width; /* of the window */
+  size_t table_start, table_pixels; /* of the last table; no pixels unless it can be moved */
 } qk_cursor;
 
 qk_cursor qk_open_block(const qk_reader *reader, size_t n, void *scratch);
@@ -64,7 +65,8 @@ size_t qk_pixels_in_line(const qk_cursor *cursor);
 char *qk_cursor_output(const qk_cursor *cursor);
 
 /* Writes table[tap * stride + i] for the next `count` pixels, repeats the last up to `stride`,
- * and moves past them. The pointers hold until the next call. */
-void qk_take_pointers(qk_cursor *cursor, size_t count, size_t stride, const uint8_t **table);
+ * and moves past them. Returns what to add to every pointer, since away from the padding it leaves
+ * the last table as it is. So each call must pass the same table. */
+size_t qk_take_pointers(qk_cursor *cursor, size_t count, size_t stride, const uint8_t **table);
 
 #endif

@@ -1,11 +1,10 @@
 /* 3x3 convolutions by Winograd's algorithm, in integers and exactly. See docs/fast-paths.md.
  * Each position of a transformed tile is one panel GEMM, with the operands' roles exchanged:
- * 16 output channels lie across the panel, and the tiles are broadcast. */
+ * output channels lie across the panel, and the tiles are broadcast. */
 #include "panel.h"
 #include "parallel.h"
 
 enum {
-  LANES = 16,
   MOST_SIZE = 6,
   MOST_TILES = 28, /* enough to share each weight, and few enough to be reread from L2 */
   MOST_STREAM_BYTES = 1200 << 10,
@@ -40,9 +39,14 @@ static const scheme four = {
 typedef struct {
   qk_packed head;
   const scheme *scheme;
-  size_t lines;       /* pairs of input channels, a multiple of 4 */
-  const char *panels; /* [out_channels / 16][positions][lines][16][2] */
+  const qk_kernel *multiply; /* its mr is the lanes of a panel, and head.nr */
+  size_t lines;              /* pairs of input channels, a multiple of its kr */
+  const char *panels;        /* [out_channels / lanes][positions][lines][lanes][2] */
 } winograd_weights;
+
+static const qk_kernel *multiply_kernel(const qkern_target *target) {
+  return qk_nth_kernel(target, QK_PANEL_GEMM_I16, 0);
+}
 
 /* ---- Packing ---- */
 
@@ -72,23 +76,25 @@ static void transform_filter(const qkern_conv *conv, size_t c, const int8_t *dow
 static qkern_status pack(const qkern_conv *conv, const scheme *s, qk_packed **result) {
   if (!sums_fit(conv, s)) return QKERN_OK;
   size_t outputs = conv->params.out_channels, positions = s->size * s->size;
-  size_t lines = qk_round_up(conv->group_inputs, 8) / 2, size = sizeof(winograd_weights);
-  size_t panel_size = lines * QK_PANEL_LINE;
+  const qk_kernel *multiply = multiply_kernel(conv->target);
+  size_t lanes = multiply->mr, lines = qk_round_up(conv->group_inputs, 2 * multiply->kr) / 2;
+  size_t panel_size = lines * 4 * lanes, size = sizeof(winograd_weights);
   size_t panels_at =
-      qk_reserve(&size, qk_mul(qk_divide_up(outputs, LANES), positions * panel_size));
+      qk_reserve(&size, qk_mul(qk_divide_up(outputs, lanes), positions * panel_size));
   winograd_weights *packed = qk_allocate(size);
   if (!packed) return qk_no_memory();
   char *panel = qk_at(packed, panels_at);
-  *packed = (winograd_weights){{.groups = 1, .nr = LANES, .center = 128}, s, lines, panel};
-  for (size_t first = 0; first < outputs; first += LANES)
+  *packed =
+      (winograd_weights){{.groups = 1, .nr = lanes, .center = 128}, s, multiply, lines, panel};
+  for (size_t first = 0; first < outputs; first += lanes)
     for (size_t position = 0; position < positions; position++, panel += panel_size) {
       memset(panel, 0, panel_size);
-      for (size_t lane = 0; lane < qk_min(LANES, outputs - first); lane++) {
+      for (size_t lane = 0; lane < qk_min(lanes, outputs - first); lane++) {
         int16_t transformed[MOST_INPUTS];
         transform_filter(conv, first + lane, s->filter_transform[position / s->size],
                          s->filter_transform[position % s->size], transformed);
         for (size_t i = 0; i < conv->group_inputs; i += 2)
-          memcpy(panel + i / 2 * QK_PANEL_LINE + 4 * lane, transformed + i, 4);
+          memcpy(panel + 4 * (i / 2 * lanes + lane), transformed + i, 4);
       }
     }
   *result = &packed->head;
@@ -101,8 +107,9 @@ typedef struct {
   const qk_job *job;
   const winograd_weights *weights;
   const qk_plan *plan;
-  const qk_kernel *in, *multiply, *out;
-  qkern_tensor grid; /* the shape of the output, in tiles */
+  const qk_kernel *in, *out;
+  size_t lanes, line_size; /* of a panel, and of one tile's products */
+  qkern_tensor grid;       /* the shape of the output, in tiles */
   qk_block shape;
   size_t blocks, part_panels;
   size_t stream_stride, products_stride; /* between positions */
@@ -134,7 +141,7 @@ static void transform_inputs(const winograd_job *g, qk_block block, void *scratc
       for (size_t column = 0; column < block.columns; column++, tile++) {
         args.x = qk_at(window, (row * args.row_stride + column * args.pixel_stride) * step);
         args.stream = qk_at(scratch, g->stream_at + tile / QK_PANEL_GROUP * group_size +
-                                         tile % QK_PANEL_GROUP * 16);
+                                         tile % QK_PANEL_GROUP * 4 * g->weights->multiply->kr);
         qk_call(g->in, &args);
       }
   }
@@ -142,14 +149,15 @@ static void transform_inputs(const winograd_job *g, qk_block block, void *scratc
 
 static void multiply(const winograd_job *g, size_t tiles, size_t panel, void *scratch) {
   const winograd_weights *w = g->weights;
-  size_t positions = w->scheme->size * w->scheme->size, panel_size = w->lines * QK_PANEL_LINE;
+  size_t positions = w->scheme->size * w->scheme->size, panel_size = w->lines * g->line_size;
   struct qk_panel_gemm_args args = {.n = tiles, .lines = w->lines};
   for (size_t position = 0; position < positions; position++) {
     args.panel = w->panels + (panel * positions + position) * panel_size;
     args.stream = qk_at(scratch, g->stream_at + position * g->stream_stride);
-    args.ahead = (uintptr_t)args.panel + panel_size - (uintptr_t)args.stream; /* the next panel */
+    uintptr_t next_panel = (uintptr_t)args.panel + panel_size;
+    args.ahead = next_panel - (uintptr_t)args.stream * (g->line_size / QK_PANEL_LINE);
     args.sums = qk_at(scratch, g->products_at + position * g->products_stride);
-    qk_call(g->multiply, &args);
+    qk_call(w->multiply, &args);
   }
 }
 
@@ -159,12 +167,12 @@ static void write_tile(const winograd_job *g, struct qk_winograd_out_args args, 
   const qk_job *job = g->job;
   size_t step = g->weights->scheme->outputs, element_size = qk_element_size(job->y.dtype);
   size_t rows = qk_min(step, job->y.height - row), columns = qk_min(step, job->y.width - column);
-  size_t lanes = qk_min(LANES, job->y.channels - channel);
+  size_t lanes = qk_min(g->lanes, job->y.channels - channel);
   char *output = qk_job_output(job, image, row, column) + channel * element_size;
-  bool whole = rows == step && columns == step && lanes == LANES;
+  bool whole = rows == step && columns == step && lanes == g->lanes;
   args.c = whole ? output : qk_at(scratch, g->results_at);
-  args.pixel_stride = whole ? job->y_pixel : QK_PANEL_LINE;
-  args.row_stride = whole ? job->y_row : step * QK_PANEL_LINE;
+  args.pixel_stride = whole ? job->y_pixel : g->line_size;
+  args.row_stride = whole ? job->y_row : step * g->line_size;
   qk_call(g->out, &args);
   for (size_t i = 0; !whole && i < rows; i++)
     for (size_t j = 0; j < columns; j++)
@@ -182,8 +190,8 @@ static void transform_outputs(const winograd_job *g, qk_block block, size_t pane
   for (size_t image = block.image; image < block.image + block.images; image++)
     for (size_t row = block.row; row < block.row + block.rows; row++)
       for (size_t column = block.column; column < block.column + block.columns; column++) {
-        write_tile(g, args, image, row * step, column * step, panel * LANES, scratch);
-        args.products += LANES;
+        write_tile(g, args, image, row * step, column * step, panel * g->lanes, scratch);
+        args.products += g->lanes;
       }
 }
 
@@ -203,8 +211,8 @@ static void run_task(const void *context, size_t task, void *scratch) {
 }
 
 static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
-  (void)packed;
-  return qk_best_kernel(job->conv->target, QK_PANEL_GEMM_I16);
+  (void)job;
+  return ((const winograd_weights *)packed)->multiply;
 }
 
 static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_plan *plan) {
@@ -216,8 +224,9 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
       .weights = w,
       .plan = plan,
       .in = qk_best_kernel(target, s->in),
-      .multiply = kernel_of(job, packed),
       .out = qk_best_kernel(target, job->y.dtype == QKERN_INT32 ? s->out_i32 : s->out),
+      .lanes = packed->nr,
+      .line_size = 4 * packed->nr,
       .grid = grid_of(job, s),
   };
   size_t positions = s->size * s->size, row_size = 4 * w->lines;
@@ -226,16 +235,16 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
   g.blocks = qk_block_count(&g.grid, g.shape);
   tiles = qk_round_up(g.shape.images * g.shape.rows * g.shape.columns, QK_PANEL_GROUP);
   /* The extra line takes the input kernel's overshoot, and keeps positions out of one cache set. */
-  g.stream_stride = (tiles * row_size / QK_PANEL_LINE + 1) * QK_PANEL_LINE;
-  g.products_stride = (tiles + 1) * QK_PANEL_LINE;
+  g.stream_stride = tiles * row_size + g.line_size;
+  g.products_stride = (tiles + 1) * g.line_size;
 
   size_t area = (g.shape.rows * s->outputs + 2) * (g.shape.columns * s->outputs + 2);
   size_t scratch_size = sizeof(size_t);
-  g.window_at = qk_reserve(&scratch_size, area * job->x.channels + LANES);
+  g.window_at = qk_reserve(&scratch_size, area * job->x.channels + g.lanes);
   g.stream_at = qk_reserve(&scratch_size, positions * g.stream_stride);
   g.products_at = qk_reserve(&scratch_size, positions * g.products_stride);
-  g.halfway_at = qk_reserve(&scratch_size, positions * QK_PANEL_LINE);
-  g.results_at = qk_reserve(&scratch_size, s->outputs * s->outputs * QK_PANEL_LINE);
+  g.halfway_at = qk_reserve(&scratch_size, positions * g.line_size);
+  g.results_at = qk_reserve(&scratch_size, s->outputs * s->outputs * g.line_size);
 
   size_t workers = qk_workers(job->context, qk_job_macs(job) / 60);
   size_t parts = workers > 1 ? qk_divide_up(workers * TASKS_PER_WORKER, g.blocks) : 1;
@@ -250,29 +259,46 @@ static bool fits(const qk_job *job) {
   const qkern_conv_params *p = &job->conv->params;
   return p->kernel_height == 3 && p->kernel_width == 3 && p->stride_height == 1 &&
          p->stride_width == 1 && p->dilation_height == 1 && p->dilation_width == 1 &&
-         p->groups == 1 && p->in_channels <= MOST_INPUTS && job->y.dtype != QKERN_FLOAT32 &&
-         qk_has_panels(job->conv->target);
+         p->groups == 1 && p->in_channels <= MOST_INPUTS && job->y.dtype != QKERN_FLOAT32;
+}
+
+/* Products in a cycle for each lane of a panel: of 16 bits here, and of 8 in a direct algorithm. */
+typedef struct {
+  double words, bytes;
+} rates;
+
+static bool has_vnni(const qk_job *job) {
+  return job->conv->target->features & (QK_CPU_AVXVNNI | QK_CPU_AVX512VNNI);
+}
+
+static rates rates_of(const qk_job *job) {
+  return has_vnni(job) ? (rates){1.8, 3.5} : (rates){1.44, 1.75};
 }
 
 /* Rough cycles: the products, or waiting for weights that outgrow the cache, and the transforms. */
 static double cost(const qk_job *job, const scheme *s) {
+  const qk_kernel *multiply = multiply_kernel(job->conv->target);
   qkern_tensor grid = grid_of(job, s);
   double tiles = (double)qk_round_up(qk_elements(&grid), QK_PANEL_GROUP);
-  double inputs = (double)qk_round_up(job->x.channels, 8), positions = (double)(s->size * s->size);
-  double outputs = (double)qk_round_up(job->y.channels, LANES),
-         weights = positions * inputs * outputs;
-  double products = tiles * weights / 23;
+  double inputs = (double)qk_round_up(job->x.channels, 2 * multiply->kr);
+  double outputs = (double)qk_round_up(job->y.channels, multiply->mr), lanes = multiply->mr;
+  double positions = (double)(s->size * s->size), weights = positions * inputs * outputs;
+  double products = tiles * weights / (lanes * rates_of(job).words);
   double waiting = 2 * weights > WEIGHT_BYTES_IN_CACHE ? weights / 2.5 : 0;
   return (products > waiting ? products : waiting) +
-         tiles * positions * (0.2 * inputs + 0.4 * outputs + 4);
+         tiles * positions * ((3.2 * inputs + 6.4 * outputs) / lanes + 4);
 }
 
 static bool beats_direct(const qk_job *job, const scheme *s) {
-  return cost(job, s) < qk_job_macs(job) / 28 + 0.3 * (double)qk_elements(&job->y);
+  size_t lanes = multiply_kernel(job->conv->target)->mr;
+  double results = (double)qk_job_pixels(job) * (double)qk_round_up(job->y.channels, lanes);
+  double each = (double)job->conv->depth / rates_of(job).bytes + 4.8;
+  return cost(job, s) < results * each / (double)lanes;
 }
 
+/* With VNNI, F(2x2) never beats the direct algorithm, and its kernels are left out. */
 static bool four_pays(const qk_job *job) {
-  return beats_direct(job, &four) && cost(job, &four) < cost(job, &two);
+  return beats_direct(job, &four) && (has_vnni(job) || cost(job, &four) < cost(job, &two));
 }
 
 static bool two_pays(const qk_job *job) { return beats_direct(job, &two); }

@@ -29,30 +29,40 @@ static const qk_kernel *pinned_kernel(void) {
   return kernel && kernel->kr && strcmp(kernel->algorithm, "depthwise") == 0 ? kernel : NULL;
 }
 
-/* The best kernel for any filter size whose cells can hold these weights. */
+/* The best kernel for any filter size whose cells can hold these weights. A layer too narrow for
+ * its strip takes a later one, if this build has one that is not plain C. */
 static const qk_kernel *layout_for(const qkern_conv *conv) {
-  const qk_kernel *kernel = pinned_kernel();
-  if (kernel && holds_weights(kernel, conv)) return kernel;
-  for (size_t n = 0;; n++) /* the portable kernel holds any */
-    if (holds_weights(kernel = qk_nth_kernel(conv->target, QK_DWCONV, n), conv)) return kernel;
+  const qk_kernel *best = pinned_kernel(), *kernel;
+  if (best && holds_weights(best, conv)) return best;
+  size_t widest = qk_max(conv->params.out_channels, QK_LEAST_STRIP);
+  best = NULL;
+  for (size_t n = 0; (kernel = qk_nth_kernel(conv->target, QK_DWCONV, n)); n++) {
+    bool portable = !qk_nth_kernel(conv->target, QK_DWCONV, n + 1); /* it holds any weights */
+    if (holds_weights(kernel, conv) && (!best || (best->nr > widest && !portable))) best = kernel;
+  }
+  return best;
 }
 
-const qk_kernel *qk_sliding_layout(const qkern_conv *conv) {
+const qk_kernel *qk_sliding_layout(const qkern_conv *conv, size_t strip) {
   const qkern_conv_params *p = &conv->params;
   if (p->kernel_height != 3 || p->kernel_width != 3 || p->dilation_width != 1 ||
-      p->stride_width > 2 || conv->group_outputs != 1 || p->out_channels < QK_STRIP)
+      p->stride_width > 2 || conv->group_outputs != 1 || p->out_channels < strip)
     return NULL;
   qk_role role = p->stride_width == 1 ? QK_DWCONV_3X3S1 : QK_DWCONV_3X3S2;
-  return pinned_kernel() ? qk_pinned_for(role) : qk_nth_kernel(conv->target, role, 0);
+  if (pinned_kernel() && !qk_pinned_for(role)) return NULL;
+  const qk_kernel *kernel;
+  for (size_t n = 0; (kernel = qk_nth_kernel(conv->target, role, n)); n++)
+    if (kernel->nr == strip) break;
+  return kernel;
 }
 
-static void pack_sliding_channel(const qkern_conv *conv, size_t channel, size_t lane,
-                                 qk_sliding_filter *filter) {
+static void pack_sliding_channel(const qkern_conv *conv, size_t channel, size_t lane, size_t strip,
+                                 int16_t *filter) {
   /* Each tap's cell, and its place in the pair. */
   static const uint8_t places[9][2] = {{0, 0}, {1, 0}, {2, 0}, {0, 1}, {1, 1},
                                        {2, 1}, {3, 1}, {4, 0}, {4, 1}};
   for (size_t tap = 0; tap < 9; tap++)
-    filter->cells[places[tap][0]][lane][places[tap][1]] =
+    filter[2 * (places[tap][0] * strip + lane) + places[tap][1]] =
         (int16_t)(conv->weights[9 * channel + tap] - conv->channels[channel].zero_point);
 }
 
@@ -63,7 +73,7 @@ static void pack_channel(const qkern_conv *conv, const qk_depthwise_weights *w, 
   for (size_t row = shift; row < shift + conv->params.kernel_height; row++)
     for (size_t column = 0; column < width; column++) {
       int32_t weight = *weights++ - conv->channels[channel].zero_point;
-      size_t at = ((row / kr * width + column) * QK_STRIP + lane) * kr + row % kr;
+      size_t at = ((row / kr * width + column) * w->strip + lane) * kr + row % kr;
       if (w->layout->traits & QK_BYTE_CELLS)
         ((int8_t *)filter)[at] = (int8_t)weight;
       else
@@ -77,35 +87,38 @@ qkern_status qk_depthwise_pack(const qkern_conv *conv, qk_packed **result) {
   /* One channel block for the whole layer, so that a strip can start at any channel. */
   qk_depthwise_weights w = {
       .head = {.groups = 1,
-               .nr = qk_max(p->out_channels, QK_STRIP),
+               .nr = qk_max(p->out_channels, layout->nr),
                .center = layout->traits & QK_SIGNED_INPUT ? 128 : 0},
       .layout = layout,
+      .strip = layout->nr,
+      .strips = qk_divide_up(p->out_channels, layout->nr),
       .down = qk_lattice_of(p->stride_height, p->dilation_height),
       .across = qk_lattice_of(p->stride_width, p->dilation_width),
       .pitch = qk_min(layout->kr, 2),
-      .cell_size = QK_STRIP * layout->kr * (layout->traits & QK_BYTE_CELLS ? 1 : 2),
+      .cell_size = (size_t)layout->nr * layout->kr * (layout->traits & QK_BYTE_CELLS ? 1 : 2),
   };
   w.shifts = w.down.stride % w.pitch ? 2 : 1;
   w.lines = qk_divide_up(p->kernel_height + w.shifts - 1, layout->kr);
   w.filter_size = w.lines * p->kernel_width * w.cell_size;
 
-  size_t strips = qk_divide_up(p->out_channels, QK_STRIP), size = sizeof w;
-  size_t filters_at = qk_reserve(&size, qk_mul(strips * w.shifts, w.filter_size));
-  bool slides = qk_sliding_layout(conv);
-  size_t sliding_at = qk_reserve(&size, slides ? qk_mul(strips, sizeof *w.sliding) : 0);
+  size_t size = sizeof w;
+  size_t filters_at = qk_reserve(&size, qk_mul(w.strips * w.shifts, w.filter_size));
+  size_t sliding_size = qk_sliding_layout(conv, w.strip) ? QK_SLIDING_CELLS * w.cell_size : 0;
+  size_t sliding_at = qk_reserve(&size, qk_mul(w.strips, sliding_size));
   qk_depthwise_weights *packed = qk_allocate(size);
   if (!packed) return qk_no_memory();
   memset(packed, 0, size);
   char *filter = qk_at(packed, filters_at);
-  qk_sliding_filter *sliding = slides ? qk_at(packed, sliding_at) : NULL;
+  char *sliding = sliding_size ? qk_at(packed, sliding_at) : NULL;
   w.filters = filter;
   w.sliding = sliding;
-  for (size_t strip = 0; strip < strips; strip++, filter += w.shifts * w.filter_size)
-    for (size_t n = 0; n < qk_min(p->out_channels, QK_STRIP); n++) {
-      size_t channel = qk_strip_start(p->out_channels, strip) + n, lane = qk_strip_lane(layout, n);
+  for (size_t strip = 0; strip < w.strips; strip++, filter += w.shifts * w.filter_size)
+    for (size_t n = 0; n < qk_min(p->out_channels, w.strip); n++) {
+      size_t channel = qk_strip_start(&w, strip) + n, lane = qk_strip_lane(layout, n);
       for (size_t shift = 0; shift < w.shifts; shift++)
         pack_channel(conv, &w, channel, lane, shift, filter + shift * w.filter_size);
-      if (slides) pack_sliding_channel(conv, channel, lane, sliding + strip);
+      if (sliding)
+        pack_sliding_channel(conv, channel, lane, w.strip, qk_at(sliding, strip * sliding_size));
     }
   *packed = w;
   *result = &packed->head;
@@ -114,10 +127,10 @@ qkern_status qk_depthwise_pack(const qkern_conv *conv, qk_packed **result) {
 
 void qk_load_strip_channels(qk_strip_channels *strip, const qk_depthwise_weights *weights,
                             const qk_plan *plan, size_t first) {
-  for (size_t n = 0; n < QK_STRIP; n += 4) {
+  for (size_t n = 0; n < weights->strip; n += 4) {
     const char *from = plan->blocks + 4 * (first + n);
     size_t lane = qk_strip_lane(weights->layout, n), array_size = 4 * weights->head.nr;
     for (size_t i = 0; i <= QK_CHANNEL_OFFSET; i++)
-      memcpy(&strip->arrays[i][lane], from + i * array_size, 16);
+      memcpy(&strip->arrays[i * weights->strip + lane], from + i * array_size, 16);
   }
 }

@@ -23,22 +23,22 @@ static ptrdiff_t middle_column(const qk_job *job, size_t column) {
   return job->left + 1 + (ptrdiff_t)(column * job->conv->params.stride_width);
 }
 
-const qk_kernel *qk_sliding_kernel(const qk_job *job) {
+const qk_kernel *qk_sliding_kernel(const qk_job *job, const qk_depthwise_weights *weights) {
   bool fits = job->y.channels <= MOST_CHANNELS && middle_column(job, 0) >= 0 &&
               middle_column(job, job->y.width - 1) < (ptrdiff_t)job->x.width;
-  return fits ? qk_sliding_layout(job->conv) : NULL;
+  return fits ? qk_sliding_layout(job->conv, weights->strip) : NULL;
 }
 
 static void prepare_scratch(const sliding_job *s, void *scratch) {
   const qk_job *job = s->job;
   memset(qk_at(scratch, s->padding_at), (uint8_t)job->x.zero_point, s->padding_size);
   qk_strip_channels *strips = qk_at(scratch, s->channels_at);
-  for (size_t strip = 0; strip * QK_STRIP < job->y.channels; strip++) {
-    size_t first = qk_strip_start(job->y.channels, strip);
+  for (size_t strip = 0; strip < s->weights->strips; strip++) {
+    size_t first = qk_strip_start(s->weights, strip);
     qk_load_strip_channels(strips + strip, s->weights, s->plan, first);
     /* The plan expects unsigned codes, which are 128 more. */
-    for (size_t n = 0; job->x.dtype == QKERN_INT8 && n < QK_STRIP; n++)
-      strips[strip].arrays[QK_CHANNEL_BIAS][qk_strip_lane(s->kernel, n)] +=
+    for (size_t n = 0; job->x.dtype == QKERN_INT8 && n < s->weights->strip; n++)
+      strips[strip].arrays[QK_CHANNEL_BIAS * s->weights->strip + qk_strip_lane(s->kernel, n)] +=
           128 * (uint32_t)job->conv->channels[first + n].weight_sum;
   }
 }
@@ -80,12 +80,12 @@ static void run_task(const void *context, size_t task, void *scratch) {
       .y_pixel = job->y_pixel,
       .y_row = job->y_row,
   };
-  memset(args.padding, (uint8_t)job->x.zero_point, QK_STRIP);
+  memset(args.padding, (uint8_t)job->x.zero_point, sizeof args.padding);
   char *y = qk_job_output(job, block.image, block.row, block.column);
-  for (size_t strip = 0; strip * QK_STRIP < channels; strip++) {
-    size_t first = qk_strip_start(channels, strip);
+  for (size_t strip = 0; strip < s->weights->strips; strip++) {
+    size_t first = qk_strip_start(s->weights, strip);
     args.x_offset = (ptrdiff_t)first - (ptrdiff_t)channels;
-    args.weights = s->weights->sliding + strip;
+    args.weights = s->weights->sliding + strip * QK_SLIDING_CELLS * s->weights->cell_size;
     args.channels = qk_at(scratch, s->channels_at + strip * sizeof(qk_strip_channels));
     args.y = qk_at(y, first);
     qk_call(s->kernel, &args);
@@ -104,7 +104,7 @@ qkern_status qk_run_sliding(const qk_job *job, const qk_kernel *kernel,
   s.shape.images = 1;
 
   size_t size = sizeof(bool);
-  s.channels_at = qk_reserve(&size, qk_divide_up(channels, QK_STRIP) * sizeof(qk_strip_channels));
+  s.channels_at = qk_reserve(&size, weights->strips * sizeof(qk_strip_channels));
   s.table_at = qk_reserve(&size, 3 * s.shape.rows * sizeof(void *));
   s.padding_size = ((s.shape.columns - 1) * stride + 3) * channels;
   s.padding_at = qk_reserve(&size, s.padding_size);

@@ -13,12 +13,15 @@ typedef struct qk_kernel {
   uint32_t traits;
 } qk_kernel;
 
+struct qk_algorithm;
+
 struct qkern_target {
   const char *name;
   uint32_t features;
   const qk_kernel *kernels;
   size_t kernel_count;
-  const qkern_target *base; /* supplies the kernels that this one lacks */
+  const struct qk_algorithm *const *algorithms; /* for convolutions: best first, then NULL */
+  const qkern_target *base;                     /* supplies the kernels that this one lacks */
 };
 
 extern const qkern_target *const qk_targets[]; /* best first, then NULL */

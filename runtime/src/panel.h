@@ -36,9 +36,4 @@ static inline size_t qk_panel_chunk_size(const qkern_conv *conv, const qk_panel_
 qkern_status qk_panel_pack_bytes(const qkern_conv *conv, qk_packed **packed);
 qkern_status qk_panel_pack_words(const qkern_conv *conv, qk_packed **packed);
 
-/* A target that borrows these kernels from its base has a faster GEMM of its own. */
-static inline bool qk_has_panels(const qkern_target *target) {
-  return qk_nth_kernel(target, QK_PANEL_GEMM, 0) && !qk_nth_kernel(target->base, QK_PANEL_GEMM, 0);
-}
-
 #endif

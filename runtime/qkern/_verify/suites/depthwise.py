@@ -12,8 +12,6 @@ from ..case import DTYPES, Case, KernelInfo, KernelSuite, OperatorSuite, Rng, be
 from ..huge_bias import huge_bias_cases
 from ..layers import conv_case, random_geometry, random_image, random_weight
 
-_STRIP = 16
-
 
 def depthwise_case(
     rng: Rng,
@@ -38,30 +36,44 @@ def _zero_points(kernel: KernelInfo) -> bool | None:
 
 def _filtering(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     """Rows of every width up to two trips of each loop, and enough rows for both shifts."""
+    strip = kernel.nr
     fixed = {"dwconv_3x3": (3, 3), "dwconv_5x5": (5, 5)}.get(kernel.role)
     for i in range(39):
         size = fixed or (pick(rng, [1, 1, 2, 3, 6]), between(rng, 1, 3))
         width, stride = i % (2 * max(kernel.mr, 3) + 1) + 1, pick(rng, [1, 1, 2])
-        shape = (1, pick(rng, [16, 16, 19, 32]), between(rng, 3, 5), (width - 1) * stride + 1)
+        shape = (
+            1,
+            pick(rng, [strip, strip, strip + 3, 2 * strip]),
+            between(rng, 3, 5),
+            (width - 1) * stride + 1,
+        )
         options: dict[str, Any] = {"stride": (stride, stride), "extreme": i % 5 == 4}
         options["padding"] = tuple((side // 2, (side - 1) // 2) for side in size)
         yield depthwise_case(rng, shape, size, zero_points=_zero_points(kernel), **options)
-    weight = random_weight(rng, (_STRIP, 1, *size), _zero_points(kernel))
-    yield from huge_bias_cases(rng, (1, _STRIP, size[0] + 1, size[1] + 6), weight, groups=_STRIP)
+    for channels, multiplier in ((strip - 1, 1), (strip // 2 + 1, 3)):  # by way of a copy
+        shape = (1, channels, size[0], size[1] + 2)
+        yield depthwise_case(rng, shape, size, multiplier, zero_points=_zero_points(kernel))
+    weight = random_weight(rng, (strip, 1, *size), _zero_points(kernel))
+    yield from huge_bias_cases(rng, (1, strip, size[0] + 1, size[1] + 6), weight, groups=strip)
 
 
 def _sliding(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     """Each dtype and padding at the sides, with widths that end the row's loop in every way."""
-    stride = int(kernel.role[-1])
+    stride, strip = int(kernel.role[-1]), kernel.nr
     for dtype, left, right in itertools.product(DTYPES, (0, 1), (0, 1)):
         for width in (1, 2, 3, 4, 5, 6):
-            shape = (1, pick(rng, [16, 19, 32]), 4, (width - 1) * stride + 3 - left - right)
+            shape = (
+                1,
+                pick(rng, [strip, strip + 3, 2 * strip]),
+                4,
+                (width - 1) * stride + 3 - left - right,
+            )
             options: dict[str, Any] = {"stride": (between(rng, 1, 2), stride)}
             options["padding"] = ((between(rng, 0, 2), 1), (left, right))
             yield depthwise_case(rng, shape, (3, 3), 1, dtype, rng.random() < 0.1, **options)
-    options = {"groups": _STRIP, "stride": (1, stride), "padding": ((1, 1), (1, 1))}
+    options = {"groups": strip, "stride": (1, stride), "padding": ((1, 1), (1, 1))}
     yield from huge_bias_cases(
-        rng, (1, _STRIP, 3, 11), random_weight(rng, (_STRIP, 1, 3, 3)), **options
+        rng, (1, strip, 3, 11), random_weight(rng, (strip, 1, 3, 3)), **options
     )
 
 
@@ -70,11 +82,11 @@ def _staging(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         for dtype in DTYPES:
             padding = ((between(rng, 1, 4), between(rng, 1, 4)), (between(rng, 0, 2), 2))
             options: dict[str, Any] = {"padding": padding, "zero_points": _zero_points(kernel)}
-            yield depthwise_case(rng, (1, 17, 5, width), (4, 2), dtype=dtype, **options)
+            yield depthwise_case(rng, (1, kernel.nr + 1, 5, width), (4, 2), dtype=dtype, **options)
 
 
 def _gathering(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
-    layers = [(channels, 1) for channels in range(1, _STRIP)]
+    layers = [(channels, 1) for channels in range(1, 16)]
     layers += [(2, 2), (3, 3), (8, 2), (11, 3), (5, 7), (2, 17), (1, 5)]
     for channels, multiplier in layers:
         yield depthwise_case(rng, (1, channels, 3, between(rng, 3, 6)), (2, 2), multiplier)
@@ -84,9 +96,9 @@ def _depthwise(rng: Rng) -> Iterator[Case]:
     for _ in range(10):
         kernel = pick(rng, [(3, 3), (5, 5), (between(rng, 1, 7), between(rng, 1, 7))])
         options, size = random_geometry(rng, kernel)
-        shape = (between(rng, 1, 2), between(rng, 2, 40), *size)
+        shape = (between(rng, 1, 2), between(rng, 2, 72), *size)
         yield depthwise_case(rng, shape, kernel, pick(rng, [1, 1, 2, 3]), **options)
-    yield depthwise_case(rng, (1, 16, 20, 35), (3, 3), padding=((1, 1), (1, 1)))  # several tiles
+    yield depthwise_case(rng, (1, 32, 20, 35), (3, 3), padding=((1, 1), (1, 1)))  # several tiles
 
 
 KERNEL_SUITES: dict[str, KernelSuite] = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -58,6 +59,9 @@ def _borderline(rng: Rng, pixels: int) -> Iterator[Case]:
 
 
 def _multiply(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    if "vnni" in kernel.name:  # it serves Winograd's algorithm alone
+        yield from _winograd(rng, replace(kernel, nr=kernel.mr))
+        return
     wide = kernel.role.endswith("i16")
     for i, depth in enumerate([*range(2, 42, 3), 48, 100, 400, 800, 1560]):
         pixels = between(rng, 1, 8) if kernel.mr == 8 else pick(rng, _PIXELS[3:])
@@ -92,16 +96,17 @@ def _write_out(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
 
 
 def _winograd(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
-    as_sums = not kernel.role.endswith("out")
+    as_sums, lanes = not kernel.role.endswith("out"), kernel.nr
     case = partial(conv_case, rng, as_sums=as_sums)
     for i in range(12 if as_sums else 30):
-        inputs, extreme = pick(rng, [2, 7, 8, 9, 16, 17, 24, 33, 48]), i % 3 == 2
+        inputs, extreme = pick(rng, [2, 7, 8, 9, 16, 17, 24, 33, 3 * lanes]), i % 3 == 2
         padding = tuple((between(rng, 0, 2), between(rng, 0, 2)) for _ in range(2))
         size = [between(rng, max(1, 3 - sum(pair)), 11) for pair in padding]
         x = random_image(rng, (between(rng, 1, 3), inputs, *size), extreme=extreme)
-        weight = random_weight(rng, (pick(rng, [1, 15, 16, 17, 32]), inputs, 3, 3), None, extreme)
+        outputs = pick(rng, [1, lanes - 1, lanes, lanes + 1, 2 * lanes])
+        weight = random_weight(rng, (outputs, inputs, 3, 3), None, extreme)
         yield case(x, weight, padding=padding)
-    yield case(random_image(rng, (1, 4, 7, 140)), random_weight(rng, (16, 4, 3, 3)))
+    yield case(random_image(rng, (1, 4, 7, 140)), random_weight(rng, (lanes, 4, 3, 3)))
     # F(4x4) recovers sums below 2^25. These reach 2^25 - 128, and then 2^25 itself.
     for mass in (2**18 - 1, 2**18) if as_sums else ():
         filters = (np.arange(9 * 228) * 128 - mass).clip(-128, 0).reshape(1, 228, 3, 3)
@@ -111,7 +116,7 @@ def _winograd(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         filters = rng.integers(-8, 9, (1, 1024, 3, 3), np.int8)
         yield case(random_image(rng, (1, 1024, 6, 6)), QTensor(filters, [1.0], 0, 0))
     if not as_sums:
-        yield from huge_bias_cases(rng, (1, 4, 10, 10), random_weight(rng, (16, 4, 3, 3)))
+        yield from huge_bias_cases(rng, (1, 4, 10, 10), random_weight(rng, (lanes, 4, 3, 3)))
 
 
 KERNEL_SUITES: dict[str, KernelSuite] = {

@@ -1,4 +1,4 @@
-"""The steps of the panel GEMM on AVX2. A vector holds four bytes of each of eight pixels."""
+"""The steps of the panel GEMM on x86. A vector holds four bytes of each of its pixels."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ from collections.abc import Sequence
 
 from ..builder import Builder
 from ..ir import Mem, Reg
+from .mac import flat
+from .vector import VectorEngine
 from .vector_x86 import Avx2Vectors, constant
 
 VECTORS = Avx2Vectors()
-LINE = 64  # bytes in one line of a panel: a dword for each of its 16 pixels
+LINE = 64  # bytes in one line of an AVX2 panel: a dword for each of its 16 pixels
 GROUP = 4  # channels multiplied at once
 
 
@@ -50,14 +52,18 @@ class PanelEngine(ABC):
     macs_in_dword: int
     has_short_steps: bool
 
-    def __init__(self, halves: int) -> None:
-        self.halves = halves  # of eight pixels each
+    def __init__(self, halves: int, vectors: VectorEngine = VECTORS) -> None:
+        self.halves, self.vectors = halves, vectors  # a line is two vectors; it may use one
+        self.pixels, self.line = halves * vectors.lanes, 2 * vectors.width
+        self._offsets = range(0, halves * vectors.width, vectors.width)
 
     def places(self, sums: Reg) -> list[list[Mem]]:
-        return [[Mem(sums, LINE * c + 32 * h) for h in range(self.halves)] for c in range(GROUP)]
+        return [[Mem(sums, self.line * c + at) for at in self._offsets] for c in range(GROUP)]
 
     def load_line(self, k: Builder, panel: Mem) -> list[Reg]:
-        return [VECTORS.load(k, f"pixels{h}", panel + 32 * h) for h in range(self.halves)]
+        return [
+            self.vectors.load(k, f"pixels{h}", panel + at) for h, at in enumerate(self._offsets)
+        ]
 
     @abstractmethod
     def prepare(self, k: Builder) -> None: ...
@@ -143,7 +149,7 @@ class ByteChains(PanelEngine):
 
 
 class Words(PanelEngine):
-    """vpmaddwd on 16-bit operands, exact for any weights. The stream is [channel][4 lines][2]."""
+    """vpmaddwd on 16-bit operands, exact for any weights. The stream is [channel][step][2]."""
 
     summary = "Multiplies 16-bit operands with vpmaddwd."
     step, macs_in_dword, has_short_steps = 4, 2, False
@@ -159,28 +165,59 @@ class Words(PanelEngine):
         return [even, odd]
 
     def start(self, k: Builder, sums: Reg, keep: Mem) -> None:
-        halves = range(self.halves)
-        self._acc = [[VECTORS.zero(k, f"acc{c}_{h}") for h in halves] for c in range(GROUP)]
+        self._acc = self._zeros(k, "acc")
         with k.when("keep", keep, "!=", 0):
             for value, place in self._with_places(sums):
                 k.vmovdqu(value, place)
 
+    def _zeros(self, k: Builder, name: str) -> list[list[Reg]]:
+        halves = range(self.halves)
+        return [[self.vectors.zero(k, f"{name}{c}_{h}") for h in halves] for c in range(GROUP)]
+
     def multiply(self, k: Builder, panel: Reg, stream: Reg, sums: Reg, lines: int) -> None:
         for line in range(lines):
-            pixels = self.load_line(k, Mem(panel, LINE * line))
-            for c, values in enumerate(self._acc):
-                weights = VECTORS.splat(k, "weights", Mem(stream, 4 * (lines * c + line)))
-                products = [k.vector("product") for _ in pixels]
-                for product, codes in zip(products, pixels, strict=True):
-                    k.vpmaddwd(product, codes, weights)
-                for value, product in zip(values, products, strict=True):
-                    k.vpaddd(value, value, product)
+            pixels = self.load_line(k, Mem(panel, self.line * line))
+            for c in range(GROUP):
+                weights = self.vectors.splat(k, "weights", Mem(stream, 4 * (lines * c + line)))
+                self._add_products(k, line, c, pixels, weights)
         k.advance(stream, 4 * GROUP * lines)
+
+    def _add_products(self, k: Builder, line: int, c: int, pixels: list[Reg], weights: Reg) -> None:
+        products = [k.vector("product") for _ in pixels]
+        for product, codes in zip(products, pixels, strict=True):
+            k.vpmaddwd(product, codes, weights)
+        for value, product in zip(self._acc[c], products, strict=True):
+            k.vpaddd(value, value, product)
 
     def finish(self, k: Builder, sums: Reg) -> None:
         for value, place in self._with_places(sums):
-            VECTORS.store(k, place, value)
+            self.vectors.store(k, place, value)
 
     def _with_places(self, sums: Reg) -> list[tuple[Reg, Mem]]:
         rows = zip(self._acc, self.places(sums), strict=True)
         return [pair for values, places in rows for pair in zip(values, places, strict=True)]
+
+
+class VnniWords(Words):
+    """For Winograd's algorithm, whose operands need 16 bits. A step is half a vector of them."""
+
+    summary = "Multiplies and adds 16-bit operands with vpdpwssd."
+
+    def __init__(self, vectors: VectorEngine) -> None:
+        super().__init__(2, vectors)
+        self.step = vectors.lanes // 2
+
+    def start(self, k: Builder, sums: Reg, keep: Mem) -> None:
+        """Given 32 registers, odd lines get sums of their own, which hides vpdpwssd's latency."""
+        super().start(k, sums, keep)
+        self._odd = self._zeros(k, "odd") if "avx512vnni" in k.features else self._acc
+
+    def _add_products(self, k: Builder, line: int, c: int, pixels: list[Reg], weights: Reg) -> None:
+        for value, codes in zip((self._odd if line % 2 else self._acc)[c], pixels, strict=True):
+            k.vpdpwssd(value, codes, weights)
+
+    def finish(self, k: Builder, sums: Reg) -> None:
+        if self._odd is not self._acc:
+            for value, odd in zip(flat(self._acc), flat(self._odd), strict=True):
+                self.vectors.add_ints(k, value, odd)
+        super().finish(k, sums)
