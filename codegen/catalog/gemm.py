@@ -77,9 +77,9 @@ ROWS = {
     ],
     "x86_64-avx512vnni": [
         Row(Vnni512, Tile(5, 80)),
-        Row(Vnni512, Tile(1, 80), 4),
+        Row(Vnni512, Tile(1, 80), 2),
         Row(Vnni512, Tile(6, 64)),
-        Row(Vnni512, Tile(1, 64), 4),
+        Row(Vnni512, Tile(1, 64), 2),
         Row(Vnni512, Tile(8, 32), 2),
         Row(Vnni512, Tile(1, 32), 4),
     ],
@@ -164,10 +164,10 @@ def _leads(row: Row, rows: list[Row]) -> bool:
 
 
 def row_kernels(target: Target, row: Row, is_default: bool = True) -> Iterator[Kernel]:
-    """A one-row tile that only serves a taller one, `is_default` false, has no indirect form."""
+    """A one-row tile that only serves a taller one, `is_default` false, has no indirect int32 form."""
     assert target.machine is not None
     for name, rows, result in _FORMS:
-        if row.tile.mr == 1 and rows is indirect_rows and not is_default:
+        if row.tile.mr == 1 and rows is indirect_rows and not is_default and result is SUMS:
             continue
         mac = row.engine(target.machine.vectors)
         yield Kernel(

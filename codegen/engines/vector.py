@@ -42,8 +42,8 @@ class VectorEngine(ABC):
     def add_ints(self, k: Builder, value: Reg, other: Reg) -> None: ...
 
     @abstractmethod
-    def add_product(self, k: Builder, value: Reg, vector: Reg, splat: Reg) -> None:
-        """value += vector * splat, modulo 2^32."""
+    def add_product(self, k: Builder, value: Reg, source: Mem, splat: Reg) -> None:
+        """value += the vector at `source` * splat, modulo 2^32."""
 
     @abstractmethod
     def to_float(self, k: Builder, value: Reg) -> None: ...

@@ -44,7 +44,8 @@ class AArch32Vectors(VectorEngine):
     def add_ints(self, k: Builder, value: Reg, other: Reg) -> None:
         k.vadd_i32(value, value, other)
 
-    def add_product(self, k: Builder, value: Reg, vector: Reg, splat: Reg) -> None:
+    def add_product(self, k: Builder, value: Reg, source: Mem, splat: Reg) -> None:
+        vector = self.load(k, source.note, source)
         k.vmla_i32(value, vector, splat)
 
     def to_float(self, k: Builder, value: Reg) -> None:

@@ -47,7 +47,8 @@ class AArch64Vectors(VectorEngine):
     def add_ints(self, k: Builder, value: Reg, other: Reg) -> None:
         k.add(value.s4, value.s4, other.s4)
 
-    def add_product(self, k: Builder, value: Reg, vector: Reg, splat: Reg) -> None:
+    def add_product(self, k: Builder, value: Reg, source: Mem, splat: Reg) -> None:
+        vector = self.load(k, source.note, source)
         k.mla(value.s4, vector.s4, splat.s4)
 
     def to_float(self, k: Builder, value: Reg) -> None:

@@ -54,9 +54,9 @@ class Sse2Vectors(VectorEngine):
     def add_ints(self, k: Builder, value: Reg, other: Reg) -> None:
         Simd(k).paddd(value, value, other)
 
-    def add_product(self, k: Builder, value: Reg, vector: Reg, splat: Reg) -> None:
+    def add_product(self, k: Builder, value: Reg, source: Mem, splat: Reg) -> None:
         # SSE2 multiplies only the even 32-bit lanes.
-        even, odd = k.vector("even"), k.vector("odd")
+        vector, even, odd = self.load(k, source.note, source), k.vector("even"), k.vector("odd")
         for product, order in ((even, 0b01_01_00_00), (odd, 0b11_11_10_10)):
             k.pshufd(product, vector, order)
             k.pmuludq(product, splat)
@@ -142,9 +142,9 @@ class Avx2Vectors(Sse2Vectors):
             k.vextracti128(upper.x, value.y, 1)
             super().store(k, destination, upper, start - 16, size)
 
-    def add_product(self, k: Builder, value: Reg, vector: Reg, splat: Reg) -> None:
+    def add_product(self, k: Builder, value: Reg, source: Mem, splat: Reg) -> None:
         product = k.vector("product")
-        k.vpmulld(product, vector, splat)
+        k.vpmulld(product, splat, source)
         k.vpaddd(value, value, product)
 
     def restore_order(self, k: Builder, codes: Sequence[Reg]) -> None:

@@ -137,10 +137,10 @@ class _Source:
         k.vpaddd(value, value, Mem(self.sums, LINE * channel))
         return value
 
-    def per_pixel(self, k: Builder, array: Mem) -> Reg:
+    def per_pixel(self, k: Builder, array: Mem) -> Mem:
         first = k.compute("first", self.half, "*", VECTORS.width)
         k.advance(first, array)
-        return VECTORS.load(k, array.note, Mem(first))
+        return Mem(first, note=array.note)
 
 
 def _codes(k: Builder, source: _Source, order: Reg) -> list[Reg]:
@@ -165,7 +165,7 @@ def _sums(k: Builder, source: _Source, order: Reg) -> list[Reg]:
 
 def _floats(k: Builder, source: _Source, order: Reg) -> list[Reg]:
     zero_points = source.per_pixel(k, source.args.row_zero_points)
-    scales = source.per_pixel(k, source.args.row_scales)
+    scales = VECTORS.load(k, "row_scales", source.per_pixel(k, source.args.row_scales))
     columns = _sums(k, source, order)
     for c, value in enumerate(columns):
         VECTORS.add_product(k, value, zero_points, source.parameter(k, "weight_sum", c))

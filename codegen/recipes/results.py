@@ -43,8 +43,7 @@ def add_outer_product(
     for row, values in enumerate(sums):
         factor = vectors.splat(k, "factor", Mem(factors, 4 * row))
         for index, value in enumerate(values):
-            parameter = vectors.load(k, array, channels.at(array, index * vectors.lanes))
-            vectors.add_product(k, value, parameter, factor)
+            vectors.add_product(k, value, channels.at(array, index * vectors.lanes), factor)
 
 
 def scale_sums(
