@@ -182,7 +182,8 @@ static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
 static bool pays(const qk_job *job) {
   size_t inputs = job->conv->group_inputs;
   if (job->conv->params.groups > MOST_STAGED_GROUPS && (inputs < RUN || inputs % 4)) return false;
-  return (qk_job_is_dense(job) ? qk_job_pixels(job) : job->y.width) >= 7;
+  size_t pixels = qk_job_is_dense(job) ? qk_job_pixels(job) : job->y.width;
+  return pixels >= 7 && pixels >= qk_round_up(pixels, HALF) / 4 * 3;
 }
 
 const qk_algorithm qk_panel8_algorithm = {"panel8", fits,     pays, qk_panel_pack_bytes,
