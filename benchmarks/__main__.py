@@ -18,7 +18,7 @@ import qkern
 from qkern.cli._common import native_target, progress_line, seconds_option
 from qkern.cli._timing import on_one_cpu
 
-from . import avx2_only, machine, report
+from . import hold, machine, report
 from .contenders import PEERS
 from .goals import goals
 from .results import OURS, Row
@@ -54,8 +54,8 @@ def main(
 
     A CPU with VNNI is measured twice unless a target is named: as AVX2, and then at its best.
     """
-    avx2_only.run_first_unless_named("benchmarks", target)
-    held = avx2_only.hold_peers(target)
+    hold.run_as_avx2_first("benchmarks", target)
+    held = hold.hold_peers(target)
     warnings.filterwarnings("ignore", ".*deprecated")  # PyTorch's quantized tensors
 
     options = Options(seconds, layers, [p for p in peers if p != "none"] if peers else None)
@@ -107,7 +107,7 @@ def _write(
 
     document = about | {
         "target": target,
-        "peers_held_to_avx2": held,
+        "peers_held": held,
         "peak_gmacs": peak,
         "sections": {name: [asdict(row) for row in found] for name, found in rows.items()},
         "goals": [asdict(goal) for goal in verdicts],

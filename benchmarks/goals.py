@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from .avx2_only import AVX2
+from .hold import AVX2
 from .results import OURS, Row
 from .sections import TWO_THREADS
 

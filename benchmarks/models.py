@@ -24,7 +24,7 @@ import qkern.torch
 from qkern.cli._common import native_target, print_table, progress_line
 from qkern.cli._timing import Timed, interleave, on_one_cpu
 
-from . import avx2_only, footprint, machine, networks
+from . import footprint, hold, machine, networks
 
 _OURS, _MINILM = "qkern", "minilm"
 
@@ -122,8 +122,8 @@ def main(
 
     A CPU with VNNI is measured twice unless a target is named: as AVX2, and then at its best.
     """
-    avx2_only.run_first_unless_named("benchmarks.models", target)
-    held = avx2_only.hold_peers(target)
+    hold.run_as_avx2_first("benchmarks.models", target)
+    held = hold.hold_peers(target)
     os.environ["QKERN_TARGET"] = target  # for the processes that measure loading
     warnings.filterwarnings("ignore", "(?s).*deprecated")  # PyTorch's quantized tensors
     qkern.set_num_threads(1)
@@ -137,7 +137,7 @@ def main(
                 results += _minilm(seconds) if name == _MINILM else _resnet(name, form, seconds)
         click.echo(f"{target}. {held}\n" if held else f"{target}\n")
         _print(results)
-        document = machine.describe() | {"target": target, "peers_held_to_avx2": held}
+        document = machine.describe() | {"target": target, "peers_held": held}
         document["results"] = [*map(asdict, results)]
         (output / f"{target}-models.json").write_text(json.dumps(document, indent=1) + "\n")
     except (OSError, ValueError) as error:

@@ -164,7 +164,7 @@ def _leads(row: Row, rows: list[Row]) -> bool:
 
 
 def row_kernels(target: Target, row: Row, is_default: bool = True) -> Iterator[Kernel]:
-    """A one-row tile that only serves a taller one, `is_default` false, has no indirect int32 form."""
+    """A one-row tile that only serves a taller one, `is_default` false, has no igemm_i32."""
     assert target.machine is not None
     for name, rows, result in _FORMS:
         if row.tile.mr == 1 and rows is indirect_rows and not is_default and result is SUMS:

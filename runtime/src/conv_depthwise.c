@@ -4,8 +4,8 @@
 #include "parallel.h"
 
 enum {
-  STAGED_BYTES = 12 << 10, /* leaves room in L1 for the tile's input and output */
-  STAGED_COLUMNS = 32,     /* keeps a tile near square, so that little of it is margin */
+  STAGED_BYTES = 768,  /* for each channel of a strip: leaves room in L1 for input and output */
+  STAGED_COLUMNS = 32, /* keeps a tile near square, so that little of it is margin */
   MOST_COLUMNS = 256,
   MOST_MARGIN_CELLS = 8 << 10,
   TASKS_PER_WORKER = 4,
@@ -267,16 +267,17 @@ static void run_task(const void *context, size_t task, void *scratch) {
 static void plan_tiles(depthwise_job *d) {
   const qk_depthwise_weights *w = d->weights;
   const qkern_tensor *y = &d->job->y;
-  size_t taps = d->job->conv->params.kernel_width, cells = STAGED_BYTES / w->cell_size;
+  size_t taps = d->job->conv->params.kernel_width, bytes = STAGED_BYTES * w->strip;
   size_t height = qk_divide_up(y->height, w->down.apart), mr = d->kernel->mr;
   d->planes = qk_min(taps, w->across.stride);
-  size_t widest = qk_min(qk_max(STAGED_COLUMNS, cells / lines_for(w, height)), MOST_COLUMNS);
+  size_t widest =
+      qk_min(qk_max(STAGED_COLUMNS, bytes / w->cell_size / lines_for(w, height)), MOST_COLUMNS);
   d->columns = qk_min(y->width, qk_round_up(qk_even_part(y->width, widest / d->planes), mr));
   if (w->across.apart > d->columns) d->planes = taps; /* they would share no cells */
   d->plane_cells = d->columns + (taps - 1) / d->planes * w->across.apart;
   d->line_size = d->planes * d->plane_cells * w->cell_size;
 
-  size_t lines = STAGED_BYTES / d->line_size, least = lines_for(w, 1);
+  size_t lines = bytes / d->line_size, least = lines_for(w, 1);
   size_t spare_rows = (qk_max(lines, least) - least + 1) * w->pitch - 1;
   d->rows = qk_round_up(qk_even_part(height, 1 + spare_rows / w->down.stride), w->shifts);
   d->rows = qk_min(height, spare_rows < w->down.stride ? 1 : d->rows);

@@ -84,8 +84,8 @@ def test_peers_that_are_said_to_be_held_to_avx2_saturate(tmp_path):
     def saturates(report):
         return not report["sections"]["layers"][0]["results"]["ort-default"]["exact"]
 
-    assert saturates(held) == ("Every peer" in held["peers_held_to_avx2"])
-    assert not saturates(free) and not free["peers_held_to_avx2"]
+    assert saturates(held) == ("Every peer" in held["peers_held"])
+    assert not saturates(free) and not free["peers_held"]
 
 
 def test_memory_that_a_call_frees_again_is_counted():

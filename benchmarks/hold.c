@@ -1,5 +1,4 @@
-/* Makes this process see a CPU whose best is AVX2. Linux traps each CPUID, and a handler answers.
- */
+/* Hides this CPU's newest instructions from a process. Linux traps CPUID, and a handler answers. */
 #define _GNU_SOURCE
 #include <asm/prctl.h>
 #include <cpuid.h>
@@ -10,6 +9,8 @@
 
 /* Leaf 7's bits for AVX-512 and AMX. Its later subleaves hold AVX-VNNI and AVX10. */
 static const unsigned wide_ebx = 0xDC230000, wide_ecx = 0x00005842, wide_edx = 0x03C0010C;
+static const unsigned avx_vnni_eax = 1 << 4;
+static int shows_avx_vnni;
 
 static long allow_cpuid(int allowed) { return syscall(SYS_arch_prctl, ARCH_SET_CPUID, allowed); }
 
@@ -25,13 +26,15 @@ static void answer(int number, siginfo_t *info, void *context) {
   __cpuid_count(leaf, subleaf, a, b, c, d);
   allow_cpuid(0);
   if (leaf == 7 && subleaf == 0) b &= ~wide_ebx, c &= ~wide_ecx, d &= ~wide_edx;
-  if (leaf == 7 && subleaf > 0) a = b = c = d = 0;
+  if (leaf == 7 && subleaf > 0)
+    a &= subleaf == 1 && shows_avx_vnni ? avx_vnni_eax : 0, b = c = d = 0;
   registers[REG_RAX] = a, registers[REG_RBX] = b, registers[REG_RCX] = c, registers[REG_RDX] = d;
   registers[REG_RIP] += 2;
 }
 
 /* Holds for this thread and those that it starts. Returns 0 if the CPU cannot trap CPUID. */
-int hide_all_but_avx2(void) {
+int hide_all_but_avx2(int and_avx_vnni) {
+  shows_avx_vnni = and_avx_vnni;
   struct sigaction action = {.sa_sigaction = answer, .sa_flags = SA_SIGINFO};
   return sigaction(SIGSEGV, &action, 0) == 0 && allow_cpuid(0) == 0;
 }
