@@ -99,6 +99,13 @@ def test_which_layers_slide():
             assert described((16, 1, 3, 3), 16, **options).kernel == f"dwconv_{variant}_x86_64_avx2"
 
 
+@pytest.mark.parametrize(("channels", "owner"), [(31, "avx2"), (32, "avx512vnni")])
+def test_a_layer_narrower_than_a_strip_borrows_narrower_kernels(channels, owner):
+    with qkern.target("x86_64-avx512vnni"):
+        kernel = described((channels, 1, 3, 3), channels).kernel
+    assert kernel == f"dwconv_3x3s1_x86_64_{owner}"
+
+
 def test_layers_that_fill_a_gemms_tile_are_left_to_it():
     assert described((8, 1, 3, 3), 1).algorithm != "depthwise"
     assert described((32, 1, 3, 3), 2).algorithm != "depthwise"

@@ -1,4 +1,4 @@
-"""The AVX2 algorithms as the library itself chooses them: exact, and declined when unproved."""
+"""The x86 algorithms as the library itself chooses them: exact, and declined when unproved."""
 
 import numpy as np
 import pytest
@@ -61,6 +61,23 @@ def test_winograd_falls_back_exactly_at_its_bound(mass, algorithm):
     one = (np.arange(9 * 228) * 128 - mass).clip(-128, 0).reshape(1, 228, 3, 3)
     filters = np.repeat(one, 16, axis=0).astype(np.int8)
     assert check(filters, np.zeros((1, 228, 18, 18), np.uint8), 255) == algorithm
+
+
+@pytest.mark.parametrize("name", ["x86_64-avxvnni", "x86_64-avx512vnni"])
+@pytest.mark.parametrize(("mass", "algorithm"), [(2**18 - 1, "winograd4"), (2**18, "gemm")])
+def test_vnni_leaves_winograd_for_its_gemm_at_that_bound(name, mass, algorithm):
+    one = (np.arange(9 * 228) * 128 - mass).clip(-128, 0).reshape(1, 228, 3, 3)
+    filters = np.repeat(one, 32, axis=0).astype(np.int8)
+    with qkern.target(name):
+        assert check(filters, np.zeros((1, 228, 10, 10), np.uint8), 255) == algorithm
+
+
+@pytest.mark.parametrize(
+    ("rows", "algorithm"), [(6, "gemm"), (8, "panel8"), (9, "gemm"), (12, "panel8")]
+)
+def test_panels_are_used_only_if_they_are_mostly_full(rows, algorithm):
+    filters = bell(np.random.default_rng(0), (64, 384, 1, 1))
+    assert check(filters, extremes(filters)[:rows]) == algorithm
 
 
 @pytest.mark.parametrize("value", [-128, 127])
