@@ -9,7 +9,7 @@ from qkern._verify.case import between, first_difference, pick
 from qkern._verify.layers import conv_case, random_geometry, random_image, random_weight
 
 
-@pytest.mark.parametrize("name", filter(runs_natively, qkern.targets()))
+@pytest.mark.parametrize("name", [*filter(runs_natively, qkern.targets())])
 @pytest.mark.parametrize("seed", range(4))
 def test_any_geometry_with_many_tiles_in_a_row(name, seed):
     rng = np.random.default_rng(seed)
