@@ -209,7 +209,7 @@ class VnniWords(Words):
 
     def start(self, k: Builder, sums: Reg, keep: Mem) -> None:
         """Given 32 registers, odd lines get sums of their own, which hides vpdpwssd's latency."""
-        super().start(k, sums, keep)
+        self._acc = self._zeros(k, "acc")  # a panel is never sliced, so there is nothing to keep
         self._odd = self._zeros(k, "odd") if "avx512vnni" in k.features else self._acc
 
     def _add_products(self, k: Builder, line: int, c: int, pixels: list[Reg], weights: Reg) -> None:

@@ -76,7 +76,8 @@ def dwconv(k: Builder, engine: DepthwiseEngine, size: int | None) -> None:
         x, y, left = k.load("x", first_x), k.load("y", first_y), k.load("left", args.columns)
         for pixels in sorted({engine.mr, 2, 1}, reverse=True):
             outputs = pixels * strip if pixels == engine.mr else 0
-            with k.while_at_least(f"by{pixels}", left, pixels, work=outputs * (size or 0) ** 2):
+            loop = k.while_at_least(f"by{pixels}", left, pixels, work=outputs * (size or 0) ** 2)
+            with k.when("last", left, "!=", 0) if pixels == 1 else loop:
                 if size:
                     sums = _unrolled_sums(k, engine, args, channels, x, pixels, size)
                     for value in flat(sums):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from ..builder import Builder
 from ..engines.mac import MacEngine, Tile
@@ -147,13 +147,14 @@ def _store_tile(
     spare = k.stack("tile", (len(values) + 1) * vectors.width)
     for i, value in enumerate(values):
         vectors.store(k, spare + i * vectors.width, value)
-    size = k.load("size", tile.nr)
-    k.assign_if(size, columns_left, columns_left, "<", tile.nr)
+    size = k.load("size", tile.nr if tile.mr > 1 else columns_left)
+    if tile.mr > 1:
+        k.assign_if(size, columns_left, columns_left, "<", tile.nr)
     if element_size > 1:
         k.update(size, "<<", element_size.bit_length() - 1)
     copy = vectors.copier(k, size, row_bytes, element_size)
     source, row = k.address("source", spare), k.load("row", c)
-    with k.repeat("edge_rows", k.load("rows_left", args.m)):
+    with k.repeat("edge_rows", k.load("rows_left", args.m)) if tile.mr > 1 else nullcontext():
         copy(k.load("to", row), k.load("from", source))
         k.advance(source, row_bytes)
         k.advance(row, args.c_stride)

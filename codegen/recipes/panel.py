@@ -43,7 +43,7 @@ GEMM_ARGS = Struct(
         Field("const void *", "panel", "the first line"),
         Field("const void *", "stream", "the weights of each nr channels in turn, then repairs"),
         Field("size_t", "repairs", "8-bit operands: how many"),
-        Field("size_t", "keep", "nonzero to add to the sums that are there"),
+        Field("size_t", "keep", "AVX2: nonzero to add to the sums that are there"),
         Field("int32_t *", "sums", "[n][a line], n rounded up"),
         Field("size_t", "ahead", "it prefetches from here plus stream * (bytes in a line / 64)"),
     ),

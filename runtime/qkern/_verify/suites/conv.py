@@ -45,6 +45,7 @@ def tails(rng: Rng, kernel: KernelInfo) -> Iterator[tuple[int, int, int, bool]]:
         yield rows, columns, i + 1, i % 4 == 3
     for depth in (64, 127, 129, 256 + between(rng, 1, 63)):
         yield 2 * kernel.mr, 2 * kernel.nr, depth, depth % 64 == 0
+    yield max(1, kernel.mr - 1), 1500, 2, False  # more than a stack's guard lets an edge copy
 
 
 def _weight_for(rng: Rng, kernel: KernelInfo, shape: tuple[int, ...], extreme: bool) -> QTensor:
@@ -104,8 +105,12 @@ def _staging(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
             rows, taps = pick(rng, [1, 1, 3]), between(rng, 1, 2)
             x = random_image(rng, (1, depth, rows + taps - 1, 1), dtype)
             yield conv_case(rng, x, random_weight(rng, (3, depth, taps, 1), True), True)
-    for depth in (3, kernel.kr + 1, 3 * kernel.kr - 1):  # groups offset every row's pointer
+    for depth in (3, kernel.kr + 1, 3 * kernel.kr - 1):
         for dtype in DTYPES:
+            # So many channels get AVX2's kernel that reads signed codes.
+            x = random_image(rng, (1, depth, 5, 1), dtype)
+            yield conv_case(rng, x, random_weight(rng, (64, depth, 4, 1), True), True)
+            # Groups offset every row's pointer.
             x = random_image(rng, (1, 3 * depth, 4, 2), dtype)
             yield conv_case(rng, x, random_weight(rng, (6, depth, 2, 1), True), True, groups=3)
 
