@@ -247,7 +247,9 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
   g.results_at = qk_reserve(&scratch_size, s->outputs * s->outputs * g.line_size);
 
   size_t workers = qk_workers(job->context, qk_job_macs(job) / 60);
-  size_t parts = workers > 1 ? qk_divide_up(workers * TASKS_PER_WORKER, g.blocks) : 1;
+  /* Every worker with a part of a block transforms its inputs, so only a few blocks are split. */
+  bool split = workers > 1 && g.blocks < workers * TASKS_PER_WORKER / 2;
+  size_t parts = split ? qk_divide_up(workers * TASKS_PER_WORKER, g.blocks) : 1;
   g.part_panels = qk_divide_up(plan->group_blocks, parts);
   size_t tasks = g.blocks * qk_divide_up(plan->group_blocks, g.part_panels);
   return qk_parallel(job->context, workers, tasks, scratch_size, run_task, &g);
