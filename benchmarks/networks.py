@@ -1,6 +1,6 @@
 """Pretrained networks and photographs, for the benchmarks and the tests against other libraries.
 
-Weights come from huggingface.co. What is derived from them is kept in the user's cache folder.
+Weights come from Hugging Face. What is derived from them is kept in the user's cache folder.
 """
 
 from __future__ import annotations
