@@ -3,6 +3,8 @@
 import pytest
 from toolbox import ROOT, coff_to_elf, emulator, gcc, qkern_command, run
 
+from qkern._native import runs_natively
+
 ROLES = {
     "gemm": "CODES, false",
     "gemm_i32": "SUMS, false",
@@ -45,16 +47,19 @@ def test_a_c_program_packs_and_calls_the_gemms(architecture, targets, form, tmp_
 
 
 @pytest.mark.parametrize(
-    "target", ["x86_64-sse2", "x86_64-avx2", "aarch64-neon", "aarch64-dot", "aarch32-neon"]
+    "target",
+    ["x86_64-sse2", "x86_64-avx2", "aarch64-neon", "aarch64-dot", "aarch32-neon"]
+    + ["x86_64-avx512vnni"] * runs_natively("x86_64-avx512vnni"),  # Bochs runs only the guest
 )
 def test_a_c_program_packs_and_calls_the_depthwise_kernels(target, tmp_path):
     roles = {"STAGE": "dwconv_stage", "FILTER_3X3": "dwconv_3x3", "FILTER_ANY": "dwconv"}
     qkern_command("generate", "-t", target, *(f"-k{r}" for r in roles.values()), "-o", tmp_path)
     names = [f"-D{macro}=qk_{role}_{target.replace('-', '_')}" for macro, role in roles.items()]
+    names.append(f"-DN={32 if 'avx512' in target else 16}")
     sources = [ROOT / "tests/c/one_depthwise.c", tmp_path / "qkern_pack.c", *tmp_path.glob("*/*")]
     architecture, program = target.partition("-")[0], tmp_path / "program"
     run(gcc(architecture), *STRICT, *names, f"-I{tmp_path}", *sources, "-lm", "-o", program)
-    assert run(*emulator(architecture), program) == "right\n"
+    assert run(*([] if "avx512" in target else emulator(architecture)), program) == "right\n"
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 /* Stages and filters one strip as the header of a `qkern generate --kernel` folder says to, and
- * compares it with plain loops. The build names the kernels STAGE, FILTER_3X3 and FILTER_ANY. */
+ * compares it with plain loops. The build names the kernels STAGE, FILTER_3X3 and FILTER_ANY,
+ * and N, their strip. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +11,7 @@
 #define JOIN(a, b) a##b
 #define LAYOUT_OF(kernel) JOIN(kernel, _layout)
 
-enum { N = 16, SIDE = 9, MAX_TAPS = 5, LINE = SIDE * 64, X_ZERO = 119, Y_ZERO = 131 };
+enum { SIDE = 9, MAX_TAPS = 5, LINE = SIDE * 4 * N, X_ZERO = 119, Y_ZERO = 131 };
 
 static const qk_layout *const layout = &LAYOUT_OF(STAGE);
 static uint8_t x[SIDE][SIDE][N], y[SIDE][N];
