@@ -56,18 +56,22 @@ def test_weights_that_need_too_many_repairs_take_16_bit_operands(value, code):
     assert check(filters, codes, 255 - code, -1 - value) == "panel16"
 
 
+def weighing(mass, count):
+    """3x3 filters of 228 channels, each with magnitudes that add up to `mass`."""
+    one = (np.arange(9 * 228) * 128 - mass).clip(-128, 0).reshape(1, 228, 3, 3)
+    return np.repeat(one, count, axis=0).astype(np.int8)
+
+
 @pytest.mark.parametrize(("mass", "algorithm"), [(2**18 - 1, "winograd4"), (2**18, "winograd2")])
 def test_winograd_falls_back_exactly_at_its_bound(mass, algorithm):
-    one = (np.arange(9 * 228) * 128 - mass).clip(-128, 0).reshape(1, 228, 3, 3)
-    filters = np.repeat(one, 16, axis=0).astype(np.int8)
+    filters = weighing(mass, 16)
     assert check(filters, np.zeros((1, 228, 18, 18), np.uint8), 255) == algorithm
 
 
 @pytest.mark.parametrize("name", ["x86_64-avxvnni", "x86_64-avx512vnni"])
 @pytest.mark.parametrize(("mass", "algorithm"), [(2**18 - 1, "winograd4"), (2**18, "gemm")])
 def test_vnni_leaves_winograd_for_its_gemm_at_that_bound(name, mass, algorithm):
-    one = (np.arange(9 * 228) * 128 - mass).clip(-128, 0).reshape(1, 228, 3, 3)
-    filters = np.repeat(one, 32, axis=0).astype(np.int8)
+    filters = weighing(mass, 32)
     with qkern.target(name):
         assert check(filters, np.zeros((1, 228, 10, 10), np.uint8), 255) == algorithm
 

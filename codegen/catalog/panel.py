@@ -16,20 +16,23 @@ _ENGINES: list[tuple[str, str, type[PanelEngine]]] = [
     ("panel8", "", ByteChains),
     ("panel16", "_i16", Words),
 ]
+# vpdpbusd takes twice the products of vpdpwssd, which leaves F(2x2) no gain with VNNI.
+_SCHEMES = {
+    "x86_64-avx2": (winograd.TWO, winograd.FOUR),
+    "x86_64-avxvnni": (winograd.FOUR,),
+    "x86_64-avx512vnni": (winograd.FOUR,),
+}
 
 
 def kernels(target: Target) -> list[Kernel]:
-    if target.machine is None or "avx2" not in target.machine.features:
+    if target.machine is None or target.name not in _SCHEMES:
         return []
     if target.name == "x86_64-avx2":
-        found = [
-            *_panel(target),
-            *_winograd(target, winograd.TWO),
-            *_winograd(target, winograd.FOUR),
-        ]
-    else:  # vpdpbusd takes twice the products of vpdpwssd, which leaves F(2x2) no gain
-        engine = VnniWords(target.machine.vectors)
-        found = [_multiply(target, "_i16", "winograd4", engine), *_winograd(target, winograd.FOUR)]
+        found = list(_panel(target))
+    else:
+        found = [_multiply(target, "_i16", "winograd4", VnniWords(target.machine.vectors))]
+    for scheme in _SCHEMES[target.name]:
+        found += _winograd(target, scheme)
     return [replace(kernel, superseded=True) for kernel in found]
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from ..builder import Builder
 from ..engines.depthwise import WIDEST_STRIP
 from ..engines.depthwise_x86 import Avx2Depthwise
+from ..engines.mac import flat
 from ..ir import Mem, Reg
 from ..spec import OUTPUT, ChannelBlock, Field, Struct, StructView
 
@@ -141,7 +142,7 @@ def sliding(k: Builder, engine: Avx2Depthwise, stride: int) -> None:
 
         def emit(count: int, last: bool) -> None:
             sums = [_next_output(window, stride, last and i == count - 1) for i in range(count)]
-            codes = engine.to_codes(k, [value for pixel in sums for value in pixel], output)
+            codes = engine.to_codes(k, flat(sums), output)
             for pixel in range(count):
                 engine.vectors.store_span(k, Mem(y), codes, pixel * strip, strip)
                 if not last or pixel < count - 1:

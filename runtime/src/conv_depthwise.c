@@ -45,24 +45,15 @@ static bool pays(const qk_job *job) {
   return job->conv->group_outputs < (job->conv->params.groups > 1 ? QK_LEAST_STRIP : 2);
 }
 
-static const qk_kernel *kernel_for(const qkern_conv *conv, const qk_kernel *layout, qk_role role) {
-  const qk_kernel *kernel = layout->role == role ? layout : NULL;
-  for (size_t n = 0; !kernel && qk_nth_kernel(conv->target, role, n); n++) {
-    const qk_kernel *other = qk_nth_kernel(conv->target, role, n);
-    if (other->nr == layout->nr && other->kr == layout->kr && other->traits == layout->traits)
-      kernel = other;
-  }
-  return kernel;
-}
-
 static const qk_kernel *filter_kernel(const qkern_conv *conv, const qk_kernel *layout,
                                       bool careful) {
   size_t size = conv->params.kernel_height;
   bool unrolled = (size == 3 || size == 5) && size == conv->params.kernel_width && !careful &&
                   !qk_pinned_for(QK_DWCONV);
   const qk_kernel *kernel =
-      unrolled ? kernel_for(conv, layout, size == 3 ? QK_DWCONV_3X3 : QK_DWCONV_5X5) : NULL;
-  return kernel ? kernel : kernel_for(conv, layout, QK_DWCONV);
+      unrolled ? qk_depthwise_kernel(conv, layout, size == 3 ? QK_DWCONV_3X3 : QK_DWCONV_5X5)
+               : NULL;
+  return kernel ? kernel : qk_depthwise_kernel(conv, layout, QK_DWCONV);
 }
 
 static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
@@ -305,7 +296,7 @@ static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_pla
   const qk_kernel *sliding = plan->output.careful ? NULL : qk_sliding_kernel(job, d.weights);
   if (sliding) return qk_run_sliding(job, sliding, d.weights, plan);
   d.kernel = filter_kernel(conv, d.weights->layout, plan->output.careful);
-  d.stage = kernel_for(conv, d.weights->layout, QK_DWCONV_STAGE);
+  d.stage = qk_depthwise_kernel(conv, d.weights->layout, QK_DWCONV_STAGE);
   if (conv->group_outputs > 1 || job->y.channels < d.weights->strip)
     d.gather = qk_best_kernel(conv->target, QK_DWCONV_GATHER);
   plan_tiles(&d);

@@ -38,22 +38,30 @@ static const qk_kernel *layout_for(const qkern_conv *conv) {
   best = NULL;
   for (size_t n = 0; (kernel = qk_nth_kernel(conv->target, QK_DWCONV, n)); n++) {
     bool portable = !qk_nth_kernel(conv->target, QK_DWCONV, n + 1); /* it holds any weights */
-    if (holds_weights(kernel, conv) && (!best || (best->nr > widest && !portable))) best = kernel;
+    if (best && (best->nr <= widest || portable)) break;
+    if (holds_weights(kernel, conv)) best = kernel;
   }
   return best;
 }
 
-const qk_kernel *qk_sliding_layout(const qkern_conv *conv, size_t strip) {
+const qk_kernel *qk_depthwise_kernel(const qkern_conv *conv, const qk_kernel *layout,
+                                     qk_role role) {
+  const qk_kernel *kernel = layout->role == role ? layout : NULL;
+  for (size_t n = 0; !kernel && qk_nth_kernel(conv->target, role, n); n++) {
+    const qk_kernel *other = qk_nth_kernel(conv->target, role, n);
+    if (other->nr == layout->nr && other->kr == layout->kr && other->traits == layout->traits)
+      kernel = other;
+  }
+  return kernel;
+}
+
+static const qk_kernel *sliding_kernel_for(const qkern_conv *conv, const qk_kernel *layout) {
   const qkern_conv_params *p = &conv->params;
   if (p->kernel_height != 3 || p->kernel_width != 3 || p->dilation_width != 1 ||
-      p->stride_width > 2 || conv->group_outputs != 1 || p->out_channels < strip)
+      p->stride_width > 2 || conv->group_outputs != 1 || p->out_channels < layout->nr)
     return NULL;
   qk_role role = p->stride_width == 1 ? QK_DWCONV_3X3S1 : QK_DWCONV_3X3S2;
-  if (pinned_kernel() && !qk_pinned_for(role)) return NULL;
-  const qk_kernel *kernel;
-  for (size_t n = 0; (kernel = qk_nth_kernel(conv->target, role, n)); n++)
-    if (kernel->nr == strip) break;
-  return kernel;
+  return pinned_kernel() ? qk_pinned_for(role) : qk_depthwise_kernel(conv, layout, role);
 }
 
 static void pack_sliding_channel(const qkern_conv *conv, size_t channel, size_t lane, size_t strip,
@@ -90,6 +98,7 @@ qkern_status qk_depthwise_pack(const qkern_conv *conv, qk_packed **result) {
                .nr = qk_max(p->out_channels, layout->nr),
                .center = layout->traits & QK_SIGNED_INPUT ? 128 : 0},
       .layout = layout,
+      .sliding_kernel = sliding_kernel_for(conv, layout),
       .strip = layout->nr,
       .strips = qk_divide_up(p->out_channels, layout->nr),
       .down = qk_lattice_of(p->stride_height, p->dilation_height),
@@ -103,7 +112,7 @@ qkern_status qk_depthwise_pack(const qkern_conv *conv, qk_packed **result) {
 
   size_t size = sizeof w;
   size_t filters_at = qk_reserve(&size, qk_mul(w.strips * w.shifts, w.filter_size));
-  size_t sliding_size = qk_sliding_layout(conv, w.strip) ? QK_SLIDING_CELLS * w.cell_size : 0;
+  size_t sliding_size = w.sliding_kernel ? QK_SLIDING_CELLS * w.cell_size : 0;
   size_t sliding_at = qk_reserve(&size, qk_mul(w.strips, sliding_size));
   qk_depthwise_weights *packed = qk_allocate(size);
   if (!packed) return qk_no_memory();

@@ -14,17 +14,18 @@ enum { QK_SLIDING_CELLS = 5 }; /* in a sliding kernel's filter, each of two taps
 typedef struct qk_depthwise_weights {
   qk_packed head;
   const qk_kernel *layout;
-  size_t strip, strips; /* the layout's nr, and how many cover the channels */
+  const qk_kernel *sliding_kernel; /* NULL if none suits the layer */
+  size_t strip, strips;            /* the layout's nr, and how many cover the channels */
   qk_lattice down, across;
   size_t pitch, shifts;
   size_t lines; /* in one window */
   size_t cell_size, filter_size;
   const char *filters; /* [strip][shift][line][kernel_width] cells */
-  const char
-      *sliding; /* [strip][QK_SLIDING_CELLS] cells, or NULL if no sliding kernel suits the layer */
+  const char *sliding; /* [strip][QK_SLIDING_CELLS] cells, for the sliding kernel */
 } qk_depthwise_weights;
 
-const qk_kernel *qk_sliding_layout(const qkern_conv *conv, size_t strip);
+/* The best kernel of a role that has the layout's cells, or NULL. */
+const qk_kernel *qk_depthwise_kernel(const qkern_conv *conv, const qk_kernel *layout, qk_role role);
 qkern_status qk_depthwise_pack(const qkern_conv *conv, qk_packed **result);
 
 /* The part of a channel block that the kernels read, in their order of channels. */

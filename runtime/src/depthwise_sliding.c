@@ -26,7 +26,7 @@ static ptrdiff_t middle_column(const qk_job *job, size_t column) {
 const qk_kernel *qk_sliding_kernel(const qk_job *job, const qk_depthwise_weights *weights) {
   bool fits = job->y.channels <= MOST_CHANNELS && middle_column(job, 0) >= 0 &&
               middle_column(job, job->y.width - 1) < (ptrdiff_t)job->x.width;
-  return fits ? qk_sliding_layout(job->conv, weights->strip) : NULL;
+  return fits ? weights->sliding_kernel : NULL;
 }
 
 static void prepare_scratch(const sliding_job *s, void *scratch) {
