@@ -9,6 +9,10 @@ from numpy.typing import ArrayLike
 
 from .basics import Array, f32, saturate
 
+# A channel's weights of one sign may add up to this. Only a transposed convolution's whole filter
+# can weigh more, since each of its outputs takes one phase of it.
+_HEAVIEST = (2**31 - 1) // 255
+
 
 def centered(codes: Array, zero_point: ArrayLike) -> Array:
     """Codes less their zero point: one, or one for each index of the first axis."""
@@ -70,9 +74,11 @@ def requantize(
 
         # The part of the bias that could take a sum out of int32 is added after scaling.
         limits = np.iinfo(x_codes.dtype)
-        ends = np.array([limits.min, limits.max]).reshape(2, 1, 1) - x_zero_point
-        products = ends * filters.reshape(len(filters), -1)
-        lowest, highest = products.min(0).sum(1), products.max(0).sum(1)
+        below, above = x_zero_point - limits.min, limits.max - x_zero_point
+        rows = filters.reshape(len(filters), -1)
+        positive, negative = (np.maximum(w, 0).sum(1).clip(max=_HEAVIEST) for w in (rows, -rows))
+        lowest = -(below * positive + above * negative)
+        highest = above * positive + below * negative
         inner = np.clip(whole, -(2**31) - lowest, 2**31 - 1 - highest)
         excess = np.where(inner == whole, 0, bias_in_steps - inner * wide_multiplier)
         in_doubles = (inner != whole) & (highest - lowest >= 2**31)
