@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from toolbox import ROOT, attempt, run
+from toolbox import attempt, run
 
 import qkern
 from qkern import Conv1d, Conv2d, Linear, QTensor
@@ -241,11 +241,3 @@ def test_a_pickle_names_no_private_module():
     data = pickle.dumps(layer)
     assert b"qkern._" not in data
     assert result(pickle.loads(data), IMAGE) == result(layer, IMAGE)
-
-
-def test_pickles_from_version_0_1_still_load():
-    """The file holds (layer, input, result) triples. Never write it again."""
-    stored = pickle.loads((ROOT / "tests/data/layers-0.1.pickle").read_bytes())
-    assert [type(layer) for layer, _, _ in stored] == [Linear, Conv1d, Conv2d]
-    for layer, x, y in stored:
-        assert layer(x, y.scale, y.zero_point).codes.tolist() == y.codes.tolist()

@@ -1,0 +1,35 @@
+"""`qkern generate` knows the files that the release wrote, and whether they have been edited."""
+
+import shutil
+
+import pytest
+from toolbox import qkern_command
+
+from released import DATA
+
+# Each leaves out a file of the sample: the library's object file, and the folder's kernel.
+OPTIONS = {"library": ["-t", "x86_64-sse2"], "kernels": ["-k", "gemm_4x8_x86_64_sse2"]}
+
+
+def contents(folder, pattern="*"):
+    files = (file for file in folder.rglob(pattern) if file.is_file())
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_untouched_files_are_replaced_or_removed(name, tmp_path):
+    shutil.copytree(DATA / name, tmp_path / "old")
+    for folder in "old", "fresh":
+        qkern_command("generate", *OPTIONS[name], "-o", tmp_path / folder)
+    assert contents(DATA / name).keys() - contents(tmp_path / "fresh").keys()
+    assert contents(tmp_path / "old") == contents(tmp_path / "fresh")
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_edited_files_are_kept(name, tmp_path):
+    edited = {path: data + b"\n" for path, data in contents(DATA / name).items()}
+    for path, data in edited.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_bytes(data)
+    qkern_command("generate", *OPTIONS[name], "-o", tmp_path)
+    assert contents(tmp_path, "*.edited*") == {f"{p}.edited": data for p, data in edited.items()}
