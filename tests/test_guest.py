@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from editing import rewritten, spliced
-from toolbox import SOURCES, emulator, gcc, qkern_command, run
+from toolbox import SOURCES, assembly_targets, emulator, gcc, qkern_command, run
 
 import qkern
 from qkern._context import current_backend, using
@@ -78,11 +78,46 @@ def test_bochs_takes_a_request_longer_than_a_sector():
         assert qkern.concat(parts, 1).codes.tolist() == [np.arange(150).repeat(3).tolist()]
 
 
-def test_the_trap_handler_works_under_qemu_as_on_a_host_without_avx2():
+def split_convolution(guest, threads, counter):
+    """Runs a layer that is worth two threads, until the guest counts work on the second."""
+    rng = np.random.default_rng(2)
+    weight = qkern.QTensor(rng.integers(-127, 128, (64, 64, 3, 3), dtype=np.int8), 0.001, 0)
+    x = qkern.QTensor(rng.integers(0, 256, (1, 64, 28, 28), dtype=np.uint8), 0.1, 128)
+    expected = qkern.Conv2d(weight, padding=1)(x, 0.5, 128).codes
+    assert len(np.unique(expected)) > 100
+    threads(2)
+    with using(guest):
+        layer = qkern.Conv2d(weight, padding=1)
+        for _ in range(20):  # on a busy host the first thread can finish before the second starts
+            np.testing.assert_array_equal(layer(x, 0.5, 128).codes, expected)
+            if guest.process().status()[counter]:
+                return
+    pytest.fail(f"{counter} is 0")
+
+
+@pytest.mark.parametrize("name", assembly_targets())
+def test_every_emulator_runs_kernels_on_pool_threads_whatever_the_host(name, threads):
+    with guest_of(name) as guest:
+        split_convolution(guest, threads, "pool_calls")
+
+
+def test_vnni_really_traps_on_a_pool_thread(threads):
+    """A host with VNNI would execute it, so this takes QEMU's CPU, as a host without AVX2 does."""
     target = TARGETS["x86_64-avxvnni"]
-    runner = _TrapRunner(target, tuple(target.emulator()))
-    with closing(runner.guest(SOURCES)) as guest, using(guest):
-        np.testing.assert_array_equal(qkern.Linear(WEIGHT).accumulate(X), SUMS)
+    with closing(_TrapRunner(target, tuple(target.emulator())).guest(SOURCES)) as guest:
+        split_convolution(guest, threads, "pool_traps")
+
+
+def test_set_num_threads_reaches_a_guest(threads):
+    weight = qkern.QTensor(np.tile(WEIGHT.codes, (8, 8)), 1.0, 0)
+    x = qkern.QTensor(np.tile(X.codes, 8), 1.0, 0)
+    with guest_of("x86_64-sse2") as guest, using(guest):
+        tasks, counts = Path(f"/proc/{guest.process().pid}/task"), []
+        for count in (1, 5):
+            threads(count)
+            qkern.Linear(weight).accumulate(x)
+            counts.append(len(list(tasks.iterdir())))
+    assert counts[1] - counts[0] == 4
 
 
 # With r9 at the data and r10 = 8, each of these is its third vector.
@@ -92,6 +127,8 @@ TRAP_PROGRAM = """
 #include "guest/avxvnni.c"
 #include <stdio.h>
 const qkern_target *const qk_targets[] = {NULL};
+qk_guest_status *qk_guest;
+_Thread_local bool qk_is_main_thread = true;
 uint32_t __real_qk_cpu_features(void) { return 0; }
 unsigned char data[128];
 static void print(void) {

@@ -13,6 +13,7 @@ from ._abi import record
 from ._backend import Argument, Array, Backend, Call, failure
 from ._errors import TargetError
 from ._guest_process import ARENA_SIZE, PAGE, GuestProcess
+from ._native import library
 from ._targets import Target
 
 _CANARY = 0xC3
@@ -26,7 +27,7 @@ class GuestBackend(Backend):
     ) -> None:
         super().__init__(target.word)
         self.name, self._command, self._kind = target.name, command, kind
-        self.threads = 0
+        self.threads = 0  # 0 follows `set_num_threads`
         self.timeout = _timeout_from_environment()
         # A buffer can touch only one of its guards. The rest of its pages hold a canary.
         self.touch_front_guard = False
@@ -38,7 +39,8 @@ class GuestBackend(Backend):
 
     @property
     def context(self) -> bytes:  # type: ignore[override]
-        return record("qkern_context", self.word).pack(target=self.target, threads=self.threads)
+        threads = self.threads or library().qkern_num_threads()
+        return record("qkern_context", self.word).pack(target=self.target, threads=threads)
 
     def process(self) -> GuestProcess:
         """The guest, started again if it has died."""

@@ -38,7 +38,7 @@ qkern_status qk_parallel(const qkern_context *context, size_t workers, size_t ta
   else if (context && context->parallel_for)
     context->parallel_for(context->user, work, &q, workers);
   else
-    qk_pool_run(NULL, work, &q, workers);
+    qk_pool_run(work, &q, workers);
   qk_release(q.scratch);
   return QKERN_OK;
 }

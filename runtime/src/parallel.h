@@ -13,7 +13,10 @@ typedef void (*qk_task)(const void *job, size_t index, void *scratch);
 qkern_status qk_parallel(const qkern_context *context, size_t workers, size_t tasks,
                          size_t scratch_size, qk_task task, const void *job);
 
-/* The built-in qkern_parallel_for. */
-void qk_pool_run(void *unused, qkern_task task, void *argument, size_t count);
+/* Calls task(argument, i) for each i below count, on the built-in pool. */
+void qk_pool_run(qkern_task task, void *argument, size_t count);
+
+/* The CPUs that a container's limit on time amounts to, rounded up. SIZE_MAX if there is none. */
+size_t qk_cpu_quota(void);
 
 #endif

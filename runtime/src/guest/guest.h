@@ -19,9 +19,16 @@ typedef struct qk_guest_status {
   char breach[512];           /* what that kernel did wrong, if the guest stopped for it */
   uint32_t pinned_calls;
   uint32_t interruptions; /* timer signals that arrived inside the pinned kernel */
+  uint32_t pool_calls;    /* kernel calls on a thread of the pool */
+  uint32_t pool_traps;    /* VNNI instructions that trapped on a thread of the pool */
 } qk_guest_status;
 
 extern qk_guest_status *qk_guest;
+extern _Thread_local bool qk_is_main_thread;
+
+static inline void qk_count_if_on_pool(uint32_t *counter) {
+  if (!qk_is_main_thread) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
+}
 
 typedef struct qk_guest_function {
   const char *name;

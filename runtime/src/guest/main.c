@@ -17,6 +17,7 @@ typedef struct {
 } request;
 
 qk_guest_status *qk_guest;
+_Thread_local bool qk_is_main_thread;
 
 static void give_up(const char *what) {
   perror(what);
@@ -47,6 +48,7 @@ static intptr_t call(const request *r) {
 /* guest [target to emulate] <arena's descriptor> <arena's size> */
 int main(int argc, char **argv) {
   if (argc != 3 && argc != 4) return 2;
+  qk_is_main_thread = true;
   if (argc == 4) qk_emulate_avxvnni(argv[1]);
   setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* a crash is a result, and leaves no file */
   char *arena = mmap(NULL, strtoul(argv[argc - 1], NULL, 10), PROT_READ | PROT_WRITE, MAP_SHARED,

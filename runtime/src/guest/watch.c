@@ -42,6 +42,7 @@ static bool is_portable(const qk_kernel *kernel) {
 
 void qk_call(const qk_kernel *kernel, const void *args) {
   if (kernel == pinned) qk_guest->pinned_calls++;
+  qk_count_if_on_pool(&qk_guest->pool_calls);
   memcpy(qk_guest->kernel, kernel->name, qk_min(strlen(kernel->name) + 1, sizeof qk_guest->kernel));
   if (is_portable(kernel))
     kernel->run(args);

@@ -1,17 +1,12 @@
-/* Loads the program, and answers its system calls and its faults. It gets one thread. */
+/* Loads the program, and answers its system calls and its faults. */
 #include <asm/unistd.h>
 #include <elf.h>
 
 #include "machine.h"
 
-typedef struct {
-  uint64_t rax, rcx, rdx, rbx, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15;
-  uint64_t vector, error, rip, cs, flags, rsp, ss;
-} frame;
-
 enum { DIVISION = 0, BAD_OPCODE = 6, PAGE_FAULT = 14, FLOAT_ERROR = 19, TIMER = 32, VECTORS };
 enum { SIGILL = 4, SIGFPE = 8, SIGSEGV = 11, SIGALRM = 14, ENOMEM = 12, ENOSYS = 38 };
-enum { MAP_SHARED = 1, MAP_STACK = 0x20000, ARCH_SET_FS = 0x1002, FS_BASE = 0xC0000100 };
+enum { MAP_SHARED = 1, ARCH_SET_FS = 0x1002 };
 enum { ANSWERED, ENDED }; /* an end comes with an exit status, or a negated signal */
 
 static uint64_t break_size;
@@ -48,27 +43,30 @@ static uint64_t read_input(char *data, uint64_t wanted) {
   return size;
 }
 
-static uint64_t system_call(uint64_t number, uint64_t a, uint64_t b, uint64_t c, uint64_t d) {
-  switch (number) {
+static uint64_t system_call(const frame *f) {
+  uint64_t a = f->rdi, b = f->rsi, c = f->rdx, d = f->r10;
+  switch (f->rax) {
     case __NR_read: return read_input((char *)b, c);
     case __NR_write:
       if (a == 1) tell_host(ANSWERED, *(int64_t *)b);
       return c;
     case __NR_mmap:
       if (d & MAP_SHARED) return ARENA_START;
-      return !(d & MAP_STACK) && (a = map_anonymous(b)) ? a : (uint64_t)-ENOMEM;
+      return (a = map_anonymous(b)) ? a : (uint64_t)-ENOMEM;
     case __NR_mprotect: return protect(a, b, c != 0), 0;
     case __NR_munmap: return unmap(a, b), 0;
     case __NR_brk:
       if (a - BREAK_START < MEMORY_SIZE / 2) break_size = a - BREAK_START;
       return BREAK_START + break_size;
-    case __NR_arch_prctl: return a == ARCH_SET_FS ? write_msr(FS_BASE, b), 0 : (uint64_t)-ENOSYS;
+    case __NR_arch_prctl: return a == ARCH_SET_FS ? set_thread_pointer(b), 0 : (uint64_t)-ENOSYS;
     case __NR_uname: /* older C libraries insist on a release */
       return copy((char *)a + 2 * 65, "6.1.0", 6), 0;
     case __NR_rt_sigaction:
       if (a == SIGALRM && b) copy(&on_alarm, (void *)b, sizeof on_alarm);
       return 0;
-    case __NR_futex: /* pthread_once wakes its waiters, and aborts if it cannot */
+    case __NR_clone: return start_thread(f, b, f->r8) ?: (uint64_t)-ENOMEM;
+    case __NR_sched_yield:
+    case __NR_futex: /* a waiter may be woken for nothing, and then waits again */
     case __NR_sigaltstack: return 0;
     case __NR_setitimer: return set_timer(((uint64_t *)b)[3]), 0;
     case __NR_exit_group: end((int64_t)a);
@@ -79,12 +77,12 @@ static uint64_t system_call(uint64_t number, uint64_t a, uint64_t b, uint64_t c,
 /* The handler runs on this stack, and is told only the program's stack pointer. */
 static void deliver_alarm(const frame *f) {
   enum { CONTEXT_RSP = 20 };
-  static _Alignas(64) char vectors[PAGE];
+  static vector_state vectors;
   static uint64_t context[CONTEXT_RSP + 1];
   context[CONTEXT_RSP] = f->rsp;
-  __asm__ volatile("xsave %0" : "+m"(vectors) : "a"(-1), "d"(-1));
+  save_vectors(&vectors);
   on_alarm(SIGALRM, NULL, context);
-  __asm__ volatile("xrstor %0" : : "m"(vectors), "a"(-1), "d"(-1));
+  restore_vectors(&vectors);
   acknowledge_timer();
 }
 
@@ -95,9 +93,13 @@ void trap(frame *f) {
     deliver_alarm(f);
   } else if (f->vector == BAD_OPCODE) {
     if (*(uint16_t *)f->rip != 0x050F) end(-SIGILL);
-    f->rax = system_call(f->rax, f->rdi, f->rsi, f->rdx, f->r10);
+    bool gives_way = f->rax == __NR_sched_yield || f->rax == __NR_futex;
     f->rip += 2;
-  } else if (f->vector != PAGE_FAULT || !supply_page(address)) {
+    f->rax = system_call(f);
+    if (gives_way) switch_thread(f);
+  } else if (f->vector == PAGE_FAULT && supply_page(address)) {
+    switch_thread(f);
+  } else {
     end(f->vector == DIVISION || f->vector == FLOAT_ERROR ? -SIGFPE : -SIGSEGV);
   }
 }
