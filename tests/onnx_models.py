@@ -25,6 +25,9 @@ class Builder:
     def constant(self, value):
         if isinstance(value, str):
             return value
+        if isinstance(value, TensorProto):
+            self.constants.append(value)
+            return value.name
         value = np.asarray(value)
         value = value.astype(np.float32) if value.dtype == np.float64 else value
         self.constants.append(numpy_helper.from_array(value, f"c{len(self.constants)}"))

@@ -13,6 +13,7 @@ from .._backend import Array
 from .._binary import add, mul
 from .._tensor import QTensor
 from . import _functions
+from ._element_types import is_float
 from ._operation import Lowering, Operation
 from ._quantization import FLOAT32, Quantization
 from ._values import Bounds, Deferred, Dequantized, Function, Mapped, Step, Value, on_grid
@@ -79,7 +80,7 @@ def _clip_node(node: Operation) -> Value:
 
 def _divide(a: Array, b: Array) -> Array:
     """Integers round towards zero."""
-    return np.asarray(a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b)
+    return np.asarray(a / b if is_float(a.dtype) else (a - np.fmod(a, b)) // b)
 
 
 def _arithmetic(
@@ -139,6 +140,8 @@ def _softmax(node: Operation) -> Value:
     x, axis = node.input(0), node.attributes["axis"]
     if node.attributes.get("opset", 13) < 13:
         raise ValueError("it needs opset 13 or later")
+    if not is_float(x.dtype):
+        raise node.refusal(0, f"its input is {x.dtype}; it must be a float, or quantized")
     if isinstance(x, Dequantized):
         powers = _functions.exp(np.arange(256) * -x.quantization.scale)
         return node.step(partial(_softmax_of_codes, axis, powers), [x.source], FLOAT32)

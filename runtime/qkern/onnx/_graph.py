@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 from .._backend import Array
+from ._element_types import UnsupportedType, element_type, is_packed
 
 Source = str | os.PathLike[str] | bytes | onnx.ModelProto
 
@@ -32,7 +34,7 @@ class Node:
     inputs: list[str]
     outputs: list[str]
     attributes: dict[str, Any]
-    fault: str | None  # how it breaks its operator's schema
+    fault: str | None  # how it breaks its operator's schema, or why an attribute cannot be read
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ class Graph:
     opset: int
     inputs: list[Input]
     outputs: list[str]
+    output_types: dict[str, int]  # ONNX's numbers, for the outputs that declare one
     constants: dict[str, Array]
+    unreadable: dict[str, str]  # why, for each initializer of a type that no array can hold
     nodes: list[Node]
 
 
@@ -74,13 +78,6 @@ def defaults(operator: str, opset: int) -> dict[str, Any]:
     return {k: _attribute(v.default_value, []) for k, v in attributes if v.default_value.type}
 
 
-def element_type(number: int) -> np.dtype[Any]:
-    try:
-        return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(number))
-    except KeyError:
-        raise ValueError(f"{number} is not an element type") from None
-
-
 def _parse(data: bytes, label: str) -> onnx.ModelProto:
     try:
         return onnx.load_model_from_string(data)
@@ -97,12 +94,20 @@ def _graph(model: onnx.ModelProto, folders: list[Path]) -> Graph:
         raise ValueError("it has sparse initializers, which are not supported")
     context = onnx.checker.C.CheckerContext()
     context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": versions[""]}
-    constants = {tensor.name: _array(tensor, folders) for tensor in graph.initializer}
+    constants, unreadable = {}, {}
+    for tensor in graph.initializer:
+        try:
+            constants[tensor.name] = _array(tensor, folders)
+        except UnsupportedType as error:  # which matters only if something reads it
+            unreadable[tensor.name] = str(error)
+    initialized = constants.keys() | unreadable.keys()
     return Graph(
         versions[""],
-        [_input(value) for value in graph.input if value.name not in constants],
+        [_input(value) for value in graph.input if value.name not in initialized],
         [value.name for value in graph.output],
+        {value.name: n for value in graph.output if (n := value.type.tensor_type.elem_type)},
         constants,
+        unreadable,
         [_node(node, context, folders) for node in graph.node],
     )
 
@@ -112,8 +117,10 @@ def _domain(name: str) -> str:
 
 
 def _node(node: onnx.NodeProto, context: Any, folders: list[Path]) -> Node:
-    fault = None
-    attributes = {item.name: _attribute(item, folders) for item in node.attribute}
+    try:
+        attributes, fault = {item.name: _attribute(item, folders) for item in node.attribute}, None
+    except UnsupportedType as error:
+        attributes, fault = {}, str(error)
     if not node.domain and node.op_type != "Constant":  # whose data the checker would look for
         try:
             onnx.checker.check_node(node, context)
@@ -141,8 +148,11 @@ def _input(value: onnx.ValueInfoProto) -> Input:
         raise ValueError(f"input {value.name!r} is not a tensor")
     tensor = value.type.tensor_type
     shape = tuple(d.dim_value if d.dim_value > 0 else d.dim_param or "?" for d in tensor.shape.dim)
-    known = tensor.HasField("shape")
-    return Input(value.name, element_type(tensor.elem_type), shape if known else None)
+    try:
+        dtype = element_type(tensor.elem_type)
+    except UnsupportedType as error:
+        raise ValueError(f"input {value.name!r}: {error}") from None
+    return Input(value.name, dtype, shape if tensor.HasField("shape") else None)
 
 
 def _array(tensor: onnx.TensorProto, folders: list[Path]) -> Array:
@@ -154,10 +164,13 @@ def _array(tensor: onnx.TensorProto, folders: list[Path]) -> Array:
             return _external(tensor, dtype, folders)
         return onnx.numpy_helper.to_array(tensor)
     except (ValueError, TypeError) as error:
-        raise ValueError(f"tensor {tensor.name!r}: {error}") from None
+        kind = UnsupportedType if isinstance(error, UnsupportedType) else ValueError
+        raise kind(f"tensor {tensor.name!r}: {error}") from None
 
 
 def _external(tensor: onnx.TensorProto, dtype: np.dtype[Any], folders: list[Path]) -> Array:
+    if is_packed(dtype):
+        raise UnsupportedType(f"the type {dtype} is not supported in external data")
     fields = {entry.key: entry.value for entry in tensor.external_data}
     location = Path(fields.get("location", ""))
     if not folders:
@@ -174,5 +187,5 @@ def _external(tensor: onnx.TensorProto, dtype: np.dtype[Any], folders: list[Path
         raise ValueError(f"its data has {fields['length']} bytes, and its shape needs {size}")
     if not 0 <= offset <= path.stat().st_size - size:
         raise ValueError(f"its data file, {str(location)!r}, is truncated")
-    values = np.fromfile(path, dtype.newbyteorder("<"), count, offset=offset)
-    return values.astype(dtype, copy=False).reshape(tuple(tensor.dims))
+    values = np.fromfile(path, dtype, count, offset=offset).reshape(tuple(tensor.dims))
+    return values if sys.byteorder == "little" else values.byteswap()

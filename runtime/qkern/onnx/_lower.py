@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from .._checks import CODE_RANGES
 from . import _elementwise, _layers, _movement, _pools, _qlinear, _resize, _shapes
+from ._element_types import NUMBERS, element_type, has_arithmetic
 from ._graph import Graph, Node, defaults
 from ._operation import AlreadyReported, Operation
 from ._quantization import FLOAT32
@@ -24,6 +25,8 @@ _ALIASES = {
 }
 # Before opset 13 these had other inputs or another meaning.
 _CHANGED = {"Clip", "Pad", "Resize", "Slice", "Softmax", "Split", "Squeeze", "Unsqueeze"}
+# These do no arithmetic, so they also take strings, complex numbers and narrow types such as int4.
+_ANY_TYPE = {*_movement.LOWERINGS, "Resize", "Shape", "Cast"} - {"Pad"}
 _QUANTIZE = (
     "onnxruntime.quantization.quantize_static(source, destination, calibration_data_reader, "
     "per_channel=True)"
@@ -42,7 +45,7 @@ def lower(graph: Graph) -> tuple[list[Step], list[Step]]:
         results: list[Value] = [Missing(label, FLOAT32)] * len(node.outputs)
         try:
             with suppress(AlreadyReported), blaming(label):
-                results = _lower_node(node, label, values, graph.opset)
+                results = _lower_node(node, label, values, graph)
         except NodeError as error:
             problems.append(str(error))
         values.update(zip(node.outputs, results, strict=False))
@@ -51,7 +54,7 @@ def lower(graph: Graph) -> tuple[list[Step], list[Step]]:
     for name in graph.outputs:
         try:
             with blaming(Label(name, "output")):
-                outputs.append(_find(name, values).plain())
+                outputs.append(_output(name, values, graph))
         except NodeError as error:
             problems.append(str(error))
     if problems:
@@ -72,14 +75,25 @@ def _require_quantized(graph: Graph) -> None:
         raise ValueError(f"this is a float model; to quantize it, call {_QUANTIZE}")
 
 
-def _find(name: str, values: dict[str, Value]) -> Value:
+def _output(name: str, values: dict[str, Value], graph: Graph) -> Step:
+    step = _find(name, values, graph).plain()
+    if name in graph.output_types and not isinstance(step, Missing):
+        declared = element_type(graph.output_types[name])
+        if declared not in NUMBERS and declared != step.dtype:
+            raise ValueError(f"it is declared as {declared}, and would be {step.dtype}")
+    return step
+
+
+def _find(name: str, values: dict[str, Value], graph: Graph) -> Value:
+    if name in graph.unreadable:
+        raise ValueError(graph.unreadable[name])
     if name not in values:
         raise ValueError(f"{name!r} is not an input, an initializer or an earlier node's output")
     return values[name]
 
 
-def _lower_node(node: Node, label: Label, values: dict[str, Value], opset: int) -> list[Value]:
-    operator, opset = _ALIASES.get(node.operator, (node.operator, opset))
+def _lower_node(node: Node, label: Label, values: dict[str, Value], graph: Graph) -> list[Value]:
+    operator, opset = _ALIASES.get(node.operator, (node.operator, graph.opset))
     if form := _qlinear.FORMS.get(operator):
         operator, opset = form.operator, 13
     if operator not in LOWERINGS:
@@ -88,10 +102,14 @@ def _lower_node(node: Node, label: Label, values: dict[str, Value], opset: int) 
         raise ValueError(f"it needs opset 13 or later, and the model has {opset}")
     if node.fault:
         raise ValueError(node.fault)
+    inputs = [_find(name, values, graph) if name else None for name in node.inputs]
+    for name, value in zip(node.inputs, inputs, strict=True):
+        if value and operator not in _ANY_TYPE and not has_arithmetic(value.dtype):
+            raise ValueError(f"its input {name!r} is {value.dtype}, which is not supported")
     wanted = max((i + 1 for i, name in enumerate(node.outputs) if name), default=0)
     operation = Operation(
         label,
-        [_find(name, values) if name else None for name in node.inputs],
+        inputs,
         defaults(operator, opset) | node.attributes,
         len(node.outputs) if operator == "Split" else wanted,
     )

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._backend import Array
-from ._graph import element_type
+from ._element_types import NUMBERS, element_type, is_float
 from ._operation import Lowering, Operation
 from ._quantization import FLOAT32, INT64
 from ._values import Mapped, Value, constant
@@ -46,20 +47,22 @@ def _sizes(part: slice, x: Array) -> Array:
 
 def _cast(node: Operation) -> Value:
     x, dtype = node.input(0), element_type(node.attributes["to"])
-    if dtype.kind not in "biuf":
-        raise ValueError(f"a cast to {dtype} is not supported")
+    if dtype not in NUMBERS or x.dtype.kind == "c":
+        raise ValueError(f"a cast from {x.dtype} to {dtype} is not supported")
     return x if x.dtype == dtype else node.step(partial(_converted, dtype), [x.plain()], dtype)
 
 
 def _converted(dtype: np.dtype[Any], x: Array) -> Array:
-    if x.dtype.kind == "f" and dtype.kind in "iu":  # out of range, each CPU has its own answer
+    if is_float(x.dtype) and dtype.kind in "iu":  # out of range, each CPU has its own answer
         limits = np.iinfo(dtype)
-        x = np.clip(np.nan_to_num(x.astype(np.float64)), limits.min, min(limits.max, 2**63 - 1024))
+        highest = math.nextafter(limits.max + 1, 0)  # a 64-bit maximum would round up
+        x = np.clip(np.nan_to_num(x.astype(np.float64)), float(limits.min), highest)
     return np.asarray(x).astype(dtype)
 
 
 def _rounding(function: np.ufunc, node: Operation) -> Value:
-    return node.step(function, [node.input(0).plain()], node.input(0).dtype)
+    x = node.input(0)
+    return node.step(function, [x.plain()], x.dtype) if is_float(x.dtype) else x
 
 
 LOWERINGS: dict[str, Lowering] = {
