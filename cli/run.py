@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import io
-import os
-import tempfile
+import sys
 import zipfile
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ from .._backend import Array
 from .._context import current_backend, target
 from .._native import runs_natively
 from ._common import json_option, output_path, print_json, print_table, progress_line, target_names
+from ._saving import is_standard_output, save
 
 if TYPE_CHECKING:
     from ..onnx import Model
@@ -72,25 +73,30 @@ def command(
 
     if output:
         _check_output(output, [model, *inputs])
+    # A pipe can be read only once. A file keeps its path, which leads to any external data.
+    source = model if model.is_file() else model.read_bytes()
+    contents = [_read_arrays(path) for path in inputs]
     runs = []
     with progress_line() as show:
         for name in targets or [current_backend().name]:
             show(f"{name}: loading")
             with target(name):
-                loaded = load(model)
+                loaded = load(source)
             if output and len(loaded.outputs) > 1 and output.suffix.lower() != ".npz":
                 raise click.UsageError(f"the model has {len(loaded.outputs)} outputs; save as .npz")
             repeats = 1 + _PROFILE_RUNS if profile and runs_natively(name) else 1
-            outputs, layers = trace(loaded, _read_inputs(loaded, inputs), repeats, show)
+            outputs, layers = trace(loaded, _by_name(loaded, contents), repeats, show)
             runs.append(_Run(name, dict(zip(loaded.outputs, outputs, strict=True)), layers))
 
     differences = {run.target: text for run in runs if (text := _difference(runs[0], run))}
+    is_piped = output is not None and is_standard_output(output)
     if output:
-        _save(output, runs[0].outputs)
-    if as_json:
-        print_json(_as_json(runs, differences, values=not output, profile=profile))
-    else:
-        _print(runs, differences, output, profile)
+        save(output, _encoded(runs[0].outputs, as_npz=output.suffix.lower() == ".npz"))
+    with redirect_stdout(sys.stderr if is_piped else sys.stdout):
+        if as_json:
+            print_json(_as_json(runs, differences, values=not output, profile=profile))
+        else:
+            _print(runs, differences, output, profile)
     if differences:
         raise SystemExit(1)
 
@@ -106,15 +112,16 @@ def _check_output(path: Path, read: list[Path]) -> None:
                 raise click.UsageError(f"--output would overwrite {path}, which is not a .npy file")
 
 
-def _read_inputs(model: Model, paths: tuple[Path, ...]) -> dict[str, Array]:
-    arrays = []
-    for path in paths:
+def _read_arrays(path: Path) -> Array | dict[str, Array]:
+    with path.open("rb") as file:
         try:
-            with path.open("rb") as file:
-                content = np.load(file)
-                arrays.append(content if isinstance(content, np.ndarray) else dict(content))
+            content = np.load(file if file.seekable() else io.BytesIO(file.read()))
+            return content if isinstance(content, np.ndarray) else dict(content)
         except Exception as error:  # NumPy has a different one for each kind of damage
             raise ValueError(f"{path} is not a whole .npy or .npz file of numbers") from error
+
+
+def _by_name(model: Model, arrays: list[Array | dict[str, Array]]) -> dict[str, Array]:
     if len(arrays) == 1 and isinstance(arrays[0], dict):
         return arrays[0]
     names = [item.name for item in model.inputs]
@@ -131,23 +138,16 @@ def _difference(first: _Run, other: _Run) -> str | None:
     return None
 
 
-def _save(path: Path, outputs: dict[str, Array]) -> None:
-    """The file appears whole, or not at all."""
+def _encoded(outputs: dict[str, Array], as_npz: bool) -> bytes:
     content = io.BytesIO()
-    if path.suffix.lower() == ".npz":
+    if as_npz:
         with zipfile.ZipFile(content, "w") as archive:  # np.savez reserves some names
             for name, array in outputs.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array)
     else:
         np.save(content, next(iter(outputs.values())))
-    path = path.resolve()
-    if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
-        path.write_bytes(content.getbuffer())
-        return
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        Path(folder, path.name).write_bytes(content.getbuffer())
-        os.replace(Path(folder, path.name), path)
+    return content.getvalue()
 
 
 def _as_json(

@@ -29,6 +29,7 @@ from ._common import (
     unroll_option,
 )
 from ._library import kernel_files, runtime_files
+from ._saving import save
 
 _FOREIGN_OBJECTS = (b"\xcf\xfa\xed\xfe", b"\x64\x86")  # how Mach-O and COFF files begin
 
@@ -71,7 +72,7 @@ def command(
     else:
         targets = tiled_targets(targets or list(TARGETS), tile, named=bool(targets))
     if junit_file:
-        _write(junit_file, None)  # find out now, not after the run
+        _make_folder_for(junit_file)  # find out now, not after the run
 
     with _sources(source, targets, tile, unroll) as sources, progress_line() as show:
         show("building")
@@ -92,16 +93,14 @@ def command(
     else:
         _print(reports, replay)
     if junit_file:
-        _write(junit_file, junit(reports, replay))
+        save(junit_file, junit(reports, replay))
     if any(report.verdict != "passed" for report in reports):
         raise SystemExit(1)
 
 
-def _write(file: Path, data: bytes | None) -> None:
+def _make_folder_for(file: Path) -> None:
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        if data is not None:
-            file.write_bytes(data)
     except OSError as error:
         raise click.ClickException(f"cannot write {file}: {error.strerror}") from None
 

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from .errors import GeneratorError
+from .permissions import copy_permissions
 
 Files = Mapping[str, str | bytes]
 
@@ -133,8 +134,11 @@ def _stage(folder: Path, staging: Path, files: Files, changes: Changes) -> list[
             away = folder / changes.backups[-1]
         moves.append((folder / path, away))
     for number, path in enumerate(changes.missing + changes.stale):
-        (staging / f"new{number}").write_bytes(stamped(path, files[path]))
-        moves.append((staging / f"new{number}", folder / path))
+        new = staging / f"new{number}"
+        new.write_bytes(stamped(path, files[path]))
+        if path in changes.stale:
+            copy_permissions(folder / path, new)
+        moves.append((new, folder / path))
     return moves
 
 

@@ -1,4 +1,8 @@
+import io
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -97,3 +101,32 @@ def test_a_models_external_data_is_not_overwritten():
     assert "would overwrite" in run("split.onnx", "x.npy", "-o", "weights", status=2)
     for _ in range(2):  # an earlier output is replaced, whatever its name
         run("split.onnx", "x.npy", "-o", "result")
+
+
+def run_process(*arguments, **streams):
+    command = [sys.executable, "-m", "qkern.cli", "run", *arguments]
+    done = subprocess.run(command, stderr=subprocess.PIPE, timeout=300, **streams)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.mark.parametrize("piped", ["my model.onnx", "x.npy", "x.npz"])
+def test_a_file_may_come_through_a_pipe(piped, expected):
+    """With two targets, since a pipe cannot be read again for the second."""
+    np.savez("x.npz", x=np.load("x.npy"))
+    files = ["/dev/stdin", "x.npy"] if piped.endswith("onnx") else ["my model.onnx", "/dev/stdin"]
+    targets = "-t", "portable,aarch64-neon"
+    run_process(*files, *targets, "-o", "y.npy", input=Path(piped).read_bytes())
+    np.testing.assert_array_equal(np.load("y.npy"), expected, strict=True)
+
+
+@pytest.mark.parametrize("is_pipe", [True, False])
+def test_standard_output_gets_the_array_and_nothing_else(is_pipe, expected):
+    with open("redirected", "w+b") as file:
+        stdout = subprocess.PIPE if is_pipe else file
+        done = run_process("my model.onnx", "x.npy", "-o", "/dev/stdout", stdout=stdout)
+        file.seek(0)
+        received = io.BytesIO(done.stdout or file.read())
+    np.testing.assert_array_equal(np.load(received), expected, strict=True)
+    assert received.read() == b""
+    assert b"float32 (2, 5)" in done.stderr
