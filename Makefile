@@ -1,7 +1,8 @@
-# make             regenerate the kernels, and verify them on every target
-# make test        lint, types and tests
-# make test-peers  compare with PyTorch and ONNX Runtime
-# make bench       time qkern beside its peers; BENCH="--help" lists the options
+# make              regenerate the kernels, and verify them on every target
+# make test         lint, types and tests
+# make test-peers   compare with PyTorch and ONNX Runtime
+# make test-oldest  test with the oldest NumPy, onnx, Jinja and click that are allowed
+# make bench        time qkern beside its peers; BENCH="--help" lists the options
 #
 # Each installs what it needs: system packages through .ci/packages, and the rest into .venv.
 # Paths here are relative, so that the checkout's own may hold spaces.
@@ -15,8 +16,13 @@ RUN := $(VENV)/bin/python -m
 INSTALL := $(RUN) pip install --quiet --no-compile --editable
 PYTEST := PATH="$$PWD/$(VENV)/bin:$$PATH" OMP_NUM_THREADS=1 $(RUN) pytest -n $(WORKERS)
 DEBIAN_PEACHPY := /usr/lib/python3/dist-packages/peachpy
+OLDEST := build/oldest
+UV := build/uv/bin/uv --quiet --no-python-downloads
+OLDEST_TESTS := tests/released $(wildcard tests/test_onnx*.py tests/test_cli_*.py) \
+  $(addprefix tests/test_,tensor.py quantize.py layer_arguments.py cli.py)
 
-.PHONY: all generate verify test lint types test-peers bench bench-layers bench-models clean peachpy
+.PHONY: all generate verify test lint types test-peers test-oldest
+.PHONY: bench bench-layers bench-models clean peachpy
 .NOTPARALLEL:
 
 all: generate verify
@@ -43,6 +49,18 @@ types: $(VENV)/dev.stamp
 
 test-peers: packages-verify $(VENV)/peers.stamp
 	$(PYTEST) --dist loadfile tests/peers
+
+# NumPy 1.24 has no wheels after Python 3.11. A later Python gets the oldest versions that have.
+test-oldest: packages-verify build/uv/stamp
+	for python in "$(PYTHON)" python3.10 python3.11 "$(PYTHON)"; do \
+	  "$$python" -c 'import sys; sys.exit(sys.version_info >= (3, 12))' 2>/dev/null && break; \
+	done; \
+	$(UV) venv --clear --python "$$("$$python" -c 'import sys; print(sys.executable)')" $(OLDEST)
+	$(UV) pip install --python $(OLDEST) --resolution lowest-direct --only-binary :all: \
+	  --requirements pyproject.toml --extra onnx
+	$(UV) pip install --python $(OLDEST) pytest --editable .
+	$(OLDEST)/bin/python tests/oldest_versions.py
+	$(OLDEST)/bin/python -m pytest --quiet $(OLDEST_TESTS)
 
 bench: bench-layers $(if $(BENCH),,bench-models)
 
@@ -71,6 +89,12 @@ $(VENV)/dev.stamp: $(VENV)/base.stamp
 
 $(VENV)/peers.stamp: $(VENV)/dev.stamp
 	$(INSTALL) ".[peers]"
+	@touch $@
+
+# Unlike pip, uv can choose the lowest versions that pyproject.toml allows.
+build/uv/stamp: | packages-base
+	"$(PYTHON)" -m venv --clear build/uv
+	build/uv/bin/python -m pip install --quiet "uv>=0.8"
 	@touch $@
 
 # The PeachPy that pip finds is for Python 2, so the venv borrows Debian's.

@@ -21,11 +21,10 @@ def operators(model):
     return [step.label.operator for step in model._program]
 
 
-def check(b, *outputs, step=0.0):
+def check(b, *outputs, step=0.0, judged_by=None):
     """Equal to the reference, which works in floats, but for a few values that are a step away."""
-    model = b.model(*outputs)
-    loaded = load(model)
-    for got, wanted in zip(loaded.run(b.feeds), reference(model, b.feeds), strict=True):
+    loaded, expected = load(b.model(*outputs)), reference(b.model(*judged_by or outputs), b.feeds)
+    for got, wanted in zip(loaded.run(b.feeds), expected, strict=True):
         assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
         assert len(np.unique(wanted)) > 2
         np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5 + step)
@@ -213,7 +212,12 @@ def test_same_padding(auto_pad, shape, stride):
     b, rank = Builder(), len(shape)
     x, weights = b.qdq(b.image(3, 2, *shape)), b.weights(9, 2, *[4] * rank)
     y = b.node("Conv", x, weights, auto_pad=auto_pad, strides=[stride] * rank)
-    check(b, b.qdq(y), step=0.031)
+    # The reference of onnx 1.16 gets auto_pad wrong, so it is given the specification's pads.
+    totals = [(math.ceil(size / stride) - 1) * stride + 4 - size for size in shape]
+    less, more = [n // 2 for n in totals], [n - n // 2 for n in totals]
+    pads = less + more if auto_pad == "SAME_UPPER" else more + less
+    explicit = b.node("Conv", x, weights, pads=pads, strides=[stride] * rank)
+    check(b, b.qdq(y), step=0.031, judged_by=[b.qdq(explicit)])
 
 
 def test_sizes_computed_from_shapes():

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.case import node as node_cases
 from onnx_models import Builder
 
@@ -34,16 +34,18 @@ def arrays(case):
 
 
 def types(case):
-    return {array.dtype.name for group in arrays(case) for array in group}
+    """As the model declares them: an old onnx keeps int4 and float8 in arrays of other types."""
+    values = [*case.model.graph.input, *case.model.graph.output]
+    return {TensorProto.DataType.Name(value.type.tensor_type.elem_type) for value in values}
 
 
 EIGHT_BIT = [
     name
     for name, case in CASES.items()
-    if types(case) & {"uint8", "int8"}
-    and types(case) <= {"uint8", "int8", "int32", "int64", "float32", "float16"}
+    if types(case) & {"UINT8", "INT8"}
+    and types(case) <= {"UINT8", "INT8", "INT32", "INT64", "FLOAT", "FLOAT16"}
 ]
-FLOAT = [name for name, case in CASES.items() if types(case) - {"int64"} == {"float32"}]
+FLOAT = [name for name, case in CASES.items() if types(case) - {"INT64"} == {"FLOAT"}]
 REFUSED = {
     r"^(max|average)pool_3d|convtranspose_3d|conv_3d": "3 spatial dimensions",
     r"resize.*(linear|cubic)": "mode is '(linear|cubic)'",
@@ -58,7 +60,14 @@ def test_the_cases_were_found():
     assert {"qlinearconv", "matmulinteger", "quantizelinear_axis"} <= {*EIGHT_BIT}
 
 
-@pytest.mark.parametrize("name", EIGHT_BIT)
+def with_known_faults(name):
+    """Older releases of onnx expect an int8 QLinearMatMul to wrap where it must saturate."""
+    wraps = re.match(r"qlinearmatmul_.D_int8", name) and -128 not in arrays(CASES[name])[1][0]
+    fault = pytest.mark.xfail(reason="the case is wrong", raises=AssertionError, strict=True)
+    return pytest.param(name, marks=[fault] if wraps else [])
+
+
+@pytest.mark.parametrize("name", [with_known_faults(name) for name in EIGHT_BIT])
 def test_eight_bit_case(name):
     case = CASES[name]
     (x, *others), expected = arrays(case)
