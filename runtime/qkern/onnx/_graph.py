@@ -125,7 +125,8 @@ def _node(node: onnx.NodeProto, context: Any, folders: list[Path]) -> Node:
         try:
             onnx.checker.check_node(node, context)
         except onnx.checker.ValidationError as error:
-            fault = str(error).splitlines()[0]
+            # Under Python 3.10 the message is empty if it would quote bytes that are not UTF-8.
+            fault = str(error).partition("\n")[0] or "it does not fit its operator's schema"
     return Node(
         node.name or next(iter(node.output), ""),
         f"{node.domain}.{node.op_type}" if _domain(node.domain) else node.op_type,
