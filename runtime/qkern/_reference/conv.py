@@ -36,25 +36,25 @@ def conv2d_sums(
         (x.shape[2 + i] - (kernel[i] - 1) * dilation[i] - 1) // stride[i] + 1 for i in range(2)
     )
     sums = np.zeros((len(x), groups, outputs // groups, height * width))
-    for i, j in np.ndindex(*kernel):
+    for i, j in np.argwhere(weight.any(axis=(0, 1))):
         seen = x[:, :, i * dilation[0] :: stride[0], j * dilation[1] :: stride[1]]
         seen = seen[:, :, :height, :width].reshape(len(x), groups, inputs, height * width)
         sums += weight[:, :, i, j].reshape(groups, -1, inputs).astype(np.float64) @ seen
     return sums.reshape(len(x), outputs, height, width).astype(np.int64)
 
 
-def requantize(
+def output_steps(
     sums: Array,
     filters: Array,
     bias: Array | None,
     x: tuple[Array, float, int],
     weight_scale: ArrayLike,
     scale: float,
-    zero_point: int,
     divide: bool = False,
 ) -> Array:
-    """Channels lie on axis 1 of `sums`, and on axis 0 of the centered `filters`.
+    """The results before their last rounding, in steps of `scale`.
 
+    Channels lie on axis 1 of `sums`, and on axis 0 of the centered `filters`.
     `x` is the input's codes, scale and zero point. `divide` selects ONNX Runtime's multiplier.
     """
     x_codes, x_scale, x_zero_point = x
@@ -85,5 +85,20 @@ def requantize(
 
         total = np.moveaxis(sums, 1, -1) + inner
         steps = f32(f32(f32(total) * multiplier) + f32(np.clip(excess, -(2.0**33), 2.0**33)))
-        rounded = np.rint(np.where(in_doubles, total * wide_multiplier + excess, steps))
-    return np.moveaxis(saturate(rounded.astype(np.float64) + zero_point, x_codes.dtype), -1, 1)
+        if in_doubles.any():
+            steps = np.where(in_doubles, total * wide_multiplier + excess, steps)
+    return np.moveaxis(steps, -1, 1)
+
+
+def requantize(
+    sums: Array,
+    filters: Array,
+    bias: Array | None,
+    x: tuple[Array, float, int],
+    weight_scale: ArrayLike,
+    scale: float,
+    zero_point: int,
+    divide: bool = False,
+) -> Array:
+    steps = output_steps(sums, filters, bias, x, weight_scale, scale, divide)
+    return saturate(np.rint(steps).astype(np.float64) + zero_point, x[0].dtype)

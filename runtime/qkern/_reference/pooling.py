@@ -1,4 +1,4 @@
-"""Pooling over the last two axes, one output position at a time."""
+"""Pooling over the last two axes."""
 
 from __future__ import annotations
 
@@ -11,41 +11,37 @@ import numpy as np
 from .basics import Array, f32, saturate
 
 
-class Window(NamedTuple):
-    inside: list[int]  # the positions of its taps in the image
-    padded: int  # how many of its taps lie in the image or its padding
+class Windows(NamedTuple):
+    """Along one axis."""
+
+    taps: Array  # [window][tap]: a position in the image, or -1 for none
+    padded: Array  # how many of each window's taps lie in the image or its padding
 
 
 def sliding_windows(
     size: int, kernel: int, stride: int, padding: Sequence[int], dilation: int, ceil_mode: bool
-) -> list[Window]:
+) -> Windows:
     before, after = padding
     steps = (size + before + after - dilation * (kernel - 1) - 1) / stride
     count = (math.ceil(steps) if ceil_mode else math.floor(steps)) + 1
     if ceil_mode and (count - 1) * stride >= size + before:
         count -= 1
-    taps = [[i * stride - before + j * dilation for j in range(kernel)] for i in range(count)]
-    return [
-        Window([tap for tap in window if 0 <= tap < size], sum(t < size + after for t in window))
-        for window in taps
-    ]
+    taps = np.arange(count)[:, None] * stride - before + np.arange(kernel) * dilation
+    return Windows(np.where((taps >= 0) & (taps < size), taps, -1), (taps < size + after).sum(1))
 
 
-def adaptive_windows(size: int, count: int) -> list[Window]:
-    taps = [range(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
-    return [Window(list(window), len(window)) for window in taps]
+def adaptive_windows(size: int, count: int) -> Windows:
+    index = np.arange(count)
+    starts, ends = index * size // count, -(-(index + 1) * size // count)
+    taps = starts[:, None] + np.arange((ends - starts).max())
+    return Windows(np.where(taps < ends[:, None], taps, -1), ends - starts)
 
 
-def _positions(rows: Sequence[Window], columns: Sequence[Window], width: int) -> Array:
+def _positions(rows: Windows, columns: Windows, width: int) -> Array:
     """[row][column][tap] in row-major order: a position in the plane, or -1 for none."""
-
-    def table(windows: Sequence[Window]) -> Array:
-        most = max(1, *(len(window.inside) for window in windows))
-        return np.array([window.inside + [-1] * (most - len(window.inside)) for window in windows])
-
-    down, across = table(rows)[:, None, :, None], table(columns)[None, :, None, :]
+    down, across = rows.taps[:, None, :, None], columns.taps[None, :, None, :]
     positions = np.where((down < 0) | (across < 0), -1, down * width + across)
-    return positions.reshape(len(rows), len(columns), -1)
+    return positions.reshape(*positions.shape[:2], -1)
 
 
 def _gather(values: Array, positions: Array, nothing: int) -> Array:
@@ -53,9 +49,7 @@ def _gather(values: Array, positions: Array, nothing: int) -> Array:
     return np.where(positions < 0, nothing, planes[..., positions])
 
 
-def max_pool(
-    codes: Array, rows: Sequence[Window], columns: Sequence[Window]
-) -> tuple[Array, Array]:
+def max_pool(codes: Array, rows: Windows, columns: Windows) -> tuple[Array, Array]:
     positions = _positions(rows, columns, codes.shape[-1])
     taps = _gather(codes.astype(np.int16), positions, -1000)
     winners = taps.argmax(-1)[..., None]
@@ -65,8 +59,8 @@ def max_pool(
 
 def average_pool(
     source: tuple[Array, float, int],
-    rows: Sequence[Window],
-    columns: Sequence[Window],
+    rows: Windows,
+    columns: Windows,
     count_include_pad: bool,
     scale: float,
     zero_point: int,
@@ -75,7 +69,7 @@ def average_pool(
     positions = _positions(rows, columns, codes.shape[-1])
     sums = _gather(codes.astype(np.int64) - input_zero_point, positions, 0).sum(-1)
     down, across = (
-        [window.padded if count_include_pad else len(window.inside) for window in windows]
+        windows.padded if count_include_pad else (windows.taps >= 0).sum(1)
         for windows in (rows, columns)
     )
     counts = f32(np.maximum(np.outer(down, across), 1))

@@ -32,6 +32,7 @@ class Case:
     description: str
     run: Callable[[], Array | tuple[Array, ...]]
     expected: Array | tuple[Array, ...]
+    is_large: bool = False  # it runs only once, since emulators are slow
 
 
 # A kernel's suite runs with that kernel pinned, and must reach it.

@@ -14,6 +14,10 @@ from .._reference import basics
 from .._reference import conv as reference
 from .._tensor import QTensor
 from .case import DTYPES, Case, Rng, between, pick, random_codes, random_tensor
+from .large import large
+
+# A bias, the result's scale and zero point, and an activation's bounds.
+Requantization = tuple[Array | None, float, int, tuple[float, float]]
 
 
 def random_weight(
@@ -31,11 +35,19 @@ def random_weight(
     return QTensor(random_codes(rng, shape, dtype, extreme), scales, points, axis)
 
 
-def random_requantization(
-    rng: Rng, x: QTensor, weight_scale: Array, sums: Array
-) -> tuple[Array | None, float, int, tuple[float, float]]:
-    """A bias, scale, zero point and activation that mostly keep results inside their range."""
-    spread = max(1.0, float(np.abs(sums).mean())) if sums.size else 1.0
+def _spread(sums: Array) -> float:
+    return max(1.0, float(np.abs(sums).mean())) if sums.size else 1.0
+
+
+def plain_requantization(x: QTensor, weight_scale: Array, sums: Array) -> Requantization:
+    """One that hides no wrong sum, for a case that is alone in showing its fault."""
+    scale = float(np.float32(np.mean(weight_scale) * x.scale * _spread(sums) / 40))
+    return None, scale, int(np.iinfo(x.dtype).min) + 128, (-math.inf, math.inf)
+
+
+def random_requantization(rng: Rng, x: QTensor, weight_scale: Array, sums: Array) -> Requantization:
+    """One that mostly keeps results inside their range."""
+    spread = _spread(sums)
     unit = weight_scale.astype(np.float64) * x.scale
     scale = float(np.float32(unit.mean() * spread / pick(rng, [40, 40, 40, 40, 150, 1e5, 1e11])))
     units = rng.standard_normal((sums.shape[1],)) * spread / 2
@@ -58,7 +70,7 @@ def expected_codes(
     sums: Array,
     filters: Array,
     weight_scale: Array,
-    requantization: tuple[Array | None, float, int, tuple[float, float]],
+    requantization: Requantization,
 ) -> Array:
     bias, scale, zero_point, bounds = requantization
     source = (x.codes, x.scale, x.zero_point)
@@ -66,26 +78,56 @@ def expected_codes(
     return basics.clamp(codes, bounds, scale, zero_point)
 
 
-def conv_case(rng: Rng, x: QTensor, weight: QTensor, as_sums: bool = False, **options: Any) -> Case:
-    """`options` are Conv2d's, each spelled out for both dimensions."""
+def conv_sums(x: QTensor, weight: QTensor, **options: Any) -> Array:
+    """Here and below, `options` are Conv2d's, each spelled out for both dimensions."""
     filters = reference.centered(weight.codes, weight.zero_point)
-    sums = reference.conv2d_sums(reference.centered(x.codes, x.zero_point), filters, **options)
+    return reference.conv2d_sums(reference.centered(x.codes, x.zero_point), filters, **options)
+
+
+def _describe(x: QTensor, weight: QTensor, options: dict[str, Any]) -> str:
     settings = "".join(f", {name}={value}" for name, value in options.items())
-    description = (
-        f"Conv2d of {x.dtype}{list(x.shape)} by {weight.dtype}{list(weight.shape)}{settings}"
-    )
-    if as_sums:
-        return Case(
-            description, lambda: Conv2d(weight, **options).accumulate(x), sums.astype(np.int32)
-        )
-    requantization = bias, scale, zero_point, bounds = random_requantization(
-        rng, x, weight.scale, sums
-    )
+    return f"Conv2d of {x.dtype}{list(x.shape)} by {weight.dtype}{list(weight.shape)}{settings}"
+
+
+def _sums_case(x: QTensor, weight: QTensor, sums: Array, **options: Any) -> Case:
     return Case(
-        description,
+        _describe(x, weight, options),
+        lambda: Conv2d(weight, **options).accumulate(x),
+        sums.astype(np.int32),
+    )
+
+
+def requantized_case(
+    x: QTensor,
+    weight: QTensor,
+    sums: Array,
+    requantization: Requantization,
+    remark: str = "",
+    **options: Any,
+) -> Case:
+    bias, scale, zero_point, bounds = requantization
+    filters = reference.centered(weight.codes, weight.zero_point)
+    return Case(
+        _describe(x, weight, options) + remark,
         lambda: Conv2d(weight, bias, activation=bounds, **options)(x, scale, zero_point).codes,
         expected_codes(x, sums, filters, weight.scale, requantization),
     )
+
+
+def conv_case(rng: Rng, x: QTensor, weight: QTensor, as_sums: bool = False, **options: Any) -> Case:
+    sums = conv_sums(x, weight, **options)
+    if as_sums:
+        return _sums_case(x, weight, sums, **options)
+    requantization = random_requantization(rng, x, weight.scale, sums)
+    return requantized_case(x, weight, sums, requantization, **options)
+
+
+def large_conv_case(x: QTensor, weight: QTensor, as_sums: bool = False, **options: Any) -> Case:
+    sums = conv_sums(x, weight, **options)
+    if as_sums:
+        return large(_sums_case(x, weight, sums, **options))
+    requantization = plain_requantization(x, weight.scale, sums)
+    return large(requantized_case(x, weight, sums, requantization, **options))
 
 
 def random_image(

@@ -78,9 +78,10 @@ def run_check(guest: GuestBackend, check: Check, seed: int) -> Outcome:
             count += 1
             try:
                 calls = guest.process().status()["pinned_calls"]
-                problem = _against_both_guards(guest, case)
+                problem = _against_guards(guest, case)
                 if not problem and guest.process().status()["pinned_calls"] > calls:
-                    if reaching % _INTERRUPT_EVERY == 0 or not interruptions:
+                    is_due = reaching % _INTERRUPT_EVERY == 0 or not interruptions
+                    if is_due and not case.is_large:
                         problem = _under_the_timer(guest, check, case)
                         interruptions = guest.process().status()["interruptions"]
                     reaching += 1
@@ -102,8 +103,8 @@ def _pin(guest: GuestBackend, check: Check) -> None:
     call.run("qk_pin_kernel", guest.target, index)
 
 
-def _against_both_guards(guest: GuestBackend, case: Case) -> str:
-    for touch_front_guard in (False, True):
+def _against_guards(guest: GuestBackend, case: Case) -> str:
+    for touch_front_guard in (False,) if case.is_large else (False, True):
         guest.touch_front_guard = touch_front_guard
         if problem := _attempt(case):
             return problem

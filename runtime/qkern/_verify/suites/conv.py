@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -21,14 +22,17 @@ from ..case import (
     random_tensor,
 )
 from ..huge_bias import huge_bias_cases
+from ..large import LARGE, large_image, large_weight
 from ..layers import (
     conv_case,
     expected_codes,
+    large_conv_case,
     random_geometry,
     random_image,
     random_requantization,
     random_weight,
 )
+from ..ties import layer_ties
 
 _DEPTHS = 36  # past two trips of most main loops
 _PAIR_STEP = 16  # kernels with this kr add products 8 apart in 16 bits
@@ -46,6 +50,12 @@ def tails(rng: Rng, kernel: KernelInfo) -> Iterator[tuple[int, int, int, bool]]:
     for depth in (64, 127, 129, 256 + between(rng, 1, 63)):
         yield 2 * kernel.mr, 2 * kernel.nr, depth, depth % 64 == 0
     yield max(1, kernel.mr - 1), 1500, 2, False  # more than a stack's guard lets an edge copy
+
+
+def large_shapes(kernel: KernelInfo) -> list[tuple[int, int, int]]:
+    """Rows, columns and depth: a deep one, whose inputs' rows lie far apart, and a wide one, whose
+    results' rows do. One call takes all the columns only if one tile holds the rows."""
+    return [(min(2, kernel.mr), 2, LARGE), (kernel.mr, LARGE, 2)]
 
 
 def _weight_for(rng: Rng, kernel: KernelInfo, shape: tuple[int, ...], extreme: bool) -> QTensor:
@@ -76,7 +86,39 @@ def _huge_biases(rng: Rng, kernel: KernelInfo, taps: int) -> Iterator[Case]:
         yield from huge_bias_cases(rng, (1, 16, taps, kernel.mr), weight)
 
 
+def _ties(rng: Rng, kernel: KernelInfo, taps: int) -> Iterator[Case]:
+    if not kernel.role.endswith("i32"):
+        yield from layer_ties(rng, kernel.nr, (taps, kernel.mr), (2, taps, 1))
+
+
+def _deep_and_wide(rng: Rng, kernel: KernelInfo, **options: Any) -> Iterator[Case]:
+    for rows, columns, depth in large_shapes(kernel):
+        x = large_image(rng, (1, depth, 1, rows))
+        weight = large_weight(rng, (columns, depth, 1, 1))
+        yield large_conv_case(x, weight, kernel.role.endswith("i32"), **options)
+
+
+def _many_taps(rng: Rng, as_sums: bool, zero_point: int) -> Case:
+    """All but the last lie in the padding, and weigh nothing."""
+    codes = np.full((1, 2, LARGE, 1), zero_point, np.int8)
+    codes[:, :, -1] = between(rng, 2, 127)
+    weight = QTensor(codes, 1.0, zero_point)
+    padding = ((LARGE - 1, 0), (0, 0))
+    x = QTensor(np.full((1, 2, 1, 1), 255, np.uint8), 1.0, 0)
+    return large_conv_case(x, weight, as_sums, padding=padding)
+
+
+def far_tiles(rng: Rng, weight: QTensor, as_sums: bool) -> Iterator[Case]:
+    """Later tiles take the first one's pointers, with a large offset. Both dtypes run, since the
+    one that has to be flipped is copied."""
+    stride = LARGE // 16 // weight.shape[1] + 1
+    for dtype in DTYPES:
+        x = large_image(rng, (1, weight.shape[1], 1, 32 * stride), dtype)
+        yield large_conv_case(x, weight, as_sums, stride=(1, stride))
+
+
 def _gemm(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    yield from _ties(rng, kernel, 1)
     for rows, columns, depth, extreme in tails(rng, kernel):
         groups = pick(rng, [1, 1, 1, 2]) if depth > 1 else 1  # groups make both strides wider
         x = random_image(rng, (1, groups * depth, 1, rows), extreme=extreme)
@@ -84,18 +126,24 @@ def _gemm(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         yield conv_case(rng, x, weight, kernel.role.endswith("i32"), groups=groups)
     yield from _edges_of_the_pair_proof(rng, kernel, 1)
     yield from _huge_biases(rng, kernel, 1)
+    yield from _deep_and_wide(rng, kernel)
 
 
 def _igemm(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    as_sums = kernel.role.endswith("i32")
+    yield from _ties(rng, kernel, 2)
     for rows, columns, depth, extreme in tails(rng, kernel):
         groups, taps = pick(rng, [1, 1, 2]) if depth > 1 else 1, between(rng, 2, 3)
         x = random_image(rng, (1, groups * depth, taps - 1, 2 * rows - 1), extreme=extreme)
         weight = _weight_for(rng, kernel, (groups * columns, depth, taps, 1), extreme)
         padding = (pick(rng, [(0, 1), (1, 0)]), (0, 0))
         options = {"stride": (1, 2), "padding": padding, "groups": groups}
-        yield conv_case(rng, x, weight, kernel.role.endswith("i32"), **options)
+        yield conv_case(rng, x, weight, as_sums, **options)
     yield from _edges_of_the_pair_proof(rng, kernel, 2)
     yield from _huge_biases(rng, kernel, 2)
+    yield from far_tiles(rng, large_weight(rng, (2, 64, 1, 1)), as_sums)
+    yield from _deep_and_wide(rng, kernel, stride=(2, 1))  # a stride makes it indirect
+    yield _many_taps(rng, as_sums, 0)
 
 
 def _staging(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
@@ -113,6 +161,15 @@ def _staging(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
             # Groups offset every row's pointer.
             x = random_image(rng, (1, 3 * depth, 4, 2), dtype)
             yield conv_case(rng, x, random_weight(rng, (6, depth, 2, 1), True), True, groups=3)
+    weight = QTensor(large_weight(rng, (1, LARGE, 1, 1)).codes, 1.0, 1)
+    for dtype in DTYPES:
+        yield large_conv_case(large_image(rng, (1, LARGE, 1, 1), dtype), weight, True)
+
+
+def _row_sums(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    yield from _staging(rng, kernel)
+    yield from far_tiles(rng, random_weight(rng, (2, 64, 1, 1), True), True)
+    yield _many_taps(rng, True, 1)
 
 
 def _conv2d(rng: Rng) -> Iterator[Case]:
@@ -177,7 +234,7 @@ KERNEL_SUITES: dict[str, KernelSuite] = {
     "igemm": _igemm,
     "igemm_i32": _igemm,
     "flip": _staging,
-    "row_sums": _staging,
+    "row_sums": _row_sums,
 }
 OPERATOR_SUITES: dict[str, OperatorSuite] = {
     "Linear": _linear,

@@ -13,13 +13,20 @@ from ..._reference.conv import centered
 from ..._reference.conv_transpose import conv_transpose2d_sums, filters_of
 from ..._tensor import QTensor
 from ..case import Case, KernelSuite, OperatorSuite, Rng, between, pick, random_tensor
-from ..layers import expected_codes, random_requantization, random_weight
+from ..large import LARGE, large, large_image
+from ..layers import expected_codes, plain_requantization, random_requantization, random_weight
 
 _FLAT: dict[str, Any] = {"stride": 1, "padding": (0, 0), "output_padding": 0, "dilation": 1}
 
 
 def transposed_case(
-    rng: Rng, x: QTensor, weight: QTensor, as_sums: bool = False, groups: int = 1, **options: Any
+    rng: Rng,
+    x: QTensor,
+    weight: QTensor,
+    as_sums: bool = False,
+    groups: int = 1,
+    plain: bool = False,
+    **options: Any,
 ) -> Case:
     """In one dimension or two. `options` are the layer's, each spelled out for every dimension."""
     is_flat = len(x.shape) == 3
@@ -39,12 +46,29 @@ def transposed_case(
     )
     if as_sums:
         return Case(description, lambda: layer(weight, **options).accumulate(x), sums.astype("i4"))
-    requantization = bias, scale, zero_point, bounds = random_requantization(rng, x, scales, sums)
+    requantization = bias, scale, zero_point, bounds = (
+        plain_requantization(x, scales, sums[sums != 0])
+        if plain
+        else random_requantization(rng, x, scales, sums)
+    )
 
     def run() -> Array:
         return layer(weight, bias, activation=bounds, **options)(x, scale, zero_point).codes
 
     return Case(description, run, expected_codes(x, sums, filters, scales, requantization))
+
+
+def scattered_case(
+    rng: Rng, size: Sequence[int], weight: QTensor, as_sums: bool = False, groups: int = 1
+) -> Case:
+    """An ordinary convolution that gives so many rows and columns, with large strides between
+    them. It is the one phase of a transposed one, which is cheaper than having many channels."""
+    inputs, outputs, height, width = weight.shape
+    apart = LARGE // (groups * outputs * (4 if as_sums else 1)) + 1
+    x = large_image(rng, (1, inputs, size[0] + height - 1, size[1] + width - 1))
+    options: dict[str, Any] = dict.fromkeys(("stride", "dilation"), (1, apart))
+    options["padding"] = ((height - 1,) * 2, ((width - 1) * apart,) * 2)
+    return large(transposed_case(rng, x, weight, as_sums, groups, plain=True, **options))
 
 
 def random_transposed_geometry(rng: Rng, kernel: Sequence[int]) -> tuple[dict[str, Any], list[int]]:

@@ -10,7 +10,12 @@ import numpy as np
 
 from ..case import DTYPES, Case, KernelInfo, KernelSuite, OperatorSuite, Rng, between, pick
 from ..huge_bias import huge_bias_cases
-from ..layers import conv_case, random_geometry, random_image, random_weight
+from ..large import LARGE, large_image, large_weight
+from ..layers import conv_case, large_conv_case, random_geometry, random_image, random_weight
+from ..ties import layer_ties
+from .conv_transpose import scattered_case
+
+_LONG_FILTER = 2100  # the runtime takes few longer ones; it makes lines of cells beyond 16 bits
 
 
 def depthwise_case(
@@ -34,10 +39,28 @@ def _zero_points(kernel: KernelInfo) -> bool | None:
     return False if kernel.kr == 4 or "_narrow_" in kernel.name else None
 
 
+def _large_case(
+    rng: Rng,
+    shape: Sequence[int],
+    size: Sequence[int],
+    dtype: np.dtype[Any] | None = None,
+    **options: Any,
+) -> Case:
+    weight = large_weight(rng, (shape[1], 1, *size))
+    return large_conv_case(large_image(rng, shape, dtype), weight, groups=shape[1], **options)
+
+
 def _filtering(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     """Rows of every width up to two trips of each loop, and enough rows for both shifts."""
     strip = kernel.nr
     fixed = {"dwconv_3x3": (3, 3), "dwconv_5x5": (5, 5)}.get(kernel.role)
+    height, taps = fixed or (2, 2)
+    widths = (kernel.mr + 2, 1)  # between them, these take each of the loops over a row
+    for width in widths:
+        careful = (False,) if fixed else (False, True)
+        yield from layer_ties(
+            rng, strip, (height, width + taps - 1), (1, height, taps), careful=careful
+        )
     for i in range(39):
         size = fixed or (pick(rng, [1, 1, 2, 3, 6]), between(rng, 1, 3))
         width, stride = i % (2 * max(kernel.mr, 3) + 1) + 1, pick(rng, [1, 1, 2])
@@ -55,11 +78,21 @@ def _filtering(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         yield depthwise_case(rng, shape, size, multiplier, zero_points=_zero_points(kernel))
     weight = random_weight(rng, (strip, 1, *size), _zero_points(kernel))
     yield from huge_bias_cases(rng, (1, strip, size[0] + 1, size[1] + 6), weight, groups=strip)
+    weight = large_weight(rng, (strip, 1, height, taps))
+    yield scattered_case(rng, (3, kernel.mr + 2), weight, groups=strip)
+    # A tile's staged rows, and then a window's cells, lie as far apart as they can.
+    yield _large_case(rng, (1, strip, height + 6, 200), (height, taps), stride=(2, 1))
+    yield _large_case(rng, (1, strip, height, 64 * taps), (height, taps), dilation=(1, 64))
+    for width in () if fixed else widths:
+        yield _large_case(rng, (1, strip, 3, _LONG_FILTER + width - 1), (3, _LONG_FILTER))
 
 
 def _sliding(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     """Each dtype and padding at the sides, with widths that end the row's loop in every way."""
     stride, strip = int(kernel.role[-1]), kernel.nr
+    for dtype, width in itertools.product(DTYPES, (3, 4)):  # each has its own rounding
+        size = (3, (width - 1) * stride + 3)
+        yield from layer_ties(rng, strip, size, (1, 3, 3), dtype, [False], stride=(1, stride))
     for dtype, left, right in itertools.product(DTYPES, (0, 1), (0, 1)):
         for width in (1, 2, 3, 4, 5, 6):
             shape = (
@@ -75,6 +108,11 @@ def _sliding(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     yield from huge_bias_cases(
         rng, (1, strip, 3, 11), random_weight(rng, (strip, 1, 3, 3)), **options
     )
+    # The most channels that it takes, once with enough columns to put its rows far apart.
+    for dtype, size in zip(DTYPES, [(4, 16 * stride + 3), (3, 3)], strict=True):
+        yield _large_case(rng, (1, 4096, *size), (3, 3), dtype, stride=(1, stride))
+    if stride == 1:
+        yield scattered_case(rng, (1, 4), large_weight(rng, (strip, 1, 3, 3)), groups=strip)
 
 
 def _staging(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
@@ -83,6 +121,12 @@ def _staging(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
             padding = ((between(rng, 1, 4), between(rng, 1, 4)), (between(rng, 0, 2), 2))
             options: dict[str, Any] = {"padding": padding, "zero_points": _zero_points(kernel)}
             yield depthwise_case(rng, (1, kernel.nr + 1, 5, width), (4, 2), dtype=dtype, **options)
+    stride = LARGE // kernel.nr + 1
+    long_filter = (4, _LONG_FILTER // 2) if kernel.kr == 4 else (3, _LONG_FILTER)  # of two lines
+    for dtype in DTYPES:  # one loop stages codes that it flips, and another those it does not
+        yield _large_case(rng, (1, kernel.nr, 4, stride + 2), (4, 2), dtype, stride=(1, stride))
+        yield _large_case(rng, (1, kernel.nr, *long_filter), long_filter, dtype)
+        yield _large_case(rng, (1, kernel.nr, 4, stride + 1), (4, 2), dtype, dilation=(1, stride))
 
 
 def _gathering(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
@@ -90,6 +134,11 @@ def _gathering(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     layers += [(2, 2), (3, 3), (8, 2), (11, 3), (5, 7), (2, 17), (1, 5)]
     for channels, multiplier in layers:
         yield depthwise_case(rng, (1, channels, 3, between(rng, 3, 6)), (2, 2), multiplier)
+    for multiplier in (1, 2):  # a loop for channels that are in order, and one for those repeated
+        weight = large_weight(rng, (2 * multiplier, 1, 1, _LONG_FILTER))
+        yield large_conv_case(large_image(rng, (1, 2, 1, _LONG_FILTER)), weight, groups=2)
+    yield _large_case(rng, (1, 2, 2, LARGE + 2), (2, 2), stride=(1, LARGE))
+    yield scattered_case(rng, (1, 2), large_weight(rng, (2, 1, 2, 2)), groups=2)
 
 
 def _depthwise(rng: Rng) -> Iterator[Case]:

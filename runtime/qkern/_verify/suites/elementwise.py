@@ -25,16 +25,21 @@ from ..case import (
     random_codes,
     random_tensor,
 )
+from ..large import LARGE, large
 from ..layers import random_image
+from ..ties import PARTS, random_ties, tie_zero_points
 
 _UNBOUNDED = (-math.inf, math.inf)
+# Scales for b that take AVX2's quick loop and its general one, if a's is 1 and the sum's is 2.
+_BOTH_ADDERS = (1, 2**-20)
 
 
 def lengths(rng: Rng, kernel: KernelInfo) -> list[int]:
-    """Less than a block, whole blocks, and blocks with short and long remainders."""
+    """Less than a block, whole blocks, blocks with short and long remainders, and very many."""
     block = kernel.kr
     edges = [count * block + extra for count in (1, 2, 3) for extra in (-1, 0, 1)]
-    return [1, *filter(None, edges), *(between(rng, block, 9 * block + 20) for _ in range(6))]
+    others = [between(rng, block, 9 * block + 20) for _ in range(6)]
+    return [1, *filter(None, edges), *others, LARGE + block]
 
 
 def operand(x: QTensor) -> reference.Operand:
@@ -104,12 +109,29 @@ def _random_binary_case(name: str, rng: Rng, a: QTensor, b: QTensor, ties: bool 
     return binary_case(name, a, b, scale, zero_point, bounds)
 
 
+def _binary_ties(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    for dtype, zero_point in tie_zero_points(rng):
+        halves, middle = 2 * random_ties(rng, kernel.kr), np.iinfo(dtype).min + 128
+        a = QTensor((middle + halves).astype(dtype), 1, middle)
+        if kernel.role == "mul":
+            b = QTensor(np.full(a.shape, middle + PARTS // 2, dtype), 1, middle)
+            yield binary_case("mul", a, b, PARTS, zero_point)
+            continue
+        for scale in _BOTH_ADDERS:  # b adds nothing
+            b = QTensor(np.full(a.shape, middle, dtype), scale, middle)
+            yield binary_case("add", a, b, 2, zero_point)
+
+
 def _binary_kernel(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     name = kernel.role
+    yield from _binary_ties(rng, kernel)
     for length in lengths(rng, kernel):
         for ties in (False, True):
             a = random_tensor(rng, (length,))
             yield _random_binary_case(name, rng, a, random_tensor(rng, (length,), a.dtype), ties)
+    for scale in _BOTH_ADDERS if name == "add" else ():
+        a, b = (QTensor(random_codes(rng, (LARGE,), DTYPES[0]), s, 128) for s in (1, scale))
+        yield large(binary_case(name, a, b, 2, 128))
     # The largest and the smallest ratios of scales, with the largest sums and products.
     for i, ratio in enumerate([2**-40, 2**-10, 2**-9, 2**-2, 0.5, 1, 16, 32, 2**21]):
         dtype = DTYPES[i % 2]

@@ -23,6 +23,7 @@ from ..case import (
     random_codes,
     random_tensor,
 )
+from ..large import LARGE, large, large_image
 from ..layers import random_image
 from .pooling import max_pool_case
 
@@ -73,6 +74,13 @@ def _transpose(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for planes, width in [(5, 7), (19, 3), (9, 40)]:  # folding has rows longer than it transposes
         x = random_tensor(rng, (1, planes, 6, width))
         yield max_pool_case(x, windows(2, 2, 1), False)
+    # Rows far apart in x, and in y; then blocks far apart in x, and in y.
+    for rows, columns in [(kernel.mr, LARGE), (LARGE, 2), (64, 2**12 + 1), (LARGE // 8 + 1, 128)]:
+        yield large(transpose_case(rng, (1, rows, columns, 1)))
+    # Folding transposes all that a window spans, in one call.
+    span = LARGE * kernel.nr
+    x = large_image(rng, (16, 1, 1, span))
+    yield large(max_pool_case(x, windows(2, (1, 2), 1, 0, (1, span - 1)), False))
 
 
 def _copy_rows(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
@@ -84,6 +92,11 @@ def _copy_rows(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for size in (1, 2, 4, 8, 16, 32):  # with strides of 0, and below
         x = random_image(rng, (1, size, 1, 5))
         yield from (pad_case(x, (3, 4), mode) for mode in ("reflect", "replicate"))
+    x = random_tensor(rng, (3, LARGE))  # rows far apart, forwards and backwards
+    yield large(pad_case(x, (0, 5 - LARGE, 2, 0), "reflect"))
+    yield large(pad_case(random_tensor(rng, (1, 3)), (0, LARGE), "replicate"))  # many rows
+    x = random_tensor(rng, (2, 8000))  # a task has no longer rows
+    yield large(concat_case([random_tensor(rng, (2, 5), x.dtype), x], 1, x.scale, x.zero_point))
 
 
 def _pad(rng: Rng) -> Iterator[Case]:

@@ -12,8 +12,12 @@ from ..._backend import Array
 from ..._tensor import QTensor
 from ..case import DTYPES, Case, KernelInfo, KernelSuite, OperatorSuite, Rng, between, pick
 from ..huge_bias import huge_bias_cases
-from ..layers import conv_case, random_geometry, random_image, random_weight
-from .quantize import random_dynamic_case
+from ..large import LARGE, large_image
+from ..layers import conv_case, large_conv_case, random_geometry, random_image, random_weight
+from ..ties import layer_ties
+from .conv import far_tiles
+from .conv_transpose import scattered_case
+from .quantize import large_dynamic_case, random_dynamic_case
 
 _PIXELS = (1, 7, 8, 9, 15, 16, 17, 24, 25, 32, 40)
 _CHANNELS = (16, 17, 18, 19, 20, 31, 32, 33, 64, 79, 80, 129)
@@ -70,6 +74,11 @@ def _multiply(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         weight = random_weight(rng, shape, extreme=i % 2 == 1) if wide else bell_weight(rng, shape)
         yield conv_case(rng, x, weight, True)
     yield from _borderline(rng, 8 if kernel.mr == 8 else 40)
+    if not wide:  # over a thousand repairs in one call
+        filters = np.zeros((64, 768, 1, 1), np.int8)
+        filters[:, 0::32] = filters[:, 1::32] = 127
+        x = large_image(rng, (1, 768, 1, kernel.mr))
+        yield large_conv_case(x, QTensor(filters, 1.0, 0), True)
 
 
 def _pack(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
@@ -79,9 +88,16 @@ def _pack(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         x = random_image(rng, (between(rng, 1, 2), groups * inputs, *image), DTYPES[i // 2 % 2])
         weight = bell_weight(rng, (groups * 16, inputs, *size))
         yield conv_case(rng, x, weight, True, groups=groups, **options)
+    yield from far_tiles(rng, bell_weight(rng, (16, 64, 1, 1)), True)
+    for inputs, taps in [(LARGE // 16 + 4, 2), (2, 2**10 + 3)]:  # a panel holds no more than 2^11
+        filters = rng.integers(-8, 9, (16, inputs, taps, 1), np.int8)
+        x = large_image(rng, (1, inputs, taps, 1))
+        yield large_conv_case(x, QTensor(filters, 1.0, 0), True)
 
 
 def _write_out(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    if kernel.role == "panel_out":
+        yield from layer_ties(rng, 16, (1, 16), (2, 1, 1))
     for i in range(30):
         pixels, channels = _PIXELS[i % len(_PIXELS)], _CHANNELS[i % len(_CHANNELS)]
         if kernel.role.endswith("f32"):
@@ -93,11 +109,18 @@ def _write_out(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         yield conv_case(rng, x, weight, kernel.role.endswith("i32"), groups=groups)
     if kernel.role == "panel_out":
         yield from huge_bias_cases(rng, (1, 8, 1, 25), random_weight(rng, (19, 8, 1, 1)))
+    if kernel.role.endswith("f32"):
+        yield large_dynamic_case(rng, 16, LARGE // 4 + 1, 2)
+    else:
+        weight = random_weight(rng, (2, 16, 1, 1), axis=1)
+        yield scattered_case(rng, (1, 16), weight, kernel.role.endswith("i32"))
 
 
 def _winograd(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     as_sums, lanes = not kernel.role.endswith("out"), kernel.nr
     case = partial(conv_case, rng, as_sums=as_sums)
+    if not as_sums:
+        yield from layer_ties(rng, lanes, (kernel.mr + 2, kernel.mr + 2), (2, 3, 3))
     for i in range(12 if as_sums else 30):
         inputs, extreme = pick(rng, [2, 7, 8, 9, 16, 17, 24, 33, 3 * lanes]), i % 3 == 2
         padding = tuple((between(rng, 0, 2), between(rng, 0, 2)) for _ in range(2))
@@ -115,8 +138,14 @@ def _winograd(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     if kernel.role.endswith("in"):  # so many inputs that a row too many would leave the scratch
         filters = rng.integers(-8, 9, (1, 1024, 3, 3), np.int8)
         yield case(random_image(rng, (1, 1024, 6, 6)), QTensor(filters, [1.0], 0, 0))
+        # The longest rows that it is ever given.
+        x = large_image(rng, (1, 1024, 3, 66))
+        yield large_conv_case(x, QTensor(filters, [1.0], 0, 0), True)
     if not as_sums:
         yield from huge_bias_cases(rng, (1, 4, 10, 10), random_weight(rng, (lanes, 4, 3, 3)))
+    if "out" in kernel.role:
+        weight = random_weight(rng, (2, lanes, 3, 3), axis=1)
+        yield scattered_case(rng, (kernel.mr, kernel.mr), weight, as_sums)
 
 
 KERNEL_SUITES: dict[str, KernelSuite] = {

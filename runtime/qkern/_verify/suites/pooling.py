@@ -23,13 +23,16 @@ from ..case import (
     random_codes,
     random_tensor,
 )
+from ..large import LARGE, large, large_image
 from ..layers import random_geometry, random_image
+from ..ties import KINDS_OF_TIE, PARTS, random_ties, tie_zero_points
 
 # For every size of piece: one piece, two that overlap, and as many as it is ever used for.
 _CHANNELS = [1, 2, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 128, 150]
+_PIECES = (7, 8, 16, 32)  # channels that take each size of piece; maxima have one of 64 too
 
 
-def _reference_windows(shape: Sequence[int], geometry: Windows) -> list[list[reference.Window]]:
+def _reference_windows(shape: Sequence[int], geometry: Windows) -> list[reference.Windows]:
     axes = zip(shape[-len(geometry.kernel) :], *geometry[:4], strict=True)
     found = [reference.sliding_windows(*axis, geometry.ceil_mode) for axis in axes]
     return [reference.adaptive_windows(1, 1), *found][-2:]
@@ -97,22 +100,48 @@ def _direct(rng: Rng, kernel: KernelInfo) -> Iterator[tuple[QTensor, Windows]]:
             yield x, pooling.windows(2, size, stride, padding, dilation)
 
 
+def _large(rng: Rng, kernel: KernelInfo) -> Iterator[tuple[QTensor, Windows]]:
+    columns = kernel.nr or 2
+    for channels in (*_PIECES, 64) if kernel.role == "maxpool" else _PIECES:
+        # Taps, rows and windows far apart: in bytes, or in pixels if there are indices.
+        far = LARGE if kernel.role == "argmaxpool" else LARGE // channels + 1
+        x = large_image(rng, (1, channels, 2, (columns + 1) * far))
+        yield x, pooling.windows(2, (2, columns), (1, far), ((0, 1), (0, 0)), (1, far))
+        # Many rows, and many columns. The dilation keeps an average from taking rows as columns.
+        x = large_image(rng, (1, channels, LARGE, kernel.nr or 1))
+        yield x, pooling.windows(2, x.shape[2:], 1, 0, (1, 1 if kernel.nr else 2))
+        if not kernel.nr:
+            yield large_image(rng, (1, channels, 1, LARGE)), pooling.windows(2, (1, LARGE))
+    for channels, pixels in [(LARGE + 64, 2), (8, LARGE)]:
+        x = large_image(rng, (1, channels, 1, 2 * pixels + columns - 2))
+        yield x, pooling.windows(2, (1, columns), 2)
+
+
 def _maxpool(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     with_indices = kernel.role == "argmaxpool"
     for x, geometry in _direct(rng, kernel):
         x.codes[:, :, :, :5] >>= 6  # ties
         x.codes[:, :, :, -4:] = np.iinfo(x.dtype).min
         yield max_pool_case(x, geometry, with_indices)
-    if with_indices:  # of more than 16 bits
-        for channels in (1, 8, 16, 32):
-            x = random_image(rng, (1, channels, 2, 33000))
-            yield max_pool_case(x, pooling.windows(2, 2, 32990), True)
+    yield from (large(max_pool_case(*pair, with_indices)) for pair in _large(rng, kernel))
+
+
+def _average_ties(rng: Rng) -> Iterator[Case]:
+    for channels in _PIECES:
+        for dtype, zero_point in tie_zero_points(rng):
+            halves = 2 * random_ties(rng, channels).reshape(1, 1, KINDS_OF_TIE, channels)
+            middle = np.iinfo(dtype).min + 128
+            codes = np.full((1, 2, PARTS // 2 * KINDS_OF_TIE, channels), middle)
+            codes[:, :1] += halves.astype(int).repeat(PARTS // 2, axis=2)
+            x = QTensor(codes.astype(dtype).transpose(0, 3, 1, 2), 1, middle)
+            yield average_case(x, pooling.windows(2, (2, PARTS // 2)), 1, zero_point)
 
 
 def _avgpool(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    yield from _average_ties(rng)
     for x, geometry in _direct(rng, kernel):
         yield average_case(x, geometry, *random_output(rng, x))
-    for channels in (1, 8, 16, 32):  # sums beyond 16 bits, and results beyond 32
+    for channels in _PIECES:  # sums beyond 16 bits, and results beyond 32
         x = random_image(rng, (1, channels, 1, between(rng, 520, 600)))
         x.codes[..., :300] = np.iinfo(x.dtype).max
         yield average_case(x, (1, 1), x.scale, x.zero_point)
@@ -122,6 +151,8 @@ def _avgpool(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for channels in (7, 8, 16, 32, 1, 2, 3):  # results beyond 16 bits, with any low half
         x = random_image(rng, (1, channels, 3, 12))
         yield average_case(x, pooling.windows(2, 3, 3), x.scale * 1e-5, x.zero_point)
+    for x, geometry in _large(rng, kernel):
+        yield large(average_case(x, geometry, x.scale, x.zero_point))
 
 
 def _inputs(rng: Rng, size: Sequence[int]) -> Iterator[QTensor]:

@@ -17,8 +17,10 @@ from ..._reference import elementwise as reference
 from ..._reference.conv import centered
 from ..._tensor import QTensor
 from ..case import DTYPES, Case, KernelInfo, KernelSuite, OperatorSuite, Rng, pick, random_codes
+from ..large import LARGE, large, large_weight
 from ..layers import random_weight
-from .conv import tails
+from ..ties import PARTS, random_ties, tie_zero_points
+from .conv import large_shapes, tails
 from .elementwise import lengths
 
 _ODD_FLOATS = [np.inf, -np.inf, np.nan, -np.nan, 1e10, -1e10, 3e38, -3e38, 1e-40, -1e-40, -0.0]
@@ -45,8 +47,14 @@ def _quantize_case(
     x = basics.f32(
         np.where(rng.random(shape) < 0.2, rng.choice(_ODD_FLOATS, shape), steps * scales)
     )
+    return _quantizing(x, scales, points, dtype, axis)
+
+
+def _quantizing(
+    x: Array, scales: Array, points: Array, dtype: np.dtype[Any], axis: int | None
+) -> Case:
     return Case(
-        f"quantize of {list(shape)} to {dtype}, axis={axis}",
+        f"quantize of {list(x.shape)} to {dtype}, axis={axis}",
         lambda: quantize(x, scales.ravel(), points.ravel(), dtype, axis).codes,
         basics.quantize(x, scales, points, dtype),
     )
@@ -66,8 +74,14 @@ def _dequantize_case(
 
 def _conversion(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     make = _dequantize_case if kernel.role.startswith("de") else _quantize_case
+    axis = 0 if kernel.role.endswith("each") else None
+    if make is _quantize_case:
+        for dtype, zero_point in tie_zero_points(rng):
+            x = basics.f32(PARTS * random_ties(rng, kernel.kr))
+            count = 1 if axis is None else len(x)
+            yield _quantizing(x, np.full(count, PARTS), np.full(count, zero_point), dtype, axis)
     for length in lengths(rng, kernel):
-        yield make(rng, (length,), 0 if kernel.role.endswith("each") else None)
+        yield make(rng, (length,), axis)
 
 
 def _conversions(make: Any, rng: Rng) -> Iterator[Case]:
@@ -104,6 +118,10 @@ def _ranges(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         x = basics.f32(rng.normal(size=(3, kernel.kr)))
         x[i % 3, i * kernel.kr // 16] = _ODD_FLOATS[(i + i // 4) % 4]
         yield _range_case(x, None)
+    x = np.zeros((LARGE, kernel.kr), np.float32)
+    x[-1] = rng.normal(size=kernel.kr)
+    yield large(_range_case(x, None))
+    yield large(_range_case(basics.f32(rng.normal(size=(3, LARGE // 4 + 1))), 1))
 
 
 def dynamic_case(x: Array, weight: QTensor, bias: Array | None, **options: Any) -> Case:
@@ -127,9 +145,16 @@ def random_dynamic_case(
     return dynamic_case(x, weight, bias, activation=bounds, per_row=pick(rng, [True, True, False]))
 
 
+def large_dynamic_case(rng: Rng, rows: int, columns: int, depth: int) -> Case:
+    x, weight = basics.f32(rng.normal(size=(rows, depth))), large_weight(rng, (columns, depth))
+    return large(dynamic_case(x, weight, None, activation=(-math.inf, math.inf), per_row=False))
+
+
 def _gemm_f32(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for shape in tails(rng, kernel):
         yield random_dynamic_case(rng, *shape)
+    for rows, columns, depth in large_shapes(kernel):
+        yield large_dynamic_case(rng, rows, columns, depth)
 
 
 def _dynamic_linear(rng: Rng) -> Iterator[Case]:

@@ -1,0 +1,86 @@
+"""Results that lie exactly half-way between two codes, for every kernel that rounds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._backend import Array
+from .._reference import basics
+from .._reference import conv as reference
+from .._tensor import QTensor
+from .case import DTYPES, Case, Rng, between, pick
+from .layers import requantized_case
+
+KINDS_OF_TIE = 4  # either sign, beside an odd or an even whole part
+
+# Kernels are given six times each tie, and a sixth to multiply it by. That is inexact, so the tie
+# appears only when the product is rounded, and a kernel that fuses the two roundings misses it.
+PARTS = 6
+
+
+def random_ties(rng: Rng, places: int) -> Array:
+    """A run of `places` ties for each kind, from 32.5 to 63.5 in magnitude. Every place meets
+    every kind, so a kernel that takes a run at a time does so in every lane."""
+    kinds = rng.permuted(np.indices((KINDS_OF_TIE, places))[0], axis=0).ravel()
+    magnitudes = 2 * rng.integers(16, 32, len(kinds)) + kinds % 2 + 0.5
+    return np.asarray(np.where(kinds < 2, magnitudes, -magnitudes))
+
+
+def tie_zero_points(
+    rng: Rng, dtype: np.dtype[Any] | None = None
+) -> Iterator[tuple[np.dtype[Any], int]]:
+    """An even and an odd one, each with its dtype and with room for every tie."""
+    for parity in (0, 1):
+        chosen = pick(rng, DTYPES) if dtype is None else dtype
+        yield chosen, int(np.iinfo(chosen).min) + 2 * between(rng, 33, 94) + parity
+
+
+def layer_ties(
+    rng: Rng,
+    lanes: int,
+    size: Sequence[int],
+    filter_shape: Sequence[int],
+    dtype: np.dtype[Any] | None = None,
+    careful: Sequence[bool] = (False, True),
+    **options: Any,
+) -> Iterator[Case]:
+    """Convolutions of one image of that size whose every result is a tie, for a kernel that takes
+    `lanes` channels at a time. A filter of one input channel makes them depthwise."""
+    outputs, inputs = KINDS_OF_TIE * lanes, filter_shape[0]
+    options["groups"] = groups = outputs if inputs == 1 else 1
+    for has_offsets in careful:
+        for chosen, zero_point in tie_zero_points(rng, dtype):
+            codes = zero_point + rng.integers(-1, 2, (1, groups * inputs, *size))
+            x = QTensor(codes.astype(chosen), 1.0, zero_point)
+            filters = rng.integers(-1, 2, (outputs, *filter_shape))
+            sums = reference.conv2d_sums(
+                reference.centered(x.codes, zero_point), filters, **options
+            )
+            ties = random_ties(rng, lanes)
+            bias, scales = _reaching(rng, ties, x, filters, sums, has_offsets)
+            weight = QTensor(filters.astype(np.int8), scales, 0, 0)
+            requantization = bias, 1.0, zero_point, (-math.inf, math.inf)
+            remark = ", on ties, with biases beyond int32" if has_offsets else ", on ties"
+            yield requantized_case(x, weight, sums, requantization, remark, **options)
+
+
+def _reaching(
+    rng: Rng, ties: Array, x: QTensor, filters: Array, sums: Array, has_offsets: bool
+) -> tuple[Array, Array]:
+    """Biases and weight scales that take every sum of a channel to its tie.
+
+    Beside so large a bias, float32 drops a sum below 64. Each tie thus comes of rounding at every
+    step, and scales that miss it by a last bit are drawn again.
+    """
+    units, missed = np.empty(len(ties)), np.full(len(ties), True)
+    while missed.any():
+        units[missed] = 128 * rng.integers(2**23 + 1, 2**24 - 1, missed.sum())
+        scales = basics.f32(np.abs(ties) / units / (16 if has_offsets else 1))
+        bias = basics.f32(ties) if has_offsets else np.copysign(units, ties).astype(np.int32)
+        steps = reference.output_steps(sums, filters, bias, (x.codes, 1, x.zero_point), scales, 1)
+        missed = (steps != ties[:, None, None]).any(axis=(0, 2, 3))
+    return bias, scales
