@@ -1,6 +1,6 @@
 """A few mutants, to keep the mutation run working. See docs/verification.md for the whole run."""
 
-from mutation.damage import instructions
+from mutation.assembly import instructions
 from mutation.run import Bench
 from toolbox import SOURCES
 

@@ -4,6 +4,10 @@ import re
 from collections import defaultdict
 from functools import cache
 
+from .assembly import instructions
+from .narrowing import narrowed_loads
+from .rounding import swapped_roundings
+
 # Patterns for registers that can stand in for one another.
 _REGISTERS = {
     "x86_64": [
@@ -15,14 +19,6 @@ _REGISTERS = {
     "aarch32": [r"r\d+|lr", *(rf"{prefix}\d+" for prefix in "qds")],
 }
 _NUMBER = re.compile(r"(?<![\w.])(?:0x[0-9a-fA-F]+|\d+)\b")
-_INSTRUCTION = re.compile(r" {4}((?:\{vex\} )?[a-z][\w.]*)(?: +(.*?))? *(?://.*)?")
-_LANDING_PAD = "hint"  # does nothing unless BTI is enforced, which the assembly tests do
-
-
-def instructions(text):
-    """(mnemonic, operands) by line number."""
-    matches = enumerate(map(_INSTRUCTION.fullmatch, text.splitlines()))
-    return {n: (m[1], m[2] or "") for n, m in matches if m and m[1] != _LANDING_PAD}
 
 
 def _shape(operands):
@@ -72,13 +68,25 @@ def _spliced(mnemonic, match, new):
     return f"{mnemonic} {match.string[: match.start()]}{new}{match.string[match.end() :]}"
 
 
-KINDS = {"drop": _drop, "register": _register, "offset": _offset, "opcode": _opcode}
+# These can damage almost any instruction, in very many ways.
+_ANYWHERE = {"drop": _drop, "register": _register, "offset": _offset, "opcode": _opcode}
+# These list the few places where they apply, so every place can be tried.
+LISTED = {"rounding": swapped_roundings, "narrowing": narrowed_loads}
+KINDS = sorted(_ANYWHERE | LISTED)
+
+
+@cache
+def applies(file, kind):
+    return kind in _ANYWHERE or bool(LISTED[kind](file))
 
 
 def damaged(rng, file, kind):
     """A line number and its new text, which may not assemble."""
+    if kind in LISTED:
+        number, choices = rng.choice(sorted(LISTED[kind](file).items()))
+        return number, rng.choice(choices)
     found = instructions(file.read_text())
     while True:
         number = rng.choice(sorted(found))
-        if (new := KINDS[kind](rng, file, *found[number])) is not None:
+        if (new := _ANYWHERE[kind](rng, file, *found[number])) is not None:
             return number, new

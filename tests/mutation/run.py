@@ -1,6 +1,7 @@
 """Damages kernels at random, and lists the damage that `qkern verify` does not notice.
 
     python -m tests.mutation.run --count 500
+    python -m tests.mutation.run --every rounding --only '*_aarch64_neon'
 
 A mutant depends only on the seed, its number and the kernels, so `--first N --count 1` replays it.
 """
@@ -8,7 +9,7 @@ A mutant depends only on the seed, its number and the kernels, so `--first N --c
 import random
 import shutil
 import tempfile
-from collections import Counter, defaultdict
+from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -24,22 +25,26 @@ from qkern._targets import TARGETS
 from qkern._toolchain import Sources
 from qkern._verify.runner import UNREACHED, checks, run_check
 
-from .damage import KINDS, damaged
+from .damage import KINDS, LISTED, applies, damaged
 
-HANG_SECONDS = 1
+HANG_SECONDS = 3  # the largest cases take Bochs about one
 WANTED = 0.95
 BUNDLED = Sources.bundled()
+ROLES = {name: role[3:].lower() for name, role in table_kernels(BUNDLED, "*-*").items()}
 
 
 @dataclass(frozen=True)
 class Mutant:
     number: int
     file: Path
-    role: str
     kind: str
     line: int
     new: str
     failure: str = ""  # empty if it survived
+
+    @property
+    def role(self):
+        return ROLES[self.file.stem]
 
     def text(self):
         lines = self.file.read_text().splitlines()
@@ -57,29 +62,40 @@ class Bench:
     def __init__(self, folder, pattern="*"):
         self.sources = Sources(folder / "generated", BUNDLED.include, BUNDLED.src)
         shutil.copytree(BUNDLED.generated, self.sources.generated)
-        roles = table_kernels(BUNDLED, "*-*")
-        self.by_role = defaultdict(list)
-        for file in sorted(BUNDLED.generated.glob(f"*/{pattern}.S")):
-            self.by_role[roles[file.stem].removeprefix("QK_").lower()].append(file)
+        self.files = sorted(BUNDLED.generated.glob(f"*/{pattern}.S"))
         self._undamaged = {}  # a guest for each target
+        self._sound_cases = Counter()  # how many each undamaged kernel is known to get through
 
     def trial(self, seed, number):
-        """Every role is as likely as any other. Damage must assemble, and change the code."""
+        """Every kind is as likely as any other, and so is every role that it applies to."""
         rng = random.Random(f"{seed}/{number}")
-        role = rng.choice(sorted(self.by_role))
-        file = rng.choice(self.by_role[role])
-        copy = self.sources.generated / file.parent.name / file.name
+        kind = rng.choice([k for k in KINDS if any(applies(file, k) for file in self.files)])
+        files = [file for file in self.files if applies(file, kind)]
+        role = rng.choice(sorted({ROLES[file.stem] for file in files}))
+        file = rng.choice([file for file in files if ROLES[file.stem] == role])
+        while not (mutant := self.tried(Mutant(number, file, kind, *damaged(rng, file, kind)))):
+            pass
+        return mutant
+
+    def every(self, kind):
+        """The least damage of a listed kind, at each of its places."""
+        places = ((file, *place) for file in self.files for place in LISTED[kind](file).items())
+        for number, (file, line, (new, *_)) in enumerate(places):
+            mutant = self.tried(Mutant(number, file, kind, line, new))
+            assert mutant, f"{file.name}: {new} does not assemble"
+            yield mutant
+
+    def tried(self, mutant):
+        """With its failure; or None, unless the damage assembles and changes the code."""
+        copy = self.sources.generated / mutant.file.parent.name / mutant.file.name
         original = self._object(copy)
         try:
-            kind = rng.choice(sorted(KINDS))
-            while True:
-                mutant = Mutant(number, file, role, kind, *damaged(rng, file, kind))
-                copy.write_text(mutant.text())
-                if self._object(copy) not in (None, original):
-                    break
-            return replace(mutant, failure=self._failure(file))
+            copy.write_text(mutant.text())
+            if self._object(copy) in (None, original):
+                return None
+            return replace(mutant, failure=self._failure(mutant.file))
         finally:
-            shutil.copyfile(file, copy)
+            shutil.copyfile(mutant.file, copy)
 
     def _object(self, file):
         compiler = TARGETS[file.parent.name].compiler()
@@ -93,6 +109,7 @@ class Bench:
         runner = runner_for(TARGETS[name])
         if name not in self._undamaged:
             guest = runner.guest(BUNDLED)
+            guest.timeout = HANG_SECONDS
             self._undamaged[name] = guest, {check.name: check for check in checks(guest)}
         undamaged, check = self._undamaged[name][0], self._undamaged[name][1][file.stem]
         program = guest_program(runner.target, self.sources)
@@ -100,10 +117,12 @@ class Bench:
             guest.timeout = HANG_SECONDS
             outcome = run_check(guest, check, seed=0)
         program.unlink()  # spare the cache
-        if outcome.failure:  # it counts only if the undamaged kernel gets as far
+        # It counts only if the undamaged kernel gets as far.
+        if outcome.failure and outcome.cases > self._sound_cases[file]:
             control = replace(check, cases=lambda rng: islice(check.cases(rng), outcome.cases))
             problem = run_check(undamaged, control, seed=0).failure
             assert problem in ("", UNREACHED) and problem != outcome.failure, (file.name, problem)
+            self._sound_cases[file] = outcome.cases
         return outcome.failure
 
 
@@ -112,16 +131,20 @@ class Bench:
 @click.option("--first", type=click.IntRange(0), default=0, help="The first mutant's number.")
 @click.option("--seed", type=int, default=0)
 @click.option("--only", metavar="PATTERN", default="*", help="Only matching kernels.")
-def main(count, first, seed, only):
+@click.option("--every", type=click.Choice(list(LISTED)), help="All of one kind, not a sample.")
+def main(count, first, seed, only, every):
     mutants = []
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), only)
-        if not bench.by_role:
+        if not bench.files:
             raise click.UsageError(f"no kernel matches {only!r}")
-        for number in range(first, first + count):
-            mutants.append(mutant := bench.trial(seed, number))
+        sample = (bench.trial(seed, number) for number in range(first, first + count))
+        for mutant in bench.every(every) if every else sample:
+            mutants.append(mutant)
             if not mutant.failure:
                 click.echo(f"survived {mutant}")
+    if not (count := len(mutants)):
+        raise click.UsageError(f"no kernel that matches {only!r} is open to {every}")
     for group in (lambda m: m.file.parent.name, lambda m: m.role, lambda m: m.kind):
         caught = Counter(group(mutant) for mutant in mutants if mutant.failure)
         totals = sorted(Counter(map(group, mutants)).items())
