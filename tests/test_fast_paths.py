@@ -95,7 +95,7 @@ def test_winograd_transforms_hold_their_largest_values(value):
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_layers_of_any_size_are_exact_on_any_number_of_threads(seed):
+def test_layers_of_any_size_are_exact_on_any_number_of_threads(seed, threads):
     rng = np.random.default_rng(seed)
     size, stride = [(1, 1), (3, 1), (3, 1), (3, 2), (5, 1)][seed % 5]
     groups = 2 if seed % 7 == 0 else 1
@@ -104,4 +104,6 @@ def test_layers_of_any_size_are_exact_on_any_number_of_threads(seed):
     codes = rng.integers(0, 256, shape).astype(np.uint8).view(np.int8 if seed % 2 else np.uint8)
     filters = bell(rng, (groups * outputs, inputs, size, size))
     options = {"stride": (stride, stride), "padding": ((1, 0), (1, 2)), "groups": groups}
-    assert check(filters, codes, 9, **options) != "gemm"
+    for count in (1, 2, 3, 7):
+        threads(count)
+        assert check(filters, codes, 9, **options) != "gemm"
