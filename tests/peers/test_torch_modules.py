@@ -7,6 +7,8 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from peers.torch_models import quantized
+from peers.torch_pieces import PIECES, Forward
 from torch import nn
 from torch.ao import quantization
 from torch.ao.nn.quantized import FloatFunctional
@@ -25,17 +27,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:(?s).*deprecated")
 def seeded():
     torch.manual_seed(0)
     torch.backends.quantized.engine = "qnnpack"
-
-
-def quantized(body, x, fuse=(), per_channel=False):
-    body.eval()
-    if fuse:
-        body = quantization.fuse_modules(body, fuse)
-    model = quantization.QuantWrapper(body)
-    weight = "default_per_channel_weight_observer" if per_channel else "default_weight_observer"
-    model.qconfig = quantization.QConfig(quantization.MinMaxObserver, getattr(quantization, weight))
-    quantization.prepare(model, inplace=True)(x)
-    return quantization.convert(model)
 
 
 def assert_same_bytes(model, x):
@@ -84,60 +75,6 @@ def test_a_converted_network_pickles_and_runs_on_arm():
         assert torch.equal(convert(model)(x), model(x))
 
 
-class Forward(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function, self.f = function, FloatFunctional()
-
-    def forward(self, x):
-        return self.function(self.f, x)
-
-
-def relu_on_a_view(f, x):
-    x = x.clone()
-    x[:, :2].relu_()
-    return x
-
-
-PIECES = {
-    "conv1d": lambda: nn.Sequential(nn.Flatten(2), nn.Conv1d(4, 6, 5, 2, 1), nn.MaxPool1d(2)),
-    "transposed": lambda: nn.ConvTranspose2d(4, 6, 3, 2, 1, 1),
-    "transposed1d": lambda: nn.Sequential(nn.Flatten(2), nn.ConvTranspose1d(4, 6, 3, 2)),
-    "reflecting conv": lambda: nn.Conv2d(4, 6, 3, padding=1, padding_mode="reflect"),
-    "pads": lambda: nn.Sequential(nn.ReflectionPad2d(2), nn.ConstantPad2d((1, 0, 2, 1), 0.7)),
-    "sigmoid": nn.Sigmoid,
-    "tanh": nn.Tanh,
-    "relu6": lambda: nn.Sequential(Forward(lambda f, x: f.mul_scalar(x, 3.0)), nn.ReLU6(True)),
-    "hardtanh": nn.Hardtanh,
-    "leaky_relu": lambda: nn.LeakyReLU(0.2),
-    "elu": nn.ELU,
-    "gelu": nn.GELU,
-    "upsample": lambda: nn.Upsample(scale_factor=2),
-    "ceil mode": lambda: nn.MaxPool2d(3, 2, ceil_mode=True),
-    "add": lambda: Forward(lambda f, x: f.add(x, torch.sigmoid(x))),
-    "mul": lambda: Forward(lambda f, x: f.mul(x, x.transpose(2, 3))),
-    "small add_scalar": lambda: Forward(lambda f, x: f.add_scalar(x, 0.5)),
-    "large add_scalar": lambda: Forward(lambda f, x: f.add_scalar(x, 7.0)),
-    "negative add_scalar": lambda: Forward(lambda f, x: f.add_scalar(x, -7.0)),
-    "mul_scalar": lambda: Forward(lambda f, x: f.mul_scalar(f.mul_scalar(x, 0.25), -2.0)),
-    "mean": lambda: Forward(lambda f, x: x.mean([2, 3], keepdim=True)),
-    "views": lambda: Forward(
-        lambda f, x: torch.cat(x.chunk(2, dim=1)[::-1], 1)[..., 1:].flatten(1)
-    ),
-    "in place": lambda: Forward(relu_on_a_view),
-    "avg_pool1d": lambda: nn.Sequential(nn.Flatten(2), nn.AvgPool1d(3, 2, 1), nn.AvgPool1d(3)),
-    "NumPy's keywords": lambda: Forward(
-        lambda f, x: torch.concatenate([x, x], axis=1).mean(axis=(2, 3), keepdims=True)
-    ),
-    "tensors as scalars": lambda: Forward(
-        lambda f, x: f.mul_scalar(f.add_scalar(x, torch.tensor(2.0)), torch.tensor(0.5))
-    ),
-    "restacked": lambda: Forward(lambda f, x: torch.stack(x.flip(1).unbind(1), -1).movedim(1, 2)),
-    "shaped as": lambda: Forward(lambda f, x: x.select(0, 1).expand_as(x).flatten().view_as(x)),
-    "unshuffled": lambda: nn.Sequential(nn.PixelUnshuffle(2), nn.Dropout3d()),
-}
-
-
 @pytest.mark.parametrize("name", PIECES)
 def test_each_piece_gives_qnnpacks_bytes(name):
     x = torch.randn(8, 4, 8, 8) + torch.randn(8, 4, 1, 1)
@@ -157,6 +94,45 @@ def test_clamps_of_a_channels_last_tensor(clamp):
     x = torch.randn(2, 4, 6, 6) * 4
     model = quantized(nn.Sequential(clamp), x)
     assert torch.equal(convert(model)(x.contiguous(memory_format=torch.channels_last)), model(x))
+
+
+class FloatTail(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.f = quantization.QuantWrapper(nn.Linear(6, 6)), FloatFunctional()
+
+    def forward(self, x):
+        f, y = self.f, self.body(x)
+        parts = f.add(x, y), f.add_relu(x, y), f.mul(x, y), f.add_scalar(y, 2), f.mul_scalar(y, 3)
+        return f.cat([*parts, f.matmul(x, y)], 1)
+
+
+def test_a_float_functional_outside_the_stubs_stays_in_float():
+    model, x = FloatTail().eval(), torch.randn(6, 6)
+    model.body.qconfig = quantization.default_qconfig
+    quantization.prepare(model, inplace=True)(x)
+    model = quantization.convert(model)
+    assert_same_bytes(model, x)
+    assert b"torch.ao" not in pickle.dumps(convert(model))
+
+
+@pytest.mark.parametrize("dtype", [torch.quint8, torch.qint8])
+def test_a_forward_can_read_a_tensors_attributes(dtype):
+    x = torch.randn(3, 5)
+    model = quantized(nn.Sequential(), x, dtype=dtype)
+    theirs, ours = model.quant(x), convert(model).quant(x)
+    for name in """dtype shape ndim device layout itemsize nbytes requires_grad grad grad_fn is_leaf
+        is_quantized is_cpu is_cuda is_meta is_mkldnn is_mps is_nested is_sparse is_xpu""".split():
+        assert getattr(ours, name) == getattr(theirs, name), name
+    for name in """dim element_size get_device is_complex is_contiguous is_floating_point ndimension
+        nelement numel q_scale q_zero_point qscheme size storage_offset stride""".split():
+        assert getattr(ours, name)() == getattr(theirs, name)(), name
+    for name in ("T", "mT", "H", "mH", "data", "real"):
+        assert torch.equal(getattr(ours, name).dequantize(), getattr(theirs, name).dequantize())
+    assert torch.equal(ours.to(ours.device, ours.dtype).int_repr(), theirs.int_repr())
+    with pytest.raises(NotImplementedError, match=r"to\(torch.float32\)"):
+        ours.to(torch.float32)
+    assert not hasattr(ours, "no_such_thing")
 
 
 def test_layers_keep_their_settings():

@@ -1,5 +1,7 @@
 """Small models that between them hold every module that qkern.torch makes."""
 
+from functools import cache
+
 import torch
 from torch import nn
 from torch.ao import quantization
@@ -86,9 +88,14 @@ MODELS = {
 }
 
 
-def build(name, seed=0):
-    """Our module and an input. Each seed gives other weights, scales and zero points."""
+@cache
+def _original(name, seed):
     torch.manual_seed(seed)
     x = torch.randn(2, 3, 8, 8) * (2 + seed) + seed
-    function, make = MODELS[name]
-    return getattr(qkern.torch, function)(make(x)), x
+    return MODELS[name][1](x), x
+
+
+def build(name, seed=0):
+    """Our module and an input. Each seed gives other weights, scales and zero points."""
+    model, x = _original(name, seed)
+    return getattr(qkern.torch, MODELS[name][0])(model), x

@@ -9,7 +9,13 @@ except ModuleNotFoundError as error:
         "qkern.torch needs PyTorch: pip install torch", name="torch"
     ) from None
 
-from ._convert import convert
-from ._dynamic import quantize_dynamic
+from . import _released
+from ._float_models import quantize_dynamic
+from ._pickling import _blank as _blank
+from ._static_models import convert
 
 __all__ = ["convert", "quantize_dynamic"]
+
+# Pickles then name only this package, so private modules can move.
+convert.__module__ = quantize_dynamic.__module__ = __name__
+_released.keep_names_alive()

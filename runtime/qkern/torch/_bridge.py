@@ -14,24 +14,25 @@ _HOOKS = """_forward_pre_hooks _forward_pre_hooks_with_kwargs
 _forward_hooks _forward_hooks_with_kwargs _forward_hooks_always_called""".split()
 
 
-class Module(torch.nn.Module):  # type: ignore[misc]
-    """The base of our modules."""
-
-
 def floats(name: str, tensor: torch.Tensor) -> Array:
     """A float32 tensor's own memory, in its own layout. Other float types are converted."""
+    array: Array
+    if type(tensor) is torch.Tensor and tensor.dtype is torch.float32:
+        try:  # asking first would take longer, in nearly every call
+            array = tensor.numpy()
+            return array
+        except (RuntimeError, TypeError):
+            pass
     if not isinstance(tensor, torch.Tensor) or not tensor.is_floating_point():
         found = tensor.dtype if isinstance(tensor, torch.Tensor) else type(tensor).__name__
         raise TypeError(f"{name} must be a float tensor, not {found}")
     if not tensor.is_cpu:
         raise ValueError(f"{name} is on {tensor.device}; it must be on the CPU")
-    if tensor.dtype is not torch.float32 or tensor.requires_grad or tensor.is_neg():
-        tensor = tensor.detach().float().resolve_neg()
-    array: Array = tensor.numpy()
+    array = tensor.detach().float().resolve_neg().numpy()
     return array
 
 
-def swapped(module: torch.nn.Module, replace: Callable[[torch.nn.Module], Module | None]) -> Any:
+def swapped(module: torch.nn.Module, replace: Callable[[torch.nn.Module], Any]) -> Any:
     """A copy for inference, with each module for which `replace` gives one replaced.
 
     Modules that were shared stay shared. What is replaced is never copied, and hands on its hooks.

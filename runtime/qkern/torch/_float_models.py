@@ -7,48 +7,65 @@ from typing import Any
 import numpy as np
 import torch
 
-from .. import _dynamic
 from .._backend import Array
 from .._quantize import quantize
 from .._tensor import QTensor
-from ._bridge import Module, floats, swapped
+from . import _layers
+from ._bridge import floats, swapped
+from ._released_state import released_state_upgraded
+from ._state import Module, Weighted, weights_in
+from ._tracing import tracing
 
 
-class DynamicLinear(Module):
+class DynamicLinear(Weighted):
     """int8 weights between float tensors. Each row of the input is quantized by its own range."""
 
     def __init__(self, weight: QTensor, bias: Array | None) -> None:
         super().__init__()
         self.out_features, self.in_features = weight.shape
-        self._layer = _dynamic.DynamicLinear(weight, bias, per_row=True)
+        self._keep_weights(weight, bias)
+
+    def _packed(self, *weights: Any) -> Any:
+        return _layers.packed_dynamic_linear(*weights)
 
     @property
     def weight(self) -> QTensor:
         """Not a torch tensor, which is how models tell that their layers have been quantized."""
-        return self._layer._weight
-
-    @property
-    def bias(self) -> torch.Tensor | None:
-        return None if self._layer._bias is None else torch.tensor(self._layer._bias)
+        if tracing():
+            return _WeightInGraph((self.out_features, self.in_features))
+        weight: QTensor = self._packed(*weights_in(self._buffers))._weight
+        return weight
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        result = torch.from_numpy(self._layer(floats("input", input)))
-        return result if input.dtype is torch.float32 else result.to(input.dtype)
+        return _layers.dynamic_linear(input, *weights_in(self._buffers))
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        with released_state_upgraded(self, state, prefix, errors=rest[-1]):
+            super()._load_from_state_dict(state, prefix, *rest)
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}"
 
-    def get_extra_state(self) -> dict[str, Any]:
-        weight, bias = self.weight, self._layer._bias
-        arrays = {"codes": weight.codes, "scale": weight.scale, "bias": bias}
-        return {name: None if a is None else torch.tensor(a) for name, a in arrays.items()}
 
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        weight = QTensor(state["codes"].numpy(), state["scale"].numpy(), 0, axis=0)
-        if weight.shape != self.weight.shape:
-            raise ValueError(f"the saved weight has shape {weight.shape}, not {self.weight.shape}")
-        bias = None if state["bias"] is None else floats("bias", state["bias"])
-        self._layer = _dynamic.DynamicLinear(weight, bias, per_row=True)
+class _WeightInGraph(QTensor):
+    """Has a weight's shape and type, but not its values, which a graph would keep as constants."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._shape = shape
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.int8)
+
+    def _refuse(self) -> Any:
+        raise NotImplementedError("the values of a quantized layer's weight cannot be traced")
+
+    codes = scale = zero_point = property(_refuse)
+    dequantize = _refuse
 
 
 def quantize_dynamic(module: torch.nn.Module) -> Any:
