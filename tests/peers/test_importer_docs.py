@@ -28,5 +28,5 @@ def test_the_onnx_page(tmp_path, monkeypatch, capsys):
 @pytest.mark.filterwarnings("ignore:(?s).*deprecated")
 def test_the_pytorch_page(capsys):
     exec(code("pytorch.md", "python"), {})
-    error, same = capsys.readouterr().out.splitlines()
-    assert error.startswith("tensor(0.0") and same == "True"
+    error, *same = capsys.readouterr().out.splitlines()
+    assert error.startswith("tensor(0.0") and same == ["True"] * 3
