@@ -49,7 +49,8 @@ def test_every_place_meets_every_kind_of_tie():
 
 
 def test_a_layers_ties_are_met_with_and_without_offsets_at_both_parities():
-    cases = list(layer_ties(np.random.default_rng(0), 8, (2, 3), (2, 1, 1)))
+    *cases, clamped = layer_ties(np.random.default_rng(0), 8, (2, 3), (2, 1, 1))
     assert ["beyond int32" in case.description for case in cases] == [False, False, True, True]
     # A tie goes to an even number of steps, so each code has its zero point's parity.
     assert [np.unique(case.expected % 2).tolist() for case in cases] == [[0], [1], [0], [1]]
+    assert np.ptp(clamped.expected.astype(int).reshape(KINDS_OF_TIE, -1), axis=0).min() == 40

@@ -66,6 +66,9 @@ def layer_ties(
             requantization = bias, 1.0, zero_point, (-math.inf, math.inf)
             remark = ", on ties, with biases beyond int32" if has_offsets else ", on ties"
             yield requantized_case(x, weight, sums, requantization, remark, **options)
+    # Each lane has met results of both signs, so these bounds show whether it is clamped at both.
+    requantization = bias, 1.0, zero_point, (-20, 20)
+    yield requantized_case(x, weight, sums, requantization, ", clamped at both ends", **options)
 
 
 def _reaching(
