@@ -27,7 +27,7 @@ from qkern._verify.runner import UNREACHED, checks, run_check
 
 from .damage import KINDS, LISTED, applies, damaged
 
-HANG_SECONDS = 3  # the largest cases take Bochs about one
+HANG_SECONDS = 1
 WANTED = 0.95
 BUNDLED = Sources.bundled()
 ROLES = {name: role[3:].lower() for name, role in table_kernels(BUNDLED, "*-*").items()}

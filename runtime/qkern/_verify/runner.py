@@ -19,6 +19,7 @@ from .case import Case, KernelInfo, Rng, first_difference
 
 UNREACHED = "no case reached it"
 _TIMEOUT_SECONDS = 10
+_PATIENCE_WITH_LARGE_CASES = 12  # times as long; one can take half a million VNNI traps
 _UNPINNED = 0xFFFF
 # Some cases run once more, with the kernel's first calls repeated until a signal lands in each.
 _INTERRUPT_EVERY = 5
@@ -78,7 +79,7 @@ def run_check(guest: GuestBackend, check: Check, seed: int) -> Outcome:
             count += 1
             try:
                 calls = guest.process().status()["pinned_calls"]
-                problem = _against_guards(guest, case)
+                problem = _once(guest, case) if case.is_large else _against_both_guards(guest, case)
                 if not problem and guest.process().status()["pinned_calls"] > calls:
                     is_due = reaching % _INTERRUPT_EVERY == 0 or not interruptions
                     if is_due and not case.is_large:
@@ -103,8 +104,16 @@ def _pin(guest: GuestBackend, check: Check) -> None:
     call.run("qk_pin_kernel", guest.target, index)
 
 
-def _against_guards(guest: GuestBackend, case: Case) -> str:
-    for touch_front_guard in (False,) if case.is_large else (False, True):
+def _once(guest: GuestBackend, case: Case) -> str:
+    timeout = guest.timeout or _TIMEOUT_SECONDS
+    guest.touch_front_guard, guest.timeout = False, timeout * _PATIENCE_WITH_LARGE_CASES
+    problem = _attempt(case)
+    guest.timeout = timeout
+    return problem
+
+
+def _against_both_guards(guest: GuestBackend, case: Case) -> str:
+    for touch_front_guard in (False, True):
         guest.touch_front_guard = touch_front_guard
         if problem := _attempt(case):
             return problem
