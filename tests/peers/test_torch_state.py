@@ -34,6 +34,13 @@ def test_a_state_carries_the_whole_model(name, assign):
             assert (tensor.data_ptr() == state[key].data_ptr()) == assign
 
 
+def test_a_state_loads_when_pytorch_swaps_tensors(monkeypatch):
+    monkeypatch.setattr(torch.__future__, "_swap_module_params_on_conversion", True)
+    (a, x), b = build("dynamic"), build("dynamic", seed=1)[0]
+    a.load_state_dict(b.state_dict())
+    assert torch.equal(a(x), b(x))
+
+
 def test_a_state_with_one_scale_fits_a_model_with_many():
     x = torch.randn(4, 6)
     a, b = (convert(quantized(nn.Sequential(nn.Linear(6, 5)), x, (), many)) for many in (1, 0))

@@ -31,6 +31,7 @@ class _Entry(NamedTuple):
 
 
 _entries: dict[int, list[_Entry]] = {}  # by the identity of the codes, the newest first
+_finalizers: dict[int, Callable[[], None]] = {}
 
 
 def packed_once(pack: Callable[..., Packed]) -> Callable[..., Packed]:
@@ -66,13 +67,24 @@ def packed_once(pack: Callable[..., Packed]) -> Callable[..., Packed]:
 
 def _remember(codes: torch.Tensor, new: _Entry) -> None:
     if id(codes) not in _entries:
-        weakref.finalize(codes, _entries.pop, id(codes), None)
+        _finalizers[id(codes)] = weakref.finalize(codes, _drop, id(codes))
     others = [
         old
         for old in _entries.get(id(codes), ())
         if old.key != new.key and (old.key[0], old.version) == (new.key[0], new.version)
     ]
     _entries[id(codes)] = [new, *others][:_MOST_SHARERS]
+
+
+def _drop(identity: int) -> None:
+    _entries.pop(identity, None)
+    _finalizers.pop(identity, None)
+
+
+def forget(tensor: torch.Tensor | None) -> None:
+    """Frees what was packed from it, and our weak reference, which `swap_tensors` would refuse."""
+    if finalizer := _finalizers.get(id(tensor)):
+        finalizer()
 
 
 def _memory(tensor: torch.Tensor) -> memoryview:

@@ -11,6 +11,7 @@ import torch
 from .._backend import Array
 from .._checks import integer, scale_value
 from .._tensor import QTensor
+from ._packing import forget
 from ._pickling import Pickled
 from ._tracing import number, tracing
 
@@ -55,6 +56,9 @@ class Stateful(Module):
         except (ValueError, TypeError) as error:
             errors.append(f"the state of {prefix[:-1] or 'the model'} is unfit: {error}")
         else:
+            for name, own in self._buffers.items():
+                if tensors[name] is not own:
+                    forget(own)
             super()._load_from_state_dict(state, prefix, *rest)
 
 
