@@ -91,7 +91,7 @@ def test_every_piece_compiles():
 
 
 def test_the_default_compiler():
-    model, x = everything(("gate", "in place"), torch.channels_last)
+    model, x = everything(("gate", "in place", "shuffled"), torch.channels_last)
     graph, y = compiled(model, x, "inductor", dynamic=True), torch.randn(5, 4, 8, 8)
     with torch.compiler.set_stance("fail_on_recompile"):
         assert_same(graph(y), model(y))

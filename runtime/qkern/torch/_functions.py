@@ -210,9 +210,13 @@ FUNCTIONS: dict[str, Function] = {
     "view_as": partial(_shaped_as, _method("reshape")),
     "reshape_as": partial(_shaped_as, _method("reshape")),
     "expand_as": partial(_shaped_as, _method("expand")),
-    "channel_shuffle": partial(_moved, torch.channel_shuffle),
-    "pixel_shuffle": partial(_moved, torch.pixel_shuffle),
-    "pixel_unshuffle": partial(_moved, torch.pixel_unshuffle),
+    "channel_shuffle": lambda x, groups: _operators.shuffle(x, "channel_shuffle", groups),
+    "pixel_shuffle": lambda x, upscale_factor: _operators.shuffle(
+        x, "pixel_shuffle", upscale_factor
+    ),
+    "pixel_unshuffle": lambda x, downscale_factor: _operators.shuffle(
+        x, "pixel_unshuffle", downscale_factor
+    ),
     "interpolate": _interpolate,
     **dict.fromkeys(("max_pool1d", "max_pool1d_with_indices"), partial(_max_pool, 1)),
     **dict.fromkeys(("max_pool2d", "max_pool2d_with_indices"), partial(_max_pool, 2)),

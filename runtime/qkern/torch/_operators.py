@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import torch
 
 from .. import _activations, _binary, _concat, _padding, _pooling, _quantize
 from .._backend import Array
@@ -15,6 +16,9 @@ from ._bridge import floats
 from ._dispatcher import Floats, Integers, Reals, Scalar, Sizes, operator
 
 _CODE_TYPES = {"uint8": np.uint8, "int8": np.int8}
+_SHUFFLES = {
+    name: getattr(torch, name) for name in ("channel_shuffle", "pixel_shuffle", "pixel_unshuffle")
+}
 _MAX_POOLS: dict[int, Any] = {1: _pooling.max_pool1d, 2: _pooling.max_pool2d}
 
 
@@ -149,6 +153,12 @@ def interpolate(
 ) -> QTensor:
     codes = _nearest.interpolate(x.codes, size, scale_factor, mode, recompute)
     return wrap(codes, x.scale, x.zero_point)
+
+
+@operator(_results.shuffled)
+def shuffle(x: QTensor, name: str, factor: int) -> QTensor:
+    """PyTorch's own, but a compiler would give its result another layout than an eager call."""
+    return wrap(_SHUFFLES[name](torch.from_numpy(x.codes), factor).numpy(), x.scale, x.zero_point)
 
 
 @operator(_results.max_pooled)

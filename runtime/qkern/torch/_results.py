@@ -84,6 +84,16 @@ def interpolated(x: torch.Tensor, size: Shape | None, factors: Shape, *_: Any) -
     return _resized(x, _each(size, count))
 
 
+def shuffled(x: torch.Tensor, name: str, factor: int) -> torch.Tensor:
+    shape = list(x.shape)
+    if name == "pixel_shuffle":
+        shape[-3:] = shape[-3] // factor**2, shape[-2] * factor, shape[-1] * factor
+    elif name == "pixel_unshuffle":
+        shape[-3:] = shape[-3] * factor**2, shape[-2] // factor, shape[-1] // factor
+    channels_last = x.dim() in (4, 5) and _order(x) == (0, *range(2, x.dim()), 1)
+    return _empty(x, shape, _order(x) if channels_last else range(x.dim()))
+
+
 def adapted(x: torch.Tensor, output_size: Shape) -> torch.Tensor:
     return _resized(x, _each(output_size, 2))
 
