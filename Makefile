@@ -1,8 +1,9 @@
-# make              regenerate the kernels, and verify them on every target
-# make test         lint, types and tests
-# make test-peers   compare with PyTorch and ONNX Runtime
-# make test-oldest  test with the oldest NumPy, onnx, Jinja and click that are allowed
-# make bench        time qkern beside its peers; BENCH="--help" lists the options
+# make                 regenerate the kernels, and verify them on every target
+# make test            lint, types and tests
+# make test-peers      compare with PyTorch and ONNX Runtime
+# make test-oldest     test with the oldest NumPy, onnx, Jinja and click that are allowed
+# make test-platforms  build for Windows, macOS, Cortex-M and other CPUs, and run what can be run
+# make bench           time qkern beside its peers; BENCH="--help" lists the options
 #
 # Each installs what it needs: system packages through .ci/packages, and the rest into .venv.
 # Paths here are relative, so that the checkout's own may hold spaces.
@@ -21,7 +22,7 @@ UV := build/uv/bin/uv --quiet --no-python-downloads
 OLDEST_TESTS := tests/released $(wildcard tests/test_onnx*.py tests/test_cli_*.py) \
   $(addprefix tests/test_,tensor.py quantize.py layer_arguments.py cli.py)
 
-.PHONY: all generate verify test lint types test-peers test-oldest
+.PHONY: all generate verify test lint types test-peers test-oldest test-platforms
 .PHONY: bench bench-layers bench-models clean peachpy
 .NOTPARALLEL:
 
@@ -49,6 +50,9 @@ types: $(VENV)/dev.stamp
 
 test-peers: packages-verify $(VENV)/peers.stamp
 	$(PYTEST) --dist loadfile tests/peers
+
+test-platforms: packages-platforms $(VENV)/platforms.stamp
+	$(PYTEST) --dist worksteal tests/platforms
 
 # NumPy 1.24 has no wheels after Python 3.11. A later Python gets the oldest versions that have.
 test-oldest: packages-verify build/uv/stamp
@@ -87,8 +91,8 @@ $(VENV)/dev.stamp: $(VENV)/base.stamp
 	$(INSTALL) ".[dev]"
 	@touch $@
 
-$(VENV)/peers.stamp: $(VENV)/dev.stamp
-	$(INSTALL) ".[peers]"
+$(VENV)/peers.stamp $(VENV)/platforms.stamp: $(VENV)/%.stamp: $(VENV)/dev.stamp
+	$(INSTALL) ".[$*]"
 	@touch $@
 
 # Unlike pip, uv can choose the lowest versions that pyproject.toml allows.

@@ -70,6 +70,14 @@ def excerpt_files(kernels: Sequence[Kernel], form: Format | None) -> dict[str, s
     references = {s.name: [] if s in packed_here else _references(s.name) for s in structs}
     for file in (file for found in references.values() for file in found):
         files[f"reference/{file.name}"] = file.read_text(encoding="utf-8")
+    has_gemm, has_depthwise = GEMM_ARGS in structs, DWCONV_ARGS in structs
+    packers = {
+        "layout_output.h": True,
+        "layout_channels.h": has_gemm or has_depthwise,
+        "layout_gemm.h": has_gemm,
+        "layout_depthwise.h": has_depthwise,
+    }
+    src = Sources.bundled().src
     values = {
         "kernels": kernels,
         "structs": structs,
@@ -78,8 +86,9 @@ def excerpt_files(kernels: Sequence[Kernel], form: Format | None) -> dict[str, s
         "channel_arrays": CHANNEL_ARRAYS,
         "widest_vector": WIDEST_VECTOR,
         "microsoft_abi": bool(form and form.microsoft_abi),
-        "has_gemm": GEMM_ARGS in structs,
-        "has_depthwise": DWCONV_ARGS in structs,
+        "has_gemm": has_gemm,
+        "has_depthwise": has_depthwise,
+        "packers": [(src / name).read_text("utf-8") for name, wanted in packers.items() if wanted],
     }
     return files | {
         name: emit.render(name, **values) for name in ("qkern_kernels.h", "qkern_pack.c")

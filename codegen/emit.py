@@ -13,9 +13,12 @@ from .assemble import Assembly, assemble
 from .catalog.kernel import ALGORITHMS, TRAITS, Kernel
 from .catalog.targets import TARGETS, Target, with_bases
 from .engines.mac import Tile
+from .errors import GeneratorError
 from .spec import CHANNEL_ARRAYS, OUTPUT, WIDEST_VECTOR
 
 Files = dict[str, str]
+
+_LONGEST_NAME = 47  # what a qk_kernel holds
 
 # Other pointer sizes, big-endian ARM and Thumb-only CPUs get the portable target.
 ARCHITECTURE_TESTS = {
@@ -61,6 +64,8 @@ def table_files(
     target: Target, kernels: list[Kernel], assemblies: list[Assembly], microsoft_abi: bool = False
 ) -> Files:
     """The dispatch table, and a probe of what an assembler must know for `assemblies`."""
+    if too_long := [kernel.name for kernel in kernels if len(kernel.name) > _LONGEST_NAME]:
+        raise GeneratorError(f"the name {too_long[0]} is over {_LONGEST_NAME} characters")
     served = {kernel.algorithm for kernel in kernels}
     algorithms = [name for name, borrowed in ALGORITHMS.items() if borrowed or name in served]
     table = render(

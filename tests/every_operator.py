@@ -52,7 +52,8 @@ def results(dtype):
 
 def digest(result):
     array = getattr(result, "codes", result)
-    return f"{array.dtype} {array.shape} {hashlib.sha256(array.tobytes()).hexdigest()}"
+    data = array.astype(array.dtype.newbyteorder("<")).tobytes()
+    return f"{array.dtype} {array.shape} {hashlib.sha256(data).hexdigest()}"
 
 
 def refuses_what_cannot_fit():

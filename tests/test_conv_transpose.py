@@ -232,3 +232,17 @@ def test_the_c_library_checks_for_itself(target):
     ]:
         with pytest.raises(ValueError, match=message):
             run_in_c(**changes)
+
+
+@pytest.mark.parametrize("bias", [None, [3e9]])
+def test_the_limit_on_sums_is_for_each_phase(bias):
+    """The whole filter is three times too heavy, but an output meets 4 of its 512 taps."""
+    weight = QTensor(np.full((514, 1, 512), 100, np.int8), 1, 0)
+    x = QTensor(np.full((1, 514, 6), 255, np.uint8), 1, 0)
+    layer = ConvTranspose1d(weight, bias, stride=128)
+    sums = np.repeat([1, 2, 3, 4, 4, 4, 3, 2, 1], 128) * 514 * 100 * 255
+    assert layer.accumulate(x).ravel().tolist() == sums.tolist()
+    real = (sums + (bias or [0])[0]) / 2**24
+    assert layer(x, 2.0**24, 0).codes.ravel().tolist() == np.rint(real).tolist()
+    with pytest.raises(ValueError, match="could overflow int32"):
+        ConvTranspose1d(weight, stride=3)

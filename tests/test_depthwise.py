@@ -116,7 +116,7 @@ def test_layers_that_fill_a_gemms_tile_are_left_to_it():
 def test_narrow_kernels_never_add_two_products_of_minus_128(name, zero_point):
     """Filters of -127, with a run of up to two weights of -128 in each place."""
     x = filled((1, 16, 3, 3), -128, np.int8)
-    for smallest, narrow in [(0, True), (1, not zero_point), (2, False)]:
+    for smallest, narrow in [(0, True), (1, True), (2, False)]:
         codes = np.full((16, 9), -127 + zero_point, np.int8)
         for channel in range(8):
             codes[channel, channel : channel + smallest] -= 1

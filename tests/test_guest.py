@@ -2,15 +2,19 @@
 
 import os
 import signal
-from contextlib import ExitStack, closing
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 from editing import rewritten, spliced
-from toolbox import SOURCES, assembly_targets, emulator, gcc, qkern_command, run
+from toolbox import SOURCES, assembly_targets, emulator, ends_soon, gcc, qkern_command, run
 
 import qkern
+from qkern._build import compile_cached, guest_program
 from qkern._context import current_backend, using
 from qkern._runners import _TrapRunner, emulated_runner_for
 from qkern._targets import TARGETS
@@ -60,6 +64,78 @@ def test_a_killed_guest_is_started_again():
         with pytest.raises(qkern.TargetError, match="SIGKILL"):
             layer.accumulate(X)
         np.testing.assert_array_equal(layer.accumulate(X), SUMS)
+
+
+HANGING = """
+import os, sys, threading, time
+import numpy as np
+import qkern
+from qkern._context import using
+from qkern._runners import emulated_runner_for
+from qkern._targets import TARGETS
+from qkern._toolchain import Sources
+
+guests, runner = [], emulated_runner_for(TARGETS[sys.argv[1]])
+starter = threading.Thread(target=lambda: guests.append(runner.guest(Sources.bundled())))
+starter.start()
+starter.join()
+with using(guests[0]):
+    x = qkern.QTensor(np.ones((1, 8), np.int8), 1.0, 0)
+    layer = qkern.Linear(x)  # so the guest outlives the thread that started it
+    if not (fork := os.fork()):
+        time.sleep(100)
+    pid = guests[0].process().pid
+    os.kill(pid, 19)  # SIGSTOP: like one deep in a call, it cannot notice anything
+    print(pid, fork, flush=True)
+    layer.accumulate(x)
+"""
+
+
+@pytest.mark.parametrize("name", EMULATED)
+def test_the_guest_ends_with_its_parent(name):
+    with subprocess.Popen([sys.executable, "-c", HANGING, name], stdout=subprocess.PIPE) as python:
+        guest, fork = map(int, python.stdout.readline().split())
+        python.terminate()
+    try:
+        assert ends_soon(guest)
+    finally:
+        os.kill(fork, signal.SIGKILL)
+
+
+def descendants(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(child) for file in lists for child in file.read_text().split()]
+    return children + [found for child in children for found in descendants(child)]
+
+
+def test_a_killed_verifier_leaves_no_worker_and_no_guest():
+    guest_program(TARGETS["aarch64-neon"], SOURCES)
+    script = "import os, qkern.cli; os.cpu_count = lambda: 2; qkern.cli.main()"
+    command = [sys.executable, "-c", script, "verify", "-t", "aarch64-neon,aarch64-dot"]
+    with subprocess.Popen(command) as verifier:
+        family = []
+        while len(family) < 4 and verifier.poll() is None:  # two workers, each with a guest
+            time.sleep(0.05)
+            with suppress(OSError):  # one ended as it was being read
+                family = descendants(verifier.pid)
+        verifier.terminate()
+    assert len(family) >= 4
+    assert [pid for pid in family if not ends_soon(pid)] == []
+
+
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_cached_file_that_was_cut_short_is_built_again(kept, folder):
+    """The edit gives this test files of its own in the cache."""
+    file, sources = folder / "aarch32-neon/flip_aarch32_neon.S", Sources.in_folder(folder)
+    target = TARGETS["aarch32-neon"]
+    with rewritten(file, f"{file.read_text()}// {folder} {kept}\n"):
+        program = guest_program(target, sources)
+        for path in (program, *compile_cached(target.compiler(), [], sources, [file])):
+            os.truncate(path, int(path.stat().st_size * kept))
+        (kernel,) = compile_cached(target.compiler(), [], sources, [file])
+        assert "qk_flip_aarch32_neon" in run("llvm-nm-19", kernel)
+        with guest_of(target.name, sources) as guest, using(guest):
+            np.testing.assert_array_equal(qkern.Linear(WEIGHT).accumulate(X), SUMS)
 
 
 def test_bochs_opens_no_socket_and_ends_with_its_guest():

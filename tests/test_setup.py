@@ -71,3 +71,15 @@ def test_otherwise_it_says_what_to_install(packages, machine, advice):
 def test_it_can_be_turned_off(packages):
     done, installed = packages("test", QKERN_SKIP_PACKAGES="1")
     assert (done.returncode, installed) == (0, None)
+
+
+def test_other_platforms_need_their_toolchains(packages):
+    _, installed = packages("platforms", {"micromamba"})
+    assert {"mmdebstrap", "wine", "gcc-i686-linux-gnu", "libnewlib-arm-none-eabi"} <= installed
+
+
+@pytest.mark.parametrize(("machine", "cause"), [("x86_64", "micromamba"), ("aarch64", "x86-64")])
+def test_what_apt_cannot_supply_for_them_is_named(packages, machine, cause):
+    done, installed = packages("platforms", machine=machine)
+    assert (done.returncode, installed) == (1, None)
+    assert cause in done.stderr

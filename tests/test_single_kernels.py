@@ -1,7 +1,7 @@
 """`qkern generate --kernel` gives all that a C program needs to call those kernels."""
 
 import pytest
-from toolbox import ROOT, coff_to_elf, emulator, gcc, qkern_command, run
+from toolbox import ROOT, SOURCES, coff_to_elf, emulator, gcc, qkern_command, run
 
 from qkern._native import runs_natively
 
@@ -46,20 +46,43 @@ def test_a_c_program_packs_and_calls_the_gemms(architecture, targets, form, tmp_
     assert len(kernels) >= len(ROLES)
 
 
+BEYOND_INT8 = ["nine bits"]
+BEYOND_PAIRS = [*BEYOND_INT8, "all -128", "all -128 less a zero point"]
+
+
 @pytest.mark.parametrize(
-    "target",
-    ["x86_64-sse2", "x86_64-avx2", "aarch64-neon", "aarch64-dot", "aarch32-neon"]
-    + ["x86_64-avx512vnni"] * runs_natively("x86_64-avx512vnni"),  # Bochs runs only the guest
+    ("target", "variant", "refused"),
+    [
+        ("x86_64-sse2", "", []),
+        ("x86_64-avx2", "", []),
+        ("aarch64-neon", "", []),
+        ("aarch64-neon", "narrow_", BEYOND_PAIRS),
+        ("aarch64-dot", "", BEYOND_INT8),
+        ("aarch32-neon", "", []),
+        ("aarch32-neon", "narrow_", BEYOND_PAIRS),
+    ]
+    + [("x86_64-avx512vnni", "", [])] * runs_natively("x86_64-avx512vnni"),  # Bochs runs no program
 )
-def test_a_c_program_packs_and_calls_the_depthwise_kernels(target, tmp_path):
+def test_a_c_program_packs_and_calls_the_depthwise_kernels(target, variant, refused, tmp_path):
     roles = {"STAGE": "dwconv_stage", "FILTER_3X3": "dwconv_3x3", "FILTER_ANY": "dwconv"}
     qkern_command("generate", "-t", target, *(f"-k{r}" for r in roles.values()), "-o", tmp_path)
-    names = [f"-D{macro}=qk_{role}_{target.replace('-', '_')}" for macro, role in roles.items()]
+    ending = variant + target.replace("-", "_")
+    names = [f"-D{macro}=qk_{role}_{ending}" for macro, role in roles.items()]
     names.append(f"-DN={32 if 'avx512' in target else 16}")
     sources = [ROOT / "tests/c/one_depthwise.c", tmp_path / "qkern_pack.c", *tmp_path.glob("*/*")]
     architecture, program = target.partition("-")[0], tmp_path / "program"
     run(gcc(architecture), *STRICT, *names, f"-I{tmp_path}", *sources, "-lm", "-o", program)
-    assert run(*([] if "avx512" in target else emulator(architecture)), program) == "right\n"
+    printed = run(*([] if "avx512" in target else emulator(architecture)), program)
+    expected = dict.fromkeys(["zero points", "symmetric", "one -128", *BEYOND_PAIRS], "right right")
+    expected |= dict.fromkeys(refused, "refused refused") | {"large results": "refused right"}
+    assert dict(line.split(": ") for line in printed.splitlines()) == expected
+
+
+def test_the_folder_has_the_librarys_own_packers(tmp_path):
+    qkern_command("generate", "-t", "aarch64-neon", "-kgemm", "-kdwconv", "-o", tmp_path)
+    packers = [file.read_text() for file in SOURCES.src.glob("layout_*.h")]
+    assert len(packers) == 4
+    assert all(packer in (tmp_path / "qkern_pack.c").read_text() for packer in packers)
 
 
 @pytest.mark.parametrize(
@@ -87,9 +110,11 @@ def test_a_kernel_with_no_packer_of_its_own_comes_with_the_librarys(tmp_path):
     assert "panel_pack.c" in (tmp_path / "qkern_kernels.h").read_text()
 
 
-def test_the_header_of_every_family_suits_c_and_cpp(tmp_path):
-    qkern_command("generate", "-t", "x86_64-sse2", "-k", "*", "-o", tmp_path)
-    run("gcc", *STRICT, "-std=c11", "-pedantic", "-fsyntax-only", tmp_path / "qkern_pack.c")
+@pytest.mark.parametrize("wish", ["*", "gemm", "dwconv", "add"])
+def test_the_header_of_every_family_suits_c_and_cpp(wish, tmp_path):
+    qkern_command("generate", "-t", "x86_64-sse2", "-k", wish, "-o", tmp_path)
+    for compiler in ("gcc", "clang-19"):
+        run(compiler, *STRICT, "-std=c11", "-pedantic", "-c", "qkern_pack.c", cwd=tmp_path)
     run("g++", *STRICT, "-std=c++11", "-fsyntax-only", "-xc++", tmp_path / "qkern_kernels.h")
     header = (tmp_path / "qkern_kernels.h").read_text()
     assert all(f"void qk_{file.stem}(const struct" in header for file in tmp_path.glob("*/*.S"))

@@ -1,9 +1,13 @@
 """Running compilers and the `qkern` command from tests."""
 
 import fcntl
+import json
 import os
+import select
 import shutil
+import signal
 import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -37,6 +41,18 @@ def run(*command, **options):
     done = attempt(*command, **options)
     assert done.returncode == 0, f"{command}\n{done.stdout[-3000:]}{done.stderr[-6000:]}"
     return done.stdout
+
+
+def ends_soon(pid):
+    """Whether that process, which need not be our child, is gone or goes. If not, it is killed."""
+    try:
+        handle = os.pidfd_open(pid)
+    except ProcessLookupError:
+        return True
+    with open(handle):
+        if not (ended := bool(select.select([handle], [], [], 20)[0])):
+            os.kill(pid, signal.SIGKILL)
+    return ended
 
 
 def gcc(architecture):
@@ -176,3 +192,19 @@ def example_output():
     codes = qkern.max_pool2d(y, 2).codes.transpose(0, 2, 3, 1).reshape(16, 20)
     assert len(np.unique(codes)) > 50
     return "".join(" ".join(f"{code:3}" for code in row) + "\n" for row in codes)
+
+
+def lay_out_package(folder, library):
+    """Lays qkern out in a folder as a wheel does, with the scripts that another Python can run."""
+    package = shutil.copytree(ROOT / "runtime/qkern", folder / "qkern")
+    for source in (SOURCES.generated, SOURCES.include, SOURCES.src):
+        (package / source.name).symlink_to(source)
+    shutil.copy(library, package)
+    for script in ("every_operator.py", "float_modes.py"):
+        shutil.copy(ROOT / "tests" / script, folder)
+
+
+@cache
+def operator_digests():
+    """What every_operator.py finds here."""
+    return json.loads(run(sys.executable, ROOT / "tests/every_operator.py"))[-1]

@@ -57,8 +57,11 @@ def kernels(target: Target) -> list[Kernel]:
 def _engine_kernels(target: Target, engine: DepthwiseEngine) -> Iterator[Kernel]:
     is_avx = isinstance(engine, Avx2Depthwise)  # VNNI's engine takes any weights too
 
-    def kernel(role: str, args: Struct, summary: str, recipe: Callable[..., None]) -> Kernel:
-        details = engine.tag, "depthwise", engine.mr, engine.strip, engine.kr, engine.traits
+    def kernel(
+        role: str, args: Struct, summary: str, recipe: Callable[..., None], unrolled: bool = False
+    ) -> Kernel:
+        traits = (*engine.traits, "small_results") if unrolled else engine.traits
+        details = engine.tag, "depthwise", engine.mr, engine.strip, engine.kr, traits
         bound = partial(recipe, engine=engine)
         return Kernel(role, target, args, summary, bound, *details, superseded=is_avx)
 
@@ -66,8 +69,9 @@ def _engine_kernels(target: Target, engine: DepthwiseEngine) -> Iterator[Kernel]
         filters = f"{size}x{size}" if size else "any size"
         summary = f"Depthwise convolution, {filters}. {engine.summary}"
         role = f"dwconv_{filters}" if size else "dwconv"
-        yield kernel(role, DWCONV_ARGS, summary, partial(dwconv, size=size))
+        yield kernel(role, DWCONV_ARGS, summary, partial(dwconv, size=size), unrolled=bool(size))
     yield kernel("dwconv_stage", STAGE_ARGS, STAGE_ARGS.doc, stage)
     for stride in (1, 2) if is_avx else ():
         summary = f"Depthwise convolution, 3x3 with stride {stride}, unstaged. {engine.summary}"
-        yield kernel(f"dwconv_3x3s{stride}", SLIDING_ARGS, summary, partial(sliding, stride=stride))
+        recipe = partial(sliding, stride=stride)
+        yield kernel(f"dwconv_3x3s{stride}", SLIDING_ARGS, summary, recipe, unrolled=True)

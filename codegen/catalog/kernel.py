@@ -17,6 +17,7 @@ TRAITS = {
     "splits_eights": "holds the first four of every eight channels, and then the last fours",
     "byte_cells": "stages bytes, so a weight less its zero point must fit int8",
     "pairs_products": "adds two products in int16, so at most one weight may be -128",
+    "small_results": "has no careful path, so no offset, and each sum * scale below 2^30",
 }
 
 # The runtime's convolution algorithms, best first, and whether a target may borrow their kernels.

@@ -2,7 +2,9 @@
  *
  * Functions return a status, and never abort or print. They touch no byte outside the buffers that
  * they are given, and need no alignment beyond that of the element type. Outputs must not overlap
- * inputs. Floating point must be in its default mode: round to nearest, denormals kept.
+ * inputs. Results do not depend on the caller's rounding mode or flush-to-zero, which are left as
+ * they were found. Only on CPUs other than x86, ARM, RISC-V and s390x must those be the defaults,
+ * or the call is QKERN_UNSUPPORTED.
  *
  * SPDX-License-Identifier: MIT */
 #ifndef QKERN_H
@@ -11,7 +13,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#if defined(__GNUC__) && !defined(_WIN32)
+#if defined(_WIN32) && defined(QKERN_BUILD_DLL)
+#define QKERN_API __declspec(dllexport)
+#elif defined(__GNUC__) && !defined(_WIN32)
 #define QKERN_API __attribute__((visibility("default")))
 #else
 #define QKERN_API
@@ -50,10 +54,14 @@ typedef struct qkern_context {
   size_t threads;                  /* at most this many; 0: qkern_num_threads() */
 } qkern_context;
 
-/* The default thread count. 0 restores the number of CPUs that the process may use. Results never
- * depend on it. */
+/* The default thread count. 0 restores the number of CPUs that the process may use, by its affinity
+ * and by its container's quota. Results never depend on it. */
 QKERN_API qkern_status qkern_set_num_threads(size_t threads);
 QKERN_API size_t qkern_num_threads(void);
+
+/* Exchanges this thread's rounding mode and flush-to-zero with *mode, in which 0 is the default.
+ * Operators need no such help: it is for a binding's own arithmetic on scales. */
+QKERN_API qkern_status qkern_swap_float_mode(uint32_t *mode);
 
 /* ---- Tensors ---- */
 

@@ -20,7 +20,7 @@ class Record:
 
     def __init__(self, body: str, word: int) -> None:
         self.offsets: dict[str, int] = {}
-        layout, alignment = "<", 1
+        layout, alignment = "=", 1
         for declaration in filter(str.strip, body.split(";")):
             ctype, names = declaration.replace("const ", "").split(None, 1)
             for name in names.replace(" ", "").split(","):
@@ -31,7 +31,7 @@ class Record:
                     code = "" if "*" in name else _CODES.get(ctype, "")
                     code = code or {4: "I", 8: "Q"}[word]
                     code = code.lower() if ctype == "ptrdiff_t" and "*" not in name else code
-                    size = struct.calcsize("<" + code)
+                    size = struct.calcsize("=" + code)
                 alignment = max(alignment, size)
                 layout += "x" * (-struct.calcsize(layout) % size)
                 self.offsets[name.strip("*")] = struct.calcsize(layout)

@@ -14,6 +14,7 @@ from ._backend import DTYPES, Array, Backend
 from ._checks import CODE_RANGES, floats, real, scale_value, zero_point_value
 from ._context import current_backend
 from ._elementwise import Quantization, bounds_struct, map_array
+from ._float_mode import in_default_float_mode
 from ._purity import dependencies
 from ._quantize import quantize
 from ._tensor import QTensor, per_tensor, wrap
@@ -23,41 +24,49 @@ Function = Callable[[Any], Any]
 _CACHED_TABLES = 1024
 
 
+@in_default_float_mode
 def relu(x: QTensor) -> QTensor:
     """max(x, 0), with the scale and zero point of `x`."""
     return clamp(x, (0.0, math.inf))
 
 
+@in_default_float_mode
 def sigmoid(x: QTensor) -> QTensor:
     """The result has a scale of 1/256, and the smallest code as its zero point."""
     return _activate("SIGMOID", x, 1 / 256, _smallest_code(x))
 
 
+@in_default_float_mode
 def hardsigmoid(x: QTensor) -> QTensor:
     """clamp(x + 3, 0, 6) / 6, quantized like `sigmoid`."""
     return _activate("HARDSIGMOID", x, 1 / 256, _smallest_code(x))
 
 
+@in_default_float_mode
 def tanh(x: QTensor) -> QTensor:
     """The result has a scale of 1/128, and a zero point of 128 for uint8 or 0 for int8."""
     return _activate("TANH", x, 1 / 128, _smallest_code(x) + 128)
 
 
+@in_default_float_mode
 def hardswish(x: QTensor, scale: float, zero_point: int) -> QTensor:
     """x * clamp(x + 3, 0, 6) / 6."""
     return _activate("HARDSWISH", x, *_checked(x, scale, zero_point))
 
 
+@in_default_float_mode
 def silu(x: QTensor, scale: float, zero_point: int) -> QTensor:
     """x * sigmoid(x)."""
     return _activate("SILU", x, *_checked(x, scale, zero_point))
 
 
+@in_default_float_mode
 def gelu(x: QTensor, scale: float, zero_point: int) -> QTensor:
     """x times the standard normal distribution at x: the exact form, not the one with tanh."""
     return _activate("GELU", x, *_checked(x, scale, zero_point))
 
 
+@in_default_float_mode
 def leaky_relu(
     x: QTensor,
     negative_slope: float = 0.01,
@@ -73,6 +82,7 @@ def leaky_relu(
     return _activate("LEAKY_RELU", x, *_checked(x, scale, zero_point), slope)
 
 
+@in_default_float_mode
 def elementwise(function: Function, x: QTensor, scale: float, zero_point: int) -> QTensor:
     """`quantize(function(x.dequantize()), scale, zero_point)`, by way of a table.
 

@@ -13,12 +13,14 @@ from ._backend import Array, Backend
 from ._checks import Activation, activation_bounds, scale_value, zero_point_value
 from ._context import current_backend
 from ._elementwise import bounds_struct
+from ._float_mode import in_default_float_mode
 from ._layout import Axes, dense, inverse, memory_order
 from ._tensor import QTensor, per_tensor, wrap
 
 _C_RANK = 4
 
 
+@in_default_float_mode
 def add(
     a: QTensor, b: QTensor, scale: float, zero_point: int, *, activation: Activation = None
 ) -> QTensor:
@@ -26,6 +28,7 @@ def add(
     return _combine("qkern_add", a, b, scale, zero_point, activation)
 
 
+@in_default_float_mode
 def mul(
     a: QTensor, b: QTensor, scale: float, zero_point: int, *, activation: Activation = None
 ) -> QTensor:

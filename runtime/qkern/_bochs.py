@@ -10,8 +10,10 @@ import mmap
 import os
 import re
 import struct
+import subprocess
 import tempfile
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -62,6 +64,13 @@ def rom(compiler: Sequence[str]) -> Path:
     return cached("rom", key, lambda output: run([*command, "-o", output]))
 
 
+@cache
+def _debugger_flags(bochs: str) -> list[str]:
+    """Bochs 3 starts its debugger only if asked. Bochs 2 always does, and refuses the flag."""
+    usage = subprocess.run([bochs, "--help"], stdin=subprocess.DEVNULL, capture_output=True)
+    return ["-debugger"] if b" -debugger " in usage.stdout + usage.stderr else []
+
+
 class BochsProcess(GuestProcess):
     """The command is Bochs, the ROM and the guest program."""
 
@@ -78,7 +87,7 @@ class BochsProcess(GuestProcess):
             Path(folder, "video").write_bytes(bytes(512))
             Path(folder, "rom").symlink_to(rom_file)
             Path(folder, "disk").symlink_to(f"/proc/self/fd/{memory.fileno()}")
-            arguments = [bochs, "-q", "-f", "settings", "-rc", "commands"]
+            arguments = [bochs, "-q", *_debugger_flags(bochs), "-f", "settings", "-rc", "commands"]
             self._spawn(arguments, memory, cwd=folder, env=os.environ | {"TERM": "dumb"})
 
     def _send(self, request: bytes) -> None:

@@ -20,11 +20,11 @@ from ._errors import TargetError
 from ._guest_glue import function_table, stand_in, table_kernels
 from ._targets import HOST_ARCHITECTURE, TARGETS, Target
 from ._toolchain import (
-    FLAGS,
     LIBRARY_NAME,
     CompileError,
     Selection,
     Sources,
+    compile_flags,
     link_library,
     run,
     select_kernels,
@@ -50,18 +50,34 @@ def digest(parts: Iterable[str | Path]) -> str:
     return total.hexdigest()[:24]
 
 
+def _seal_of(path: Path) -> Path:
+    """Holds the file's digest. A full disk or a power cut can leave a file short, or with holes."""
+    return path.with_name(f"{path.name}.seal")
+
+
+def _is_intact(path: Path) -> bool:
+    try:
+        return _seal_of(path).read_bytes() == digest([path]).encode()
+    except FileNotFoundError:
+        return False
+
+
 def cached(name: str, key: Iterable[str | Path], make: Callable[[Path], object]) -> Path:
     """The file that `make` writes. It appears whole or not at all, so processes can race."""
     try:
         path = cache_folder() / f"{digest(key)}-{name}"
-        if path.exists():
+        if _is_intact(path):
             with suppress(OSError):
                 path.touch()
+                _seal_of(path).touch()
             return path
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            make(Path(folder, name))
-            os.replace(Path(folder, name), path)
+            make(made := Path(folder, name))
+            _seal_of(made).write_text(digest([made]))
+            if not _is_intact(path):  # Windows cannot replace what a quicker process has loaded
+                os.replace(made, path)
+                os.replace(_seal_of(made), _seal_of(path))
     except CompileError as error:
         raise TargetError(str(error)) from None
     except OSError as error:
@@ -85,10 +101,14 @@ def _identity(compiler: Sequence[str]) -> list[str]:
 def _object_builder(
     compiler: Sequence[str], flags: Sequence[str], sources: Sources
 ) -> Callable[[Path], Path]:
-    tools = digest([*_identity(compiler), *FLAGS, *flags])
+    try:
+        flags = [*compile_flags(compiler), *flags]
+    except (CompileError, OSError) as error:
+        raise TargetError(str(error)) from None
+    tools = digest([*_identity(compiler), *flags])
     headers = digest([*sources.header_files(), *sorted(_GUEST_SOURCES.glob("*.h"))])
     tables = sorted(sources.generated.glob("*/table.inc"))
-    command = [*compiler, *FLAGS, *flags, *sources.include_flags(), f"-I{_GUEST_SOURCES}", "-c"]
+    command = [*compiler, *flags, *sources.include_flags(), f"-I{_GUEST_SOURCES}", "-c"]
 
     def build(file: Path) -> Path:
         if file.suffix == ".o":

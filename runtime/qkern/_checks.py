@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ._backend import Array
+from ._float_mode import in_default_float_mode
 
 Activation = str | tuple[float | None, float | None] | None
 
@@ -115,6 +116,11 @@ def floats(name: str, values: ArrayLike) -> Array:
     if array.dtype.kind not in "fiu":
         found = array.dtype if isinstance(values, np.ndarray) else type(values).__name__
         raise TypeError(f"{name} must hold real numbers, not {found}")
+    return _narrowed(array)
+
+
+@in_default_float_mode
+def _narrowed(array: Array) -> Array:
     with np.errstate(over="ignore"):
         return array.astype(np.float32)
 

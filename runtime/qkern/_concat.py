@@ -9,12 +9,14 @@ import numpy as np
 
 from ._checks import axis_index, is_sequence, scale_value, zero_point_value
 from ._context import current_backend
+from ._float_mode import in_default_float_mode
 from ._layout import Axes, dense, order_and_back
 from ._tensor import QTensor, per_tensor, wrap
 
 _CHANNELS = 3  # the axis of a qkern_tensor
 
 
+@in_default_float_mode
 def concat(
     tensors: Sequence[QTensor],
     axis: int,

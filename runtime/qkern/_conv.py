@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._checks import Activation, integer, integers, is_sequence
+from ._float_mode import in_default_float_mode
 from ._layer import StaticLayer
 from ._tensor import QTensor
 
@@ -22,6 +23,7 @@ class Linear(StaticLayer):
 
     _rank = 2
 
+    @in_default_float_mode
     def __init__(
         self, weight: QTensor, bias: ArrayLike | None = None, *, activation: Activation = None
     ) -> None:
@@ -95,6 +97,7 @@ def padding_amounts(
 
 
 class _Conv(Spatial):
+    @in_default_float_mode
     def __init__(
         self,
         weight: QTensor,

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ._backend import Array
 from ._checks import Activation, integer, integers
 from ._conv import Padding, Sizes, Spatial, by_axis, padding_amounts, padding_fields
+from ._float_mode import in_default_float_mode
 from ._tensor import QTensor
 
 
@@ -17,6 +18,7 @@ class _ConvTranspose(Spatial):
     _kind = "qkern_conv_transpose"
     _params_struct = "qkern_conv_transpose_params"
 
+    @in_default_float_mode
     def __init__(
         self,
         weight: QTensor,

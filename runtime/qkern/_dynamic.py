@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ._backend import Array
 from ._checks import Activation, as_array, flag, floats
+from ._float_mode import in_default_float_mode
 from ._layer import Description, Layer
 from ._tensor import QTensor
 
@@ -24,6 +25,7 @@ class DynamicLinear(Layer):
     _kind = "qkern_dynamic"
     _rank = 2
 
+    @in_default_float_mode
     def __init__(
         self,
         weight: QTensor,

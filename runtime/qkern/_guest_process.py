@@ -8,6 +8,7 @@ import select
 import signal
 import struct
 import subprocess
+import sys
 import tempfile
 import time
 import weakref
@@ -19,10 +20,11 @@ import numpy as np
 
 from ._abi import record
 from ._errors import TargetError
+from ._lifeline import Lifeline
 
 ARENA_SIZE = 1 << 30  # sparse, and small enough for a 32-bit guest
 PAGE = max(mmap.PAGESIZE, 4096)
-_REQUEST = struct.Struct("<48s8Q2Q")
+_REQUEST = struct.Struct("=48s8Q2Q")
 _START_SECONDS = 60
 _GLANCE_MILLISECONDS = 50
 
@@ -40,6 +42,7 @@ class GuestProcess:
         self._spawn([*command, str(memory.fileno()), str(ARENA_SIZE)], memory)
 
     def _spawn(self, command: Sequence[str], memory: IO[bytes], **options: Any) -> None:
+        lifeline = Lifeline()
         try:
             self._process: subprocess.Popen[bytes] = subprocess.Popen(
                 command,
@@ -47,15 +50,19 @@ class GuestProcess:
                 stdout=subprocess.PIPE,
                 stderr=self._errors,
                 bufsize=0,
-                pass_fds=[memory.fileno()],
+                pass_fds=[memory.fileno(), lifeline.far_end.fileno()],
                 start_new_session=True,  # Ctrl-C is for Python to handle
                 **options,
             )
         except OSError as error:
             self._errors.close()
+            lifeline.close()
             raise TargetError(f"cannot start {command[0]}: {error.strerror}") from None
         self.pid, self._owner = self._process.pid, os.getpid()
-        self.stop = weakref.finalize(self, _stop, self._process, self._errors, self._owner)
+        lifeline.tie(self.pid)
+        self.stop = weakref.finalize(
+            self, _stop, self._process, self._owner, self._errors, lifeline
+        )
         self.base = self._exchange(b"", _START_SECONDS)
 
     @property
@@ -69,7 +76,7 @@ class GuestProcess:
     def call(self, function: str, arguments: list[int], guards: list[int], timeout: float) -> int:
         words = [argument % 2**64 for argument in arguments] + [0] * (8 - len(arguments))
         request = _REQUEST.pack(function.encode(), *words, PAGE, len(guards))
-        return self._exchange(request + struct.pack(f"<{len(guards)}Q", *guards), timeout)
+        return self._exchange(request + struct.pack(f"={len(guards)}Q", *guards), timeout)
 
     def _exchange(self, request: bytes, timeout: float) -> int:
         try:
@@ -88,7 +95,7 @@ class GuestProcess:
             raise self._died() from None
 
     def _receive(self, timeout: float) -> int:
-        return int.from_bytes(self._read(timeout), "little", signed=True)
+        return int.from_bytes(self._read(timeout), sys.byteorder, signed=True)
 
     def _read(self, timeout: float) -> bytes:
         """Whatever the guest writes next."""
@@ -137,10 +144,10 @@ class GuestProcess:
         return TargetError(f"the {self._name} guest {what}{where}{detail}")
 
 
-def _stop(process: subprocess.Popen[bytes], errors: Any, owner: int) -> None:
+def _stop(process: subprocess.Popen[bytes], owner: int, *files: Any) -> None:
     if owner == os.getpid():
         process.kill()
         process.wait()
-    for file in (process.stdin, process.stdout, errors):
+    for file in (process.stdin, process.stdout, *files):
         if file:
             file.close()

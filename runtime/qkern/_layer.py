@@ -27,6 +27,7 @@ from ._checks import (
 )
 from ._context import backend_for, current_backend, default_backend, using
 from ._errors import TargetError
+from ._float_mode import in_default_float_mode
 from ._layout import dense
 from ._tensor import QTensor, per_tensor, require_tensor, wrap
 
@@ -114,12 +115,13 @@ class Layer:
 
     def _setup(self, key: tuple[Any, ...]) -> Setup:
         """`key` is x's shape, then the dtype, scale and zero point of x and of the result."""
-        if (setup := self._last) and setup.key == key:
-            return setup
+        return last if (last := self._last) and last.key == key else self._new_setup(key)
+
+    @in_default_float_mode
+    def _new_setup(self, key: tuple[Any, ...]) -> Setup:
         shape, x_dtype, x_scale, x_zero_point, dtype, scale, zero_point = key
         if dtype in CODE_RANGES:
-            scale = scale_value("scale", scale)
-            zero_point = zero_point_value("zero_point", zero_point, dtype)
+            scale, zero_point = _checked_output(scale, zero_point, dtype)
         backend, (x_shape, y_shape) = self._backend, self._shapes(shape)
         backend.require_room("x", math.prod(x_shape) * x_dtype.itemsize)
         backend.require_room("the result", math.prod(y_shape) * dtype.itemsize)
@@ -194,8 +196,7 @@ class StaticLayer(Layer):
         codes = per_tensor("x", x)._codes
         dtype = codes.dtype
         if type(scale) is not float or type(zero_point) is not int:  # a key holds plain values
-            scale = scale_value("scale", scale)
-            zero_point = zero_point_value("zero_point", zero_point, dtype)
+            scale, zero_point = _checked_output(scale, zero_point, dtype)
         setup = self._setup((codes.shape, dtype, x._scale, x._zero_point, dtype, scale, zero_point))
         return wrap(self._run(codes, setup), setup.scale, zero_point)
 
@@ -238,6 +239,11 @@ def _params(
         bias_dtype=0 if bias is None else DTYPES[bias.dtype],
         **fields,
     )
+
+
+@in_default_float_mode
+def _checked_output(scale: Any, zero_point: Any, dtype: np.dtype[Any]) -> tuple[float, int]:
+    return scale_value("scale", scale), zero_point_value("zero_point", zero_point, dtype)
 
 
 def _checked_bias(bias: ArrayLike | None, outputs: int) -> Array | None:

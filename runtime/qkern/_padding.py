@@ -13,6 +13,7 @@ from ._abi import CONSTANTS, record
 from ._backend import Array
 from ._checks import floats, integer, is_sequence, real
 from ._context import current_backend
+from ._float_mode import in_default_float_mode
 from ._layout import Axes, dense, inverse, memory_order
 from ._tensor import QTensor, per_tensor, wrap
 
@@ -22,6 +23,7 @@ _MODES = {
 _LARGEST_CROP = 1 - 2**31
 
 
+@in_default_float_mode
 def pad(
     x: QTensor, pad: Sequence[int], mode: str = "constant", value: float | None = 0.0
 ) -> QTensor:

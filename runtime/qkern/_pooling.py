@@ -13,6 +13,7 @@ from ._backend import Array, Backend
 from ._checks import flag, scale_value, zero_point_value
 from ._context import current_backend
 from ._conv import Sizes
+from ._float_mode import in_default_float_mode
 from ._layout import Axes, dense, inverse, memory_order
 from ._pool_windows import Windows as Windows
 from ._pool_windows import sizes_of, torch_windows
@@ -127,6 +128,7 @@ def max_pool_with_indices(x: QTensor, geometry: Windows) -> tuple[QTensor, Array
     return _max_pool(x, geometry, True)
 
 
+@in_default_float_mode
 def _max_pool(x: QTensor, geometry: Windows, with_indices: bool) -> tuple[QTensor, Any]:
     backend = current_backend()
     plan, codes, y = _prepare(backend, x, geometry, 8 if with_indices else 1)
@@ -144,6 +146,7 @@ def _max_pool(x: QTensor, geometry: Windows, with_indices: bool) -> tuple[QTenso
     return values, None if indices is None else plan.restore(backend, indices)
 
 
+@in_default_float_mode
 def average_pool(
     x: QTensor, geometry: Windows | Axes, scale: float | None = None, zero_point: int | None = None
 ) -> QTensor:

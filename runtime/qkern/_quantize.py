@@ -12,6 +12,7 @@ from ._backend import Array
 from ._checks import CODE_RANGES, axis_index, code_dtype, floats, scale_value, zero_point_value
 from ._context import current_backend
 from ._elementwise import UNQUANTIZED, as_stored, map_array
+from ._float_mode import in_default_float_mode
 from ._tensor import QTensor, parameters, wrap
 
 _SMALLEST_SCALE = 6.1e-5
@@ -19,6 +20,7 @@ _FLOAT32 = np.dtype(np.float32)
 _AXIS = 2
 
 
+@in_default_float_mode
 def quantize(
     x: ArrayLike,
     scale: ArrayLike | None = None,
@@ -50,6 +52,7 @@ def quantize(
     return wrap(codes, scale, zero_point, axis)
 
 
+@in_default_float_mode
 def dequantize(x: QTensor) -> Array:
     if x._axis is None:
         source = x._scale, x._zero_point

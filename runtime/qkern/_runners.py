@@ -96,6 +96,8 @@ def runner_for(target: Target) -> Runner:
 
 def emulated_runner_for(target: Target) -> Runner:
     """The way that needs no such CPU, or no such target in the native library."""
+    if sys.byteorder != "little":  # buffers are shared with the guest as they are
+        raise TargetError(f"{target.name} can be emulated only on a little-endian CPU")
     runner = _BEYOND_QEMU.get(target.name, _under_qemu)(target)
     require_support(target)
     return runner

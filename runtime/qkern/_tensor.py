@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ._backend import Array
 from ._checks import CODE_RANGES, as_array, axis_index, integer, scale_value, zero_point_value
+from ._float_mode import in_default_float_mode
 from ._layout import order_and_back
 
 
@@ -20,6 +21,7 @@ class QTensor:
 
     __slots__ = ("_axis", "_codes", "_scale", "_zero_point")
 
+    @in_default_float_mode
     def __init__(
         self, codes: ArrayLike, scale: ArrayLike, zero_point: ArrayLike, axis: int | None = None
     ) -> None:

@@ -14,9 +14,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-LIBRARY_NAME = "libqkern.so"
-# Fused multiply-adds would change results.
-FLAGS = ("-std=c11", "-O3", "-ffp-contract=off", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra")
+_ON_WINDOWS = os.name == "nt"
+LIBRARY_NAME = "qkern.dll" if _ON_WINDOWS else "libqkern.so"
+
+# Fused multiply-adds would change results, and so would s390x's excess precision in strict C.
+_FLAGS = ("-std=gnu11", "-O3", "-fno-fast-math", "-ffp-contract=off", "-Wall", "-Wextra")
 
 
 class CompileError(Exception):
@@ -67,8 +69,14 @@ def architecture_of(machine: str, pointer_size: int) -> str:
     return "x86_64" if machine in ("x86_64", "amd64") and pointer_size == 8 else "other"
 
 
+def _command_in(text: str) -> list[str]:
+    if shutil.which(text):  # a bare path, which may hold spaces
+        return [text]
+    return shlex.split(text.replace("\\", "\\\\") if _ON_WINDOWS else text)
+
+
 def host_compiler() -> list[str]:
-    named = shlex.split(os.environ.get("CC", ""))
+    named = _command_in(os.environ.get("CC", ""))
     for command in [named] if named else [["cc"], ["gcc"], ["clang"]]:
         if shutil.which(command[0]):
             return command
@@ -76,11 +84,25 @@ def host_compiler() -> list[str]:
     raise CompileError(f"{wanted} was not found; on Debian or Ubuntu: apt install gcc")
 
 
-def run(command: Sequence[str | Path]) -> None:
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+def run(command: Sequence[str | Path]) -> str:
+    done = subprocess.run(command, input="", capture_output=True, text=True, errors="replace")
     if done.returncode:
         lines = (done.stderr or done.stdout).strip().splitlines()
         raise CompileError("\n".join([f"{command[0]} failed:", *lines[:12]]))
+    return done.stdout
+
+
+@cache
+def _macros(*compiler: str) -> set[str]:
+    """What a compiler defines by itself, which tells the system and the CPU that it builds for."""
+    return set(re.findall(r"^#define (\w+)", run([*compiler, "-dM", "-E", "-x", "c", "-"]), re.M))
+
+
+def compile_flags(compiler: Sequence[str]) -> list[str]:
+    macros = _macros(*compiler)
+    exports = ["-DQKERN_BUILD_DLL"] if "_WIN32" in macros else ["-fPIC", "-fvisibility=hidden"]
+    without_x87 = ["-msse2", "-mfpmath=sse"] if "__i386__" in macros else []
+    return [*_FLAGS, *exports, *without_x87]
 
 
 def run_all(commands: Sequence[Sequence[str | Path]]) -> None:
@@ -133,4 +155,20 @@ def compile_objects(command: Sequence[str], files: Sequence[Path], folder: Path)
 
 
 def link_library(compiler: Sequence[str], objects: Sequence[Path], output: Path) -> None:
-    run([*compiler, "-shared", "-pthread", *objects, "-o", output])
+    macros = _macros(*compiler)
+    threads = [] if "_WIN32" in macros else ["-pthread"]
+    no_other_dll = ["-static"] if "__MINGW32__" in macros else []  # such as libgcc's
+    run([*compiler, "-shared", *threads, *no_other_dll, *objects, "-o", output])
+
+
+def build_library(compiler: Sequence[str], architecture: str, output: Path) -> Selection:
+    """In one go, with no cache."""
+    sources = Sources.bundled()
+    selection = select_kernels(compiler, sources, architecture)
+    command = [*compiler, *compile_flags(compiler), *selection.flags, *sources.include_flags()]
+    files = sources.runtime_files() + selection.kernel_files
+    with tempfile.TemporaryDirectory() as folder:  # Windows linkers leave more files beside it
+        objects = compile_objects(command, files, Path(folder))
+        link_library(compiler, objects, Path(folder, output.name))
+        shutil.copy(Path(folder, output.name), output)
+    return selection

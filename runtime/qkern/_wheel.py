@@ -5,7 +5,6 @@ from __future__ import annotations
 import platform
 import runpy
 import struct
-import tempfile
 from pathlib import Path
 
 from setuptools.command.bdist_wheel import bdist_wheel
@@ -18,17 +17,11 @@ class BuildWithLibrary(build_py):
         if self.editable_mode:  # a checkout builds on first use, so that edits take effect
             return
         tools = runpy.run_path(str(Path(__file__).with_name("_toolchain.py")))
-        sources, compiler = tools["Sources"].bundled(), tools["host_compiler"]()
         architecture = tools["architecture_of"](platform.machine(), struct.calcsize("P"))
-        selection = tools["select_kernels"](compiler, sources, architecture)
+        library = Path(self.build_lib, "qkern", tools["LIBRARY_NAME"])
+        selection = tools["build_library"](tools["host_compiler"](), architecture, library)
         if selection.left_out:
             self.warn(selection.notice)
-        files = sources.runtime_files() + selection.kernel_files
-        command = [*compiler, *tools["FLAGS"], *selection.flags, *sources.include_flags()]
-        with tempfile.TemporaryDirectory() as folder:
-            objects = tools["compile_objects"](command, files, Path(folder))
-            library = Path(self.build_lib, "qkern", tools["LIBRARY_NAME"])
-            tools["link_library"](compiler, objects, library)
 
 
 class PlatformWheel(bdist_wheel):

@@ -56,6 +56,7 @@ static float activate(const qkern_activation *activation, float x) {
 
 qkern_status qkern_activation_table(const qkern_activation *activation, const qkern_tensor *x,
                                     const qkern_tensor *y, void *table) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_activation_table(activation, x, y, table));
   QK_REQUIRE(activation && table, "activation or table is NULL");
   int32_t function = activation->function;
   QK_REQUIRE(function >= QKERN_SIGMOID && function <= QKERN_LEAKY_RELU, "unknown activation, %d",
@@ -86,6 +87,7 @@ static qkern_status check_tensors(const qkern_tensor *x, const qkern_tensor *y) 
 
 qkern_status qkern_lookup(const qkern_context *context, const qkern_tensor *x,
                           const qkern_tensor *y, const void *table) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_lookup(context, x, y, table));
   QK_TRY(check_tensors(x, y));
   QK_REQUIRE(table, "table is NULL");
   struct qk_lookup_args args = {.table = table};
@@ -96,6 +98,7 @@ qkern_status qkern_lookup(const qkern_context *context, const qkern_tensor *x,
 
 qkern_status qkern_clamp(const qkern_context *context, const qkern_tensor *x, const qkern_tensor *y,
                          const qkern_bounds *bounds) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_clamp(context, x, y, bounds));
   QK_TRY(check_tensors(x, y));
   QK_REQUIRE(y->dtype == x->dtype && y->scale == x->scale && y->zero_point == x->zero_point,
              "y must have the dtype, scale and zero point of x");

@@ -82,6 +82,7 @@ static void try_quick_add(struct qk_add_args *args) {
 
 qkern_status qkern_add(const qkern_context *context, const qkern_tensor *a, const qkern_tensor *b,
                        const qkern_tensor *y, const qkern_bounds *bounds) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_add(context, a, b, y, bounds));
   QK_TRY(check_operands(a, b, y, bounds));
   float ra = a->scale / y->scale, rb = b->scale / y->scale, larger = ra > rb ? ra : rb;
   QK_REQUIRE(larger < 0x1p21f,
@@ -107,6 +108,7 @@ qkern_status qkern_add(const qkern_context *context, const qkern_tensor *a, cons
 
 qkern_status qkern_mul(const qkern_context *context, const qkern_tensor *a, const qkern_tensor *b,
                        const qkern_tensor *y, const qkern_bounds *bounds) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_mul(context, a, b, y, bounds));
   QK_TRY(check_operands(a, b, y, bounds));
   struct qk_mul_args args = {SHARED_FIELDS(a, b, y, bounds),
                              .multiplier = (a->scale * b->scale) * (1 / y->scale),

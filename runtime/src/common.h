@@ -3,12 +3,15 @@
 #define QK_COMMON_H
 
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "kernels.h"
 #include "qkern.h"
 
-#if defined(__GNUC__)
+#if defined(__MINGW_PRINTF_FORMAT) /* there, __printf__ means a dialect without %zu */
+#define QK_PRINTF __attribute__((format(__MINGW_PRINTF_FORMAT, 2, 3)))
+#elif defined(__GNUC__)
 #define QK_PRINTF __attribute__((format(__printf__, 2, 3)))
 #else
 #define QK_PRINTF
@@ -32,17 +35,17 @@ QK_PRINTF qkern_status qk_fail(qkern_status status, const char *format, ...);
  * The limit leaves room to add two checked sizes as ptrdiff_t. */
 #define QK_MAX_SIZE ((size_t)PTRDIFF_MAX / 2)
 
-static inline size_t qk_add(size_t a, size_t b) { return a + b < a ? SIZE_MAX : a + b; }
+inline size_t qk_add(size_t a, size_t b) { return a + b < a ? SIZE_MAX : a + b; }
 
-static inline size_t qk_mul(size_t a, size_t b) {
+inline size_t qk_mul(size_t a, size_t b) {
   bool small = (a | b) >> (sizeof a * 4) == 0;
   return small || a == 0 || b <= SIZE_MAX / a ? a * b : SIZE_MAX;
 }
 
 static inline size_t qk_min(size_t a, size_t b) { return a < b ? a : b; }
 static inline size_t qk_max(size_t a, size_t b) { return a > b ? a : b; }
-static inline size_t qk_divide_up(size_t a, size_t b) { return a / b + (a % b != 0); }
-static inline size_t qk_round_up(size_t a, size_t b) { return qk_mul(qk_divide_up(a, b), b); }
+inline size_t qk_divide_up(size_t a, size_t b) { return a / b + (a % b != 0); }
+inline size_t qk_round_up(size_t a, size_t b) { return qk_mul(qk_divide_up(a, b), b); }
 
 /* The size of each of the fewest equal parts of `total` that are at most about `most`. */
 static inline size_t qk_even_part(size_t total, size_t most) {
@@ -58,7 +61,7 @@ static inline qkern_status qk_no_memory(void) {
 }
 
 /* Lays out several arrays in one allocation: returns this one's offset, and grows the total. */
-static inline size_t qk_reserve(size_t *total, size_t size) {
+inline size_t qk_reserve(size_t *total, size_t size) {
   size_t offset = qk_round_up(*total, QK_WIDEST_VECTOR);
   *total = qk_add(offset, size);
   return offset;

@@ -88,6 +88,7 @@ static qkern_status check(const qkern_tensor *inputs, size_t count, size_t axis,
 
 qkern_status qkern_concat(const qkern_context *context, const qkern_tensor *inputs, size_t count,
                           size_t axis, const qkern_tensor *y) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_concat(context, inputs, count, axis, y));
   QK_TRY(check(inputs, count, axis, y));
   if (!qk_elements(y)) return QKERN_OK;
   joining job = {.inputs = inputs, .y = y, .count = count, .rows = 1};

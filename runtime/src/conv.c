@@ -38,24 +38,8 @@ static qkern_status check_params(const qkern_conv_params *p) {
   return QKERN_OK;
 }
 
-/* Copies a filter as int8, and adds up its distances from the zero point on either side. */
-static void copy_filter(int8_t *restrict to, const uint8_t *restrict from, size_t depth,
-                        uint8_t flip, int32_t zero_point, uint64_t *positive, uint64_t *negative) {
-  enum { CHUNK = 1 << 16 }; /* 32-bit sums vectorise well */
-  for (size_t start = 0; start < depth; start += CHUNK) {
-    int32_t sum = 0, magnitude = 0;
-    for (size_t i = start; i < qk_min(depth, start + CHUNK); i++) {
-      to[i] = (int8_t)(from[i] ^ flip);
-      int32_t weight = to[i] - zero_point;
-      sum += weight;
-      magnitude += weight < 0 ? -weight : weight;
-    }
-    *positive += (uint64_t)(magnitude + sum) / 2;
-    *negative += (uint64_t)(magnitude - sum) / 2;
-  }
-}
-
-static qkern_status load_channel(qkern_conv *conv, const qkern_conv_params *p, size_t c) {
+static qkern_status load_channel(qkern_conv *conv, const qkern_conv_params *p, size_t c,
+                                 bool runs_whole) {
   qk_channel *channel = &conv->channels[c];
   uint8_t flip = qk_flip(p->weight_dtype) ^ 0x80;
   int64_t zero_point = (int64_t)(p->weight_zero_points ? p->weight_zero_points[c] : 0) - flip;
@@ -71,21 +55,20 @@ static qkern_status load_channel(qkern_conv *conv, const qkern_conv_params *p, s
                                                  : (double)((const float *)p->bias)[c];
   QK_REQUIRE(qk_is_finite(channel->bias), "bias %zu is %g; it must be finite", c, channel->bias);
 
-  uint64_t positive = 0, negative = 0;
-  copy_filter(conv->weights + c * conv->depth, qk_at(p->weights, c * conv->depth), conv->depth,
-              flip, channel->zero_point, &positive, &negative);
-  QK_REQUIRE(positive <= INT32_MAX / 255 && negative <= INT32_MAX / 255,
+  qk_magnitudes sums = qk_load_filter(conv, c, qk_at(p->weights, c * conv->depth), flip);
+  uint64_t most = QK_HEAVIEST_FILTER;
+  QK_REQUIRE(!runs_whole || (sums.positive <= most && sums.negative <= most),
              "the sum of output channel %zu could overflow int32: its weights of one sign add up "
              "to more than %d; split the layer's inputs",
-             c, INT32_MAX / 255);
-  channel->positive = (uint32_t)positive;
-  channel->negative = (uint32_t)negative;
-  channel->weight_sum = (int32_t)positive - (int32_t)negative;
+             c, (int)most);
+  channel->positive = (uint32_t)(sums.positive < most ? sums.positive : most);
+  channel->negative = (uint32_t)(sums.negative < most ? sums.negative : most);
+  channel->weight_sum = (int32_t)channel->positive - (int32_t)channel->negative;
   return QKERN_OK;
 }
 
-qkern_status qkern_conv_create(const qkern_context *context, const qkern_conv_params *p,
-                               qkern_conv **result) {
+static qkern_status create(const qkern_context *context, const qkern_conv_params *p,
+                           bool runs_whole, qkern_conv **result) {
   QK_REQUIRE(p && result, "params or conv is NULL");
   *result = NULL;
   QK_TRY(check_params(p));
@@ -118,12 +101,23 @@ qkern_status qkern_conv_create(const qkern_context *context, const qkern_conv_pa
 
   qkern_status status = QKERN_OK;
   for (size_t c = 0; c < p->out_channels && status == QKERN_OK; c++)
-    status = load_channel(conv, p, c);
+    status = load_channel(conv, p, c, runs_whole);
   if (status == QKERN_OK)
     *result = conv;
   else
     qk_release(conv);
   return status;
+}
+
+qkern_status qkern_conv_create(const qkern_context *context, const qkern_conv_params *p,
+                               qkern_conv **result) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_conv_create(context, p, result));
+  return create(context, p, true, result);
+}
+
+qkern_status qk_conv_create_for_parts(const qkern_context *context, const qkern_conv_params *p,
+                                      qkern_conv **result) {
+  return create(context, p, false, result);
 }
 
 void qkern_conv_destroy(qkern_conv *conv) {
@@ -172,6 +166,7 @@ qk_job qk_dense_job(const qkern_context *context, const qkern_conv *conv, const 
 
 qkern_status qkern_conv_run(const qkern_context *context, const qkern_conv *conv,
                             const qkern_tensor *x, const qkern_tensor *y) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_conv_run(context, conv, x, y));
   qkern_tensor expected;
   QK_TRY(qk_check_codes("x", x));
   QK_TRY(qk_check_tensor("y", y));
@@ -184,6 +179,7 @@ qkern_status qkern_conv_run(const qkern_context *context, const qkern_conv *conv
 
 qkern_status qkern_conv_prepare(const qkern_conv *conv, const qkern_tensor *x,
                                 qkern_conv_info *info) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_conv_prepare(conv, x, info));
   QK_TRY(qk_check_description("x", x));
   QK_REQUIRE(info, "info is NULL");
   qkern_tensor y = *x;

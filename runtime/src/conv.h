@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "dispatch.h"
+#include "layouts.h"
 #include "tensor.h"
 
 typedef struct qk_channel {
@@ -19,11 +19,11 @@ typedef struct qk_channel {
 typedef struct qk_plan qk_plan;
 
 /* The head of an algorithm's packed weights, which are one allocation and never change.
- * Its kernels sum (weight - zero point) * (unsigned code - center), and then `excess` more. */
+ * Its kernels sum (weight - zero point) * (unsigned code - center), and then `surplus` more. */
 typedef struct qk_packed {
   size_t groups, nr; /* channel blocks hold nr channels, and restart at each of these groups */
   int32_t center;
-  const uint32_t *excess; /* for each output channel, or NULL for none */
+  const uint32_t *surplus; /* for each output channel, or NULL for none */
   _Atomic(qk_plan *) spare_plan;
 } qk_packed;
 
@@ -71,6 +71,17 @@ typedef struct qk_algorithm {
   const qk_kernel *(*kernel)(const qk_job *job, const qk_packed *packed);
 } qk_algorithm;
 
+/* The most that a channel's weights of one sign may add up to, if every sum is to fit int32. */
+enum { QK_HEAVIEST_FILTER = INT32_MAX / 255 };
+
+/* qkern_conv_create, for a layer that is only ever run in parts. A channel may be too heavy, and
+ * then has its `positive` or `negative` capped. */
+qkern_status qk_conv_create_for_parts(const qkern_context *context, const qkern_conv_params *params,
+                                      qkern_conv **conv);
+
+/* Copies channel c's weights, made int8 by xor with `flip`, and adds them up. */
+qk_magnitudes qk_load_filter(qkern_conv *conv, size_t c, const uint8_t *weights, uint8_t flip);
+
 /* A job with the layer's own padding and a dense y. */
 qk_job qk_dense_job(const qkern_context *context, const qkern_conv *conv, const qkern_tensor *x,
                     const qkern_tensor *y);
@@ -86,6 +97,12 @@ void qk_return_plan(qk_packed *packed, qk_plan *plan);
 /* For a bias that leaves int32 beside sums that span half of it (a depth above 32,000): the
  * kernels' float offset could cancel there, so this takes int32 sums and scales them in double. */
 qkern_status qk_conv_finish_in_c(const qk_job *job);
+
+/* Channel c's weights, cut into runs of k. */
+static inline qk_filter qk_filter_of(const qkern_conv *conv, size_t c, size_t k) {
+  return (qk_filter){conv->weights + c * conv->depth, conv->depth / k, k,
+                     conv->channels[c].zero_point};
+}
 
 static inline size_t qk_extent(size_t kernel, size_t dilation) {
   return qk_add(qk_mul(kernel - 1, dilation), 1);

@@ -22,48 +22,43 @@ static requantization requantization_of(const qk_job *job, const qk_channel *cha
     bias = qk_round(qk_is_finite(units) ? units : bias / ((double)channel->scale * job->x.scale));
     bias_in_steps = channel->bias / job->y.scale;
   }
-  double below = qk_unsigned_zero(&job->x), above = 255 - below;
-  double highest = above * channel->positive + below * channel->negative;
-  double lowest = -(below * channel->positive + above * channel->negative);
+  qk_reach reach = qk_reach_of(channel->positive, channel->negative, qk_unsigned_zero(&job->x));
+  double lowest = reach.lowest, highest = reach.highest;
   r.bias = (int32_t)qk_clamp(bias, INT32_MIN - lowest, INT32_MAX - highest);
   if (r.bias != bias) {
     r.excess = bias_in_steps - r.bias * (double)r.multiplier;
     r.offset = (float)qk_clamp(r.excess, -0x1p33, 0x1p33);
     r.cancels = highest - lowest >= 0x1p31;
   }
-  r.large = (highest + r.bias) * r.multiplier >= 0x1p30;
+  r.large = qk_is_large(highest + r.bias, r.multiplier);
   return r;
-}
-
-static void put(char *block, size_t nr, size_t lane, enum qk_channel_array array,
-                const void *value) {
-  memcpy(block + 4 * (array * nr + lane), value, 4);
 }
 
 static qkern_status plan_channel(const qk_job *job, const qk_packed *packed, qk_plan *plan,
                                  size_t c, char *block, size_t lane) {
   const qk_channel *channel = &job->conv->channels[c];
-  /* Float results subtract each row's own zero point later. These wrap, as the kernels' sums do. */
-  int32_t zero_point = job->y.dtype == QKERN_FLOAT32 ? 0 : qk_unsigned_zero(&job->x);
-  uint32_t bias = (uint32_t)(packed->center - zero_point) * (uint32_t)channel->weight_sum;
-  bias -= packed->excess ? packed->excess[c] : 0;
-  float scale = channel->scale, offset = (float)channel->bias;
+  qk_lane_values values = {
+      .scale = channel->scale,
+      .offset = (float)channel->bias,
+      .zero_point = channel->zero_point,
+      .weight_sum = (uint32_t)channel->weight_sum,
+      /* Float results subtract each row's own zero point later. */
+      .x_zero = job->y.dtype == QKERN_FLOAT32 ? 0 : qk_unsigned_zero(&job->x),
+      .center = packed->center,
+      .surplus = packed->surplus ? packed->surplus[c] : 0,
+  };
   if (qk_is_code(job->y.dtype)) {
     requantization r = requantization_of(job, channel);
     QK_REQUIRE(qk_is_finite(r.multiplier),
                "the multiplier of output channel %zu, %g * %g / %g, is not a finite float", c,
                (double)channel->scale, (double)job->x.scale, (double)job->y.scale);
-    bias += (uint32_t)r.bias;
-    scale = r.multiplier;
-    offset = r.offset;
+    values.bias = (uint32_t)r.bias;
+    values.scale = r.multiplier;
+    values.offset = r.offset;
     plan->output.careful |= r.offset != 0 || r.large;
     plan->finish_in_c |= r.cancels;
   }
-  put(block, packed->nr, lane, QK_CHANNEL_BIAS, &bias);
-  put(block, packed->nr, lane, QK_CHANNEL_SCALE, &scale);
-  put(block, packed->nr, lane, QK_CHANNEL_OFFSET, &offset);
-  put(block, packed->nr, lane, QK_CHANNEL_ZERO_POINT, &(int32_t){-channel->zero_point});
-  put(block, packed->nr, lane, QK_CHANNEL_WEIGHT_SUM, &(int32_t){-channel->weight_sum});
+  qk_fill_lane(block, packed->nr, lane, &values);
   return QKERN_OK;
 }
 
@@ -83,7 +78,7 @@ static qkern_status fill_plan(const qk_job *job, const qk_packed *packed, qk_pla
 }
 
 static qk_plan *new_plan(const qkern_conv *conv, const qk_packed *packed) {
-  size_t block_size = 4 * QK_CHANNEL_ARRAYS * packed->nr;
+  size_t block_size = qk_channel_block_size(packed->nr);
   size_t group_blocks = qk_divide_up(conv->params.out_channels / packed->groups, packed->nr);
   size_t size = sizeof(qk_plan);
   size_t blocks = qk_reserve(&size, qk_mul(packed->groups * group_blocks, block_size));

@@ -121,6 +121,7 @@ static qkern_status create_parts(const qkern_conv *whole, const qkern_conv_param
 qkern_status qkern_conv_transpose_create(const qkern_context *context,
                                          const qkern_conv_transpose_params *p,
                                          qkern_conv_transpose **result) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_conv_transpose_create(context, p, result));
   QK_REQUIRE(p && result, "params or conv is NULL");
   *result = NULL;
   qkern_conv_params plain = {
@@ -133,8 +134,8 @@ qkern_status qkern_conv_transpose_create(const qkern_context *context,
       SAME(output_min),     SAME(output_max),
 #undef SAME
   };
-  qkern_conv *whole; /* checks the arguments, and bounds the sums */
-  QK_TRY(qkern_conv_create(context, &plain, &whole));
+  qkern_conv *whole; /* checks the arguments; each phase then checks that its sums fit */
+  QK_TRY(qk_conv_create_for_parts(context, &plain, &whole));
   const size_t extra[] = {p->output_pad_height, p->output_pad_width};
   qkern_status status = create_parts(whole, &plain, extra, result);
   qkern_conv_destroy(whole);
@@ -211,6 +212,7 @@ static qkern_status fill_with_bias(const qkern_conv_transpose *t, qkern_tensor x
 
 qkern_status qkern_conv_transpose_run(const qkern_context *context, const qkern_conv_transpose *t,
                                       const qkern_tensor *x, const qkern_tensor *y) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_conv_transpose_run(context, t, x, y));
   qkern_tensor expected;
   QK_TRY(qk_check_codes("x", x));
   QK_TRY(qk_check_tensor("y", y));
@@ -227,6 +229,7 @@ qkern_status qkern_conv_transpose_run(const qkern_context *context, const qkern_
 
 qkern_status qkern_conv_transpose_prepare(const qkern_conv_transpose *t, const qkern_tensor *x,
                                           qkern_conv_info *info) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_conv_transpose_prepare(t, x, info));
   QK_TRY(qk_check_description("x", x));
   QK_REQUIRE(info, "info is NULL");
   qkern_tensor y = *x;

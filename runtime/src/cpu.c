@@ -1,6 +1,19 @@
 /* Asks the CPU or the system, never a file. What cannot be confirmed counts as absent. */
 #include "dispatch.h"
 
+#if defined(__APPLE__) && (defined(__x86_64__) || defined(__aarch64__))
+
+/* Declared here, since <sys/sysctl.h> needs BSD types that a strict build may hide. */
+int sysctlbyname(const char *name, void *value, size_t *size, void *new_value, size_t new_size);
+
+static bool apple_has(const char *name) {
+  int value = 0;
+  size_t size = sizeof value;
+  return sysctlbyname(name, &value, &size, NULL, 0) == 0 && value;
+}
+
+#endif
+
 #if defined(__x86_64__) || defined(_M_X64)
 
 #if defined(_MSC_VER) && !defined(__clang__)
@@ -30,6 +43,21 @@ enum { YMM_STATE = 0x06, ZMM_STATE = 0xE6 };
 
 static bool has(uint32_t bits, uint32_t wanted) { return (bits & wanted) == wanted; }
 
+#ifdef __APPLE__
+/* macOS starts to save a thread's AVX-512 registers when it first uses one, so XGETBV says no until
+ * then. Before Darwin 21.3, which is macOS 12.2, a signal could damage the mask registers. */
+static bool saves_zmm(void) {
+  char release[64] = {0};
+  size_t size = sizeof release - 1;
+  int major, minor;
+  return apple_has("hw.optional.avx512f") &&
+         sysctlbyname("kern.osrelease", release, &size, NULL, 0) == 0 &&
+         sscanf(release, "%d.%d", &major, &minor) == 2 && (major == 21 ? minor >= 3 : major > 21);
+}
+#else
+static bool saves_zmm(void) { return has(saved_state(), ZMM_STATE); }
+#endif
+
 uint32_t qk_cpu_features(void) {
   uint32_t top[4], basic[4], extended[4], further[4] = {0};
   cpuid(0, 0, top);
@@ -39,7 +67,7 @@ uint32_t qk_cpu_features(void) {
     return QK_CPU_SSE2;
   cpuid(7, 0, extended);
   if (extended[EAX] >= 1) cpuid(7, 1, further);
-  bool avx512 = has(extended[EBX], AVX512_F_DQ_BW_VL) && has(saved_state(), ZMM_STATE);
+  bool avx512 = has(extended[EBX], AVX512_F_DQ_BW_VL) && saves_zmm();
   return QK_CPU_SSE2 | (has(extended[EBX], AVX2) ? QK_CPU_AVX2 : 0) |
          (has(further[EAX], AVX_VNNI) ? QK_CPU_AVXVNNI : 0) |
          (avx512 && has(extended[ECX], AVX512_VNNI) ? QK_CPU_AVX512VNNI : 0);
@@ -59,18 +87,9 @@ uint32_t qk_cpu_features(void) {
 
 #elif defined(__aarch64__) && defined(__APPLE__)
 
-/* Declared here, since <sys/sysctl.h> needs BSD types that a strict build may hide. */
-int sysctlbyname(const char *name, void *value, size_t *size, void *new_value, size_t new_size);
-
-static bool has(const char *name) {
-  int value = 0;
-  size_t size = sizeof value;
-  return sysctlbyname(name, &value, &size, NULL, 0) == 0 && value;
-}
-
 uint32_t qk_cpu_features(void) {
-  return QK_CPU_NEON | (has("hw.optional.arm.FEAT_DotProd") ? QK_CPU_DOT : 0) |
-         (has("hw.optional.arm.FEAT_I8MM") ? QK_CPU_I8MM : 0);
+  return QK_CPU_NEON | (apple_has("hw.optional.arm.FEAT_DotProd") ? QK_CPU_DOT : 0) |
+         (apple_has("hw.optional.arm.FEAT_I8MM") ? QK_CPU_I8MM : 0);
 }
 
 #elif defined(__aarch64__)

@@ -46,9 +46,4 @@ static inline size_t qk_strip_start(const qk_depthwise_weights *weights, size_t 
   return qk_min(strip * weights->strip, weights->head.nr - weights->strip);
 }
 
-/* Where the kernel keeps a strip's nth channel. */
-static inline size_t qk_strip_lane(const qk_kernel *layout, size_t n) {
-  return layout->traits & QK_SPLITS_EIGHTS ? n / 4 % 2 * (layout->nr / 2) + n / 8 * 4 + n % 4 : n;
-}
-
 #endif

@@ -32,13 +32,14 @@ const qk_kernel *qk_sliding_kernel(const qk_job *job, const qk_depthwise_weights
 static void prepare_scratch(const sliding_job *s, void *scratch) {
   const qk_job *job = s->job;
   memset(qk_at(scratch, s->padding_at), (uint8_t)job->x.zero_point, s->padding_size);
+  qk_layout cells = qk_layout_of(s->kernel);
   qk_strip_channels *strips = qk_at(scratch, s->channels_at);
   for (size_t strip = 0; strip < s->weights->strips; strip++) {
     size_t first = qk_strip_start(s->weights, strip);
     qk_load_strip_channels(strips + strip, s->weights, s->plan, first);
     /* The plan expects unsigned codes, which are 128 more. */
     for (size_t n = 0; job->x.dtype == QKERN_INT8 && n < s->weights->strip; n++)
-      strips[strip].arrays[QK_CHANNEL_BIAS * s->weights->strip + qk_strip_lane(s->kernel, n)] +=
+      strips[strip].arrays[QK_CHANNEL_BIAS * s->weights->strip + qk_strip_lane(&cells, n)] +=
           128 * (uint32_t)job->conv->channels[first + n].weight_sum;
   }
 }

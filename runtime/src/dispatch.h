@@ -5,8 +5,8 @@
 #include "common.h"
 
 typedef struct qk_kernel {
-  const char *name;
-  const char *algorithm; /* the convolution algorithm that it serves alone, or "" */
+  char name[48];      /* arrays, since a pointer in a shared library costs 24 bytes of relocation */
+  char algorithm[16]; /* the convolution algorithm that it serves alone, or "" */
   QK_KERNEL_ABI void (*run)(const void *args);
   qk_role role;
   uint16_t mr, nr, kr;

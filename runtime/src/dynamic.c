@@ -17,6 +17,7 @@ static bool is_denormal(double value) { return value != 0 && value > -FLT_MIN &&
 
 qkern_status qkern_dynamic_create(const qkern_context *context, const qkern_conv_params *p,
                                   qkern_dynamic **result) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_dynamic_create(context, p, result));
   QK_REQUIRE(p && result, "params or layer is NULL");
   *result = NULL;
   QK_REQUIRE(p->kernel_height == 1 && p->kernel_width == 1 && p->stride_height == 1 &&
@@ -170,6 +171,7 @@ static qkern_status result_of(const qkern_dynamic *layer, const qkern_tensor *x,
 
 qkern_status qkern_dynamic_run(const qkern_context *context, const qkern_dynamic *layer,
                                const qkern_tensor *x, const qkern_tensor *y, int32_t per_row) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_dynamic_run(context, layer, x, y, per_row));
   qkern_tensor expected;
   QK_TRY(qk_check_floats("x", x));
   QK_TRY(qk_check_floats("y", y));
@@ -196,6 +198,7 @@ qkern_status qkern_dynamic_run(const qkern_context *context, const qkern_dynamic
 
 qkern_status qkern_dynamic_prepare(const qkern_dynamic *layer, const qkern_tensor *x,
                                    qkern_conv_info *info) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_dynamic_prepare(layer, x, info));
   qkern_tensor y;
   QK_TRY(qk_check_description("x", x));
   QK_TRY(result_of(layer, x, &y));

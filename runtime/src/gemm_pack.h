@@ -11,8 +11,6 @@ typedef struct qk_gemm_weights {
   const int8_t *blocks;    /* [groups][channels / nr][taps][k / kr][nr][kr] */
 } qk_gemm_weights;
 
-/* The kernel whose layout this layer's weights get. It may have to read them all. */
-const qk_kernel *qk_gemm_layout(const qkern_conv *conv);
 qkern_status qk_gemm_pack(const qkern_conv *conv, qk_packed **packed);
 
 #endif

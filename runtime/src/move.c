@@ -119,6 +119,7 @@ static void transpose_tile(const void *argument, size_t index, void *scratch) {
 
 qkern_status qkern_transpose(const qkern_context *context, const qkern_tensor *x,
                              const qkern_tensor *y) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_transpose(context, x, y));
   QK_TRY(qk_check_codes("x", x));
   QK_TRY(qk_check_codes("y", y));
   QK_REQUIRE(y->dtype == x->dtype, "y must have the dtype of x");

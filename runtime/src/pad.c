@@ -167,6 +167,7 @@ static void merge_axes(padding *job, const qkern_pad_params *params) {
 
 qkern_status qkern_pad(const qkern_context *context, const qkern_pad_params *params,
                        const qkern_tensor *x, const qkern_tensor *y) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_pad(context, params, x, y));
   QK_TRY(check(params, x, y));
   size_t size = qk_elements(y);
   if (!size) return QKERN_OK;

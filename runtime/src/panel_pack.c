@@ -96,7 +96,7 @@ typedef struct {
   size_t first_channel, channels, first_line, lines;
   quad *filters; /* [channels, rounded up][filter_quads], zeroed where there is no weight */
   size_t filter_quads;
-  uint32_t *excess;
+  uint32_t *surplus;
   size_t repairs_left;
 } source;
 
@@ -117,7 +117,7 @@ static size_t write_bytes(source *s, int8_t *stream, size_t *repairs) {
       list.sums_at = (uint16_t)(c * QK_PANEL_LINE);
       if (!make_safe(chain, lines, &list)) return 0;
       int8_t *to = stream + c / QK_PANEL_GROUP * group_size + at + 4 * (c % QK_PANEL_GROUP);
-      s->excess[s->first_channel + c] += (uint32_t)write_chain(to, chain, lines);
+      s->surplus[s->first_channel + c] += (uint32_t)write_chain(to, chain, lines);
     }
     at += 4 * QK_PANEL_GROUP * (lines + 1);
   }
@@ -182,7 +182,7 @@ static qkern_status pack(const qkern_conv *conv, bool wide, qk_packed **result) 
   size_t dwords = qk_mul(channels, wide ? lines : qk_add(lines, lines / CHAIN + CHAIN));
 
   size_t size = sizeof(qk_panel_weights);
-  size_t excess_at = qk_reserve(&size, qk_mul(conv->params.out_channels, sizeof(uint32_t)));
+  size_t surplus_at = qk_reserve(&size, qk_mul(conv->params.out_channels, sizeof(uint32_t)));
   size_t parts_at = qk_reserve(&size, qk_mul(parts, sizeof(qk_panel_part)));
   size_t streams_at = qk_reserve(&size, qk_add(qk_mul(dwords, 4), qk_mul(repairs, sizeof(repair))));
   qk_panel_weights *packed = qk_allocate(qk_add(size, qk_mul(parts, QK_WIDEST_VECTOR)));
@@ -191,8 +191,8 @@ static qkern_status pack(const qkern_conv *conv, bool wide, qk_packed **result) 
   if (status == QKERN_OK) {
     memset(packed, 0, streams_at);
     source s = {.conv = conv, .filters = filters, .filter_quads = quads, .repairs_left = repairs};
-    s.excess = qk_at(packed, excess_at);
-    *packed = (qk_panel_weights){.head = {.groups = 1, .nr = 1, .excess = s.excess},
+    s.surplus = qk_at(packed, surplus_at);
+    *packed = (qk_panel_weights){.head = {.groups = 1, .nr = 1, .surplus = s.surplus},
                                  .wide = wide,
                                  .lines = lines,
                                  .slice_lines = slice_lines,

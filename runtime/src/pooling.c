@@ -92,6 +92,7 @@ static qkern_tensor result_of(const qk_pooling *job, const qkern_tensor *x) {
 
 qkern_status qkern_pool_shape(const qkern_pool_params *params, const qkern_tensor *x,
                               qkern_tensor *y) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_pool_shape(params, x, y));
   qk_pooling job;
   QK_TRY(qk_check_description("x", x));
   QK_REQUIRE(y, "y is NULL");
@@ -117,6 +118,7 @@ static qkern_status run(const qkern_context *context, qk_pooling *job) {
 
 qkern_status qkern_max_pool(const qkern_context *context, const qkern_pool_params *params,
                             const qkern_tensor *x, const qkern_tensor *y, int64_t *indices) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_max_pool(context, params, x, y, indices));
   qk_pooling job = {.x = x, .y = y, .indices = indices};
   job.role = indices ? QK_ARGMAXPOOL : QK_MAXPOOL;
   QK_TRY(check_tensors(&job));
@@ -144,6 +146,7 @@ static qkern_status average(const qkern_context *context, qk_pooling *job) {
 
 qkern_status qkern_avg_pool(const qkern_context *context, const qkern_pool_params *params,
                             const qkern_tensor *x, const qkern_tensor *y) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_avg_pool(context, params, x, y));
   qk_pooling job = {.x = x, .y = y, .role = QK_AVGPOOL};
   QK_TRY(check_tensors(&job));
   QK_TRY(lay_out_windows(params, x, &job));
@@ -152,6 +155,7 @@ qkern_status qkern_avg_pool(const qkern_context *context, const qkern_pool_param
 
 qkern_status qkern_adaptive_avg_pool(const qkern_context *context, const qkern_tensor *x,
                                      const qkern_tensor *y) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_adaptive_avg_pool(context, x, y));
   qk_pooling job = {.x = x, .y = y, .role = QK_AVGPOOL};
   QK_TRY(check_tensors(&job));
   QK_TRY(lay_out_adaptive("height", &job.down, x->height, y->height));

@@ -73,6 +73,7 @@ static qkern_status check_codes(const char *name, const qkern_tensor *t, bool ha
 
 qkern_status qkern_quantize(const qkern_context *context, const qkern_tensor *x,
                             const qkern_tensor *y, const qkern_per_axis *per_axis) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_quantize(context, x, y, per_axis));
   QK_TRY(qk_check_floats("x", x));
   QK_TRY(check_codes("y", y, per_axis));
   QK_TRY(qk_check_shape("y", y, x));
@@ -89,6 +90,7 @@ qkern_status qkern_quantize(const qkern_context *context, const qkern_tensor *x,
 
 qkern_status qkern_dequantize(const qkern_context *context, const qkern_tensor *x,
                               const qkern_tensor *y, const qkern_per_axis *per_axis) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_dequantize(context, x, y, per_axis));
   QK_TRY(check_codes("x", x, per_axis));
   QK_TRY(qk_check_floats("y", y));
   QK_TRY(qk_check_shape("y", y, x));

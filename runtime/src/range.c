@@ -126,6 +126,7 @@ static qkern_status scan_axis(const qkern_context *context, scan_job *s) {
 
 qkern_status qkern_range(const qkern_context *context, const qkern_tensor *x,
                          const qkern_per_axis *per_axis, float *low, float *high) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_range(context, x, per_axis, low, high));
   QK_TRY(qk_check_floats("x", x));
   QK_REQUIRE(low && high, "low or high is NULL");
   if (!per_axis) {

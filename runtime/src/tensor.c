@@ -1,5 +1,7 @@
 #include "tensor.h"
 
+#include "layouts.h"
+
 qkern_status qk_check_description(const char *name, const qkern_tensor *t) {
   QK_REQUIRE(t, "%s is NULL", name);
   QK_REQUIRE(t->dtype >= QKERN_UINT8 && t->dtype <= QKERN_FLOAT32, "%s has an unknown dtype, %d",
@@ -39,23 +41,10 @@ qkern_status qk_check_shape(const char *name, const qkern_tensor *t, const qkern
   return QKERN_OK;
 }
 
-#define FILL(array, value) \
-  for (size_t i = 0; i < sizeof(array) / sizeof *(array); i++) (array)[i] = (value)
-
 void qk_fill_output(struct qk_output *output, const qkern_tensor *y, float low, float high) {
-  memset(output, 0, sizeof *output);
-  if (!qk_is_code(y->dtype)) {
-    /* Adding 0 turns -0 into +0, on which ARM's and x86's min and max agree. */
-    FILL(output->low, low + 0.0f);
-    FILL(output->high, high + 0.0f);
-    return;
-  }
-  int32_t zero_point = qk_unsigned_zero(y);
-  FILL(output->zero_point, (int16_t)zero_point);
-  memset(output->min, qk_quantize(y, low), sizeof output->min);
-  memset(output->max, qk_quantize(y, high), sizeof output->max);
-  memset(output->flip, qk_flip(y->dtype), sizeof output->flip);
-  FILL(output->high, 255.0f);
-  FILL(output->magic, 0x1.8p23f);
-  FILL(output->magic_less_zero_point, 0x4B400000 - zero_point);
+  if (qk_is_code(y->dtype))
+    qk_fill_code_output(output, qk_flip(y->dtype), qk_unsigned_zero(y), qk_quantize(y, low),
+                        qk_quantize(y, high));
+  else
+    qk_fill_float_output(output, low, high);
 }

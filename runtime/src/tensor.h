@@ -2,9 +2,7 @@
 #ifndef QK_TENSOR_H
 #define QK_TENSOR_H
 
-#include <float.h>
-
-#include "common.h"
+#include "float_mode.h"
 
 static inline bool qk_is_code(qkern_dtype dtype) {
   return dtype == QKERN_UINT8 || dtype == QKERN_INT8;
@@ -16,27 +14,25 @@ static inline bool qk_is_finite(double value) { return value - value == 0; }
 
 /* The runtime works on unsigned codes. An int8 code becomes one by xor with this, or by adding it.
  */
-static inline uint8_t qk_flip(qkern_dtype dtype) { return dtype == QKERN_INT8 ? 0x80 : 0; }
-static inline int32_t qk_unsigned_zero(const qkern_tensor *t) {
-  return t->zero_point + qk_flip(t->dtype);
-}
+inline uint8_t qk_flip(qkern_dtype dtype) { return dtype == QKERN_INT8 ? 0x80 : 0; }
+inline int32_t qk_unsigned_zero(const qkern_tensor *t) { return t->zero_point + qk_flip(t->dtype); }
 
-static inline size_t qk_elements(const qkern_tensor *t) {
+inline size_t qk_elements(const qkern_tensor *t) {
   return qk_mul(qk_mul(t->batch, t->height), qk_mul(t->width, t->channels));
 }
 
-static inline double qk_clamp(double value, double low, double high) {
+inline double qk_clamp(double value, double low, double high) {
   return value < low ? low : value <= high ? value : high; /* NaN gives high */
 }
 
 /* Rounds half to even, without libm. */
-static inline double qk_round(double value) {
+inline double qk_round(double value) {
   double shift = value < 0 ? -0x1p52 : 0x1p52;
   return value > -0x1p52 && value < 0x1p52 ? (double)(value + shift) - shift : value;
 }
 
 /* The unsigned code that stands for `value` in t. */
-static inline uint8_t qk_quantize(const qkern_tensor *t, float value) {
+inline uint8_t qk_quantize(const qkern_tensor *t, float value) {
   float steps = value == 0 ? 0 : value * (1 / t->scale);
   return (uint8_t)qk_clamp(qk_round(steps) + qk_unsigned_zero(t), 0, 255);
 }

@@ -130,6 +130,8 @@ static size_t threads(const operation *operation, trial start, size_t *results) 
   trial alone = perform(operation, start);
   require(qkern_set_num_threads(2 + start.random % 3) == QKERN_OK, "cannot set the threads");
   require(qkern_num_threads() > 1, "the thread count was not kept");
+  uint32_t mode = 0;
+  require(qkern_swap_float_mode(&mode) == QKERN_OK && mode == 0, "the float mode was changed");
   start.context.threads = 0;
   start.concurrent = true;
   trial together = perform(operation, start);

@@ -24,8 +24,8 @@ static union {
   float floats[N];
 } c[MAX_M];
 
-static void randomize(const qk_layout *layout, size_t taps, size_t k) {
-  for (size_t i = 0; i < sizeof w; i++) w[i] = (int8_t)(rand() % 255 - 127);
+static void randomize(const qk_layout *layout, size_t taps, size_t k, bool smallest) {
+  for (size_t i = 0; i < sizeof w; i++) w[i] = (int8_t)(smallest ? -128 : rand() % 255 - 127);
   w[0] = -128;
   for (size_t n = 0; n < N; n++) {
     w_zero[n] = rand() % 21 - 10;
@@ -40,7 +40,7 @@ static void randomize(const qk_layout *layout, size_t taps, size_t k) {
       row_zero[m] = X_ZERO;
       row_scales[m] = 0.3f;
       for (size_t i = 0; i < k; i++) {
-        row_sums[m] += x[tap][m][i] = (uint8_t)rand();
+        row_sums[m] += x[tap][m][i] = smallest ? 0 : (uint8_t)rand();
         a[tap][m][i] = x[tap][m][i] ^ (layout->traits & QK_SIGNED_INPUT ? 0x80 : 0);
       }
     }
@@ -56,8 +56,10 @@ static bool is_right(enum result result, size_t m, size_t n, size_t taps, size_t
   return c[m].codes[n] == fminf(250, fmaxf(3, rintf((float)sum * scales[n]) + Y_ZERO));
 }
 
-static bool check(kernel *run, const qk_layout *layout, enum result result, size_t taps, size_t k) {
-  randomize(layout, taps, k);
+/* With `smallest`, every weight and every signed code is -128: the one case where pairs wrap. */
+static bool check(kernel *run, const qk_layout *layout, enum result result, size_t taps, size_t k,
+                  bool smallest) {
+  randomize(layout, taps, k, smallest);
   qk_layer layer = {N, taps, k, w, w_zero, bias, scales, NULL, X_ZERO};
   if (result == FLOATS) {
     layer = (qk_layer){N, taps, k, w, w_zero, NULL, scales, offsets, 0};
@@ -66,9 +68,10 @@ static bool check(kernel *run, const qk_layout *layout, enum result result, size
     qk_pack_code_output(&output, false, Y_ZERO, 3, 250);
   }
   if (qk_gemm_weights_size(layout, &layer) > sizeof weights ||
-      qk_channel_blocks_size(layout, &layer) > sizeof channels ||
-      !qk_pack_gemm(layout, &layer, (int8_t *)weights, channels))
+      qk_channel_blocks_size(layout, &layer) > sizeof channels)
     return false;
+  if (!qk_pack_gemm(layout, &layer, (int8_t *)weights, channels))
+    return smallest && layout->traits & QK_SUMS_PAIRS;
   run(&(struct qk_gemm_args){.m = layout->mr,
                              .n = N,
                              .k = k < layout->kr ? layout->kr : k,
@@ -93,12 +96,12 @@ static bool check(kernel *run, const qk_layout *layout, enum result result, size
 }
 
 int main(void) {
-#define CHECK(name, result, indirect)                                       \
-  for (size_t k = 1; k <= MAX_K; k += 23)                                   \
-    if (!check(name, &name##_layout, result, indirect ? MAX_TAPS : 1, k)) { \
-      printf("%s is wrong for k = %zu\n", #name, k);                        \
-      return 1;                                                             \
-    }                                                                       \
+#define CHECK(name, result, indirect)                                              \
+  for (size_t i = 0, k = 1; i < 8; k = 1 + ++i / 2 * 23)                           \
+    if (!check(name, &name##_layout, result, indirect ? MAX_TAPS : 1, k, i % 2)) { \
+      printf("%s is wrong for k = %zu\n", #name, k);                               \
+      return 1;                                                                    \
+    }                                                                              \
   puts(#name);
 #include "chosen.h"
   return 0;

@@ -5,6 +5,7 @@ from __future__ import annotations
 import multiprocessing
 import os
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from contextlib import suppress
@@ -79,7 +80,7 @@ def verify_targets(
             runner_for(target)
             guest_program(target, sources)
     futures: dict[str, Future[Report]] = {}
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _follow_parent) as pool:
         # None waits in the pool's queue, so that Ctrl-C stops them all.
         waiting = sorted(targets, key=lambda target: "vnni" in target.name)  # the slowest first
         while (running := [name for name in futures if not futures[name].done()]) or waiting:
@@ -91,6 +92,17 @@ def verify_targets(
                 progress(f"{done} of {len(targets)} done; verifying {', '.join(running)}")
                 wait([futures[name] for name in running], return_when=FIRST_COMPLETED)
     return [futures[target.name].result() for target in targets]
+
+
+def _follow_parent() -> None:
+    """A worker would otherwise outlive a parent that was killed, and keep its guest running."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _matches(pattern: str, name: str) -> bool:

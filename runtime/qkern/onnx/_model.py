@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from .._backend import Array
 from .._checks import floats
 from .._context import current_backend, using
+from .._float_mode import in_default_float_mode
 from ._graph import Input, Source, read
 from ._layers import LayerCall
 from ._lower import lower
@@ -82,6 +83,7 @@ class Model:
         names = [item.name for item in self._inputs]
         return f"Model(inputs={names}, outputs={self.outputs}, target={self.target!r})"
 
+    @in_default_float_mode
     def _run(self, inputs: Mapping[str, ArrayLike], runner: Runner | None) -> list[Array]:
         slots: list[Any] = self._checked(inputs) + self._constants
         with using(self._backend), np.errstate(all="ignore"):
@@ -121,6 +123,7 @@ class Model:
             self._run(zeros, _rehearse)
 
 
+@in_default_float_mode
 def load(model: Source) -> Model:
     """Load a statically quantized model from a path, from bytes or from an `onnx.ModelProto`.
 
