@@ -24,7 +24,6 @@ Function = Callable[[Any], Any]
 _CACHED_TABLES = 1024
 
 
-@in_default_float_mode
 def relu(x: QTensor) -> QTensor:
     """max(x, 0), with the scale and zero point of `x`."""
     return clamp(x, (0.0, math.inf))
@@ -106,6 +105,7 @@ def elementwise(function: Function, x: QTensor, scale: float, zero_point: int) -
 # For the importers, whose arguments have been checked.
 
 
+@in_default_float_mode
 def clamp(x: QTensor, bounds: tuple[float, float]) -> QTensor:
     """Between real bounds, as `activation_bounds` gives them."""
     codes, same = per_tensor("x", x)._codes, (x._scale, x._zero_point)

@@ -17,11 +17,13 @@ import torch
 from .. import _mean, _pooling
 from .._backend import Array
 from .._checks import axis_index
+from .._float_mode import in_default_float_mode
 from .._tensor import QTensor, wrap
 
 _VECTOR = 8  # PyTorch rounds whole vectors of a channels-last pool's channels as QNNPACK would
 
 
+@in_default_float_mode
 def mean(x: QTensor, dims: Sequence[int], keep: bool) -> QTensor:
     rank = len(x.shape)
     axes = sorted(axis_index("dim", axis, rank) for axis in dims or range(rank))
@@ -36,6 +38,7 @@ def mean(x: QTensor, dims: Sequence[int], keep: bool) -> QTensor:
     return _like(x, codes.ravel().reshape(codes.shape))  # with a contiguous tensor's strides
 
 
+@in_default_float_mode
 def avg_pool2d(x: QTensor, *geometry: Any) -> QTensor:
     """`geometry` is all the other arguments of `qkern.avg_pool2d`."""
     if x.dtype == np.uint8:
@@ -50,6 +53,7 @@ def avg_pool2d(x: QTensor, *geometry: Any) -> QTensor:
     return _like(x, result)
 
 
+@in_default_float_mode
 def adaptive_avg_pool2d(x: QTensor, output_size: Any) -> QTensor:
     if x.dtype == np.uint8:
         return _pooling.adaptive_avg_pool2d(x, output_size)

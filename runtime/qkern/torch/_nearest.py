@@ -9,10 +9,12 @@ import numpy as np
 import torch
 
 from .._backend import Array
+from .._float_mode import in_default_float_mode
 
 _OFFSETS = {"nearest": 0.0, "nearest-exact": 0.5}
 
 
+@in_default_float_mode
 def interpolate(codes: Array, size: Any, factors: Any, mode: str, recompute: bool) -> Array:
     # A graph gives a single value as a sequence of one.
     size, factors = (v[0] if type(v) is tuple and len(v) == 1 else v for v in (size, factors))

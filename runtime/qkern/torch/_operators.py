@@ -10,6 +10,7 @@ import torch
 from .. import _activations, _binary, _concat, _padding, _pooling, _quantize
 from .._backend import Array
 from .._checks import activation_bounds
+from .._float_mode import in_default_float_mode
 from .._tensor import QTensor, wrap
 from . import _averages, _nearest, _results
 from ._bridge import floats
@@ -105,6 +106,7 @@ def mul(x: QTensor, y: QTensor, scale: Scalar, zero_point: Scalar) -> QTensor:
 
 
 @operator(_results.same)
+@in_default_float_mode
 def add_scalar(x: QTensor, y: Scalar) -> QTensor:
     """The zero point moves; if it cannot, the range grows to take in zero."""
     limits, steps = np.iinfo(x.dtype), round(float(y) / x.scale)
@@ -123,6 +125,7 @@ def add_scalar(x: QTensor, y: Scalar) -> QTensor:
 
 
 @operator(_results.same)
+@in_default_float_mode
 def mul_scalar(x: QTensor, y: Scalar) -> QTensor:
     codes, scale, zero_point = x.codes, x.scale * abs(float(y)), x.zero_point
     if y == 0:

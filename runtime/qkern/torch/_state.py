@@ -10,6 +10,7 @@ import torch
 
 from .._backend import Array
 from .._checks import integer, scale_value
+from .._float_mode import in_default_float_mode
 from .._tensor import QTensor
 from ._packing import forget
 from ._pickling import Pickled
@@ -26,6 +27,7 @@ class Module(torch.nn.Module, Pickled):  # type: ignore[misc]
 
 
 class Stateful(Module):
+    @in_default_float_mode
     def _keep(self, name: str, values: Any, dtype: Any = None) -> None:
         self.register_buffer(
             name, None if values is None else _tensor(np.array(values, dtype, order="C"))
@@ -68,6 +70,7 @@ def _tensor(array: Array) -> torch.Tensor:
         return torch.from_numpy(array).clone()
 
 
+@in_default_float_mode
 def _fitted(name: str, given: Any, own: torch.Tensor) -> torch.Tensor:
     """PyTorch would cast any type to the buffer's, and so wrap or truncate codes."""
     if not isinstance(given, torch.Tensor):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._float_mode import in_default_float_mode
 from .._tensor import QTensor
 from . import _modules
 from ._bridge import floats, swapped
@@ -82,6 +83,7 @@ _RECLASSED = {
 }
 
 
+@in_default_float_mode
 def convert(module: torch.nn.Module) -> Any:
     """A copy of an eager-mode, statically quantized model that runs on qkern's kernels.
 
