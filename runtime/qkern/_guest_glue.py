@@ -11,7 +11,8 @@ from ._toolchain import Sources
 
 def function_table(sources: Sources) -> str:
     """Lets the guest call any function of the API by name, and copy any kernel's arguments."""
-    lines = ['#include "guest.h"']
+    headers = ["guest.h", *sorted(file.name for file in sources.include.glob("*.h"))]
+    lines = [f'#include "{name}"' for name in headers]
     functions = guest_headers(sources).functions
     for name, types in functions.items():
         call = f"{name}({', '.join(f'({ctype})a[{i}]' for i, ctype in enumerate(types))})"

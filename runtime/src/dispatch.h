@@ -25,7 +25,6 @@ struct qkern_target {
 };
 
 extern const qkern_target *const qk_targets[]; /* best first, then NULL */
-extern const char *const qk_role_names[];
 
 uint32_t qk_cpu_features(void);
 const qkern_target *qk_target(const qkern_context *context);
@@ -35,6 +34,7 @@ const qk_kernel *qk_nth_kernel(const qkern_target *target, qk_role role, size_t 
 
 #ifdef QKERN_CHECKED
 /* The verifier's build can insist on one kernel, and watches every call. */
+extern const char *const qk_role_names[];
 const qk_kernel *qk_pinned_kernel(void);
 void qk_call(const qk_kernel *kernel, const void *args);
 #else

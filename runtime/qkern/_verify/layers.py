@@ -53,7 +53,7 @@ def random_requantization(rng: Rng, x: QTensor, weight_scale: Array, sums: Array
     units = rng.standard_normal((sums.shape[1],)) * spread / 2
     huge = units.copy()
     huge[:: between(rng, 1, 3)] *= 2 ** rng.uniform(30, 36) / spread
-    edge = rng.choice([-(2**31), 2**31 - 1], sums.shape[1]).astype(np.int32)
+    edge = np.array(rng.choice([-(2**31), 2**31 - 1], sums.shape[1]), np.int32)
     plain: list[Array | None] = [None, units * unit, units.clip(-(2**30), 2**30).astype(np.int32)]
     bias = pick(rng, [*plain, *plain, huge * unit, edge])
     if not any(bias is other for other in plain):

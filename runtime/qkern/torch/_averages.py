@@ -33,8 +33,9 @@ def mean(x: QTensor, dims: Sequence[int], keep: bool) -> QTensor:
     elif _divides_exactly(count):
         codes = _mean.mean(_raw(x), axes, keep, 1.0, 0).codes
     else:
-        sums = x.codes.sum(tuple(axes), np.int64, keepdims=keep)
+        sums = x.codes.sum(tuple(axes), np.int64, keepdims=True)
         codes = np.asarray(_rounded_quotient(sums, count), x.dtype)
+        codes = codes if keep else codes.squeeze(tuple(axes))
     return _like(x, codes.ravel().reshape(codes.shape))  # with a contiguous tensor's strides
 
 
