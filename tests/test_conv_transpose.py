@@ -246,3 +246,10 @@ def test_the_limit_on_sums_is_for_each_phase(bias):
     assert layer(x, 2.0**24, 0).codes.ravel().tolist() == np.rint(real).tolist()
     with pytest.raises(ValueError, match="could overflow int32"):
         ConvTranspose1d(weight, stride=3)
+
+
+def test_a_filter_too_heavy_as_a_whole_splits_a_huge_bias_as_the_reference_does():
+    rng = np.random.default_rng(3)
+    weight = QTensor(rng.integers(60, 128, (400, 2, 1, 256), np.int8), [0.01, 0.02], 0, axis=1)
+    for _ in range(16):  # a quarter of the cases draw such a bias
+        check(transposed_case(rng, random_image(rng, (1, 400, 1, 3)), weight, stride=(1, 64)))

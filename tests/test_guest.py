@@ -14,6 +14,7 @@ from editing import rewritten, spliced
 from toolbox import SOURCES, assembly_targets, emulator, ends_soon, gcc, qkern_command, run
 
 import qkern
+from qkern._bochs import _debugger_flags
 from qkern._build import compile_cached, guest_program
 from qkern._context import current_backend, using
 from qkern._runners import _TrapRunner, emulated_runner_for
@@ -146,6 +147,15 @@ def test_bochs_opens_no_socket_and_ends_with_its_guest():
         files = [os.readlink(file) for file in (process / "fd").iterdir()]
         assert files and not [file for file in files if file.startswith("socket:")]
     assert not process.exists()
+
+
+@pytest.mark.parametrize("flags", [[], ["-debugger"]])
+def test_bochs_is_asked_for_its_debugger_only_if_it_has_the_flag(flags, tmp_path):
+    """Bochs 3.0 needs it, and 2.7 refuses it. A machine has only one of them."""
+    usage = "".join(f"  {flag} \tstart the debugger\n" for flag in [*flags, "-rc"])
+    (bochs := tmp_path / "bochs").write_text(f"#!/bin/sh\necho '{usage}' >&2\n")
+    bochs.chmod(0o755)
+    assert _debugger_flags(str(bochs)) == flags
 
 
 def test_bochs_takes_a_request_longer_than_a_sector():
