@@ -92,13 +92,18 @@ def relayed(compiler, folder, wine_prefix, complaints):
         command = [*compiler.split(), *map(from_windows, json.loads(letter.read_text()))]
         done = subprocess.run(command, input="", capture_output=True, text=True)
         complaints.extend(done.stderr.splitlines())
-        letter.write_text(json.dumps([done.returncode, done.stdout, done.stderr]))
-        letter.rename(letter.with_suffix(".answer"))
+        draft = letter.with_suffix(".draft")
+        draft.write_text(json.dumps([done.returncode, done.stdout, done.stderr]))
+        draft.rename(letter.with_suffix(".answer"))
 
     def serve(pool):
+        # A letter stays where it is: wine looks a file up again after it renames it, and reports
+        # "not enough memory" if it has gone by then.
+        taken = set()
         while not finished.wait(0.01):
-            for letter in folder.glob("*.ask"):
-                pool.submit(answer, letter.rename(letter.with_suffix(".taken")))
+            for letter in set(folder.glob("*.ask")) - taken:
+                taken.add(letter)
+                pool.submit(answer, letter)
 
     with ThreadPoolExecutor(4) as pool:
         pool.submit(serve, pool)
