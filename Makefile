@@ -19,8 +19,8 @@ PYTEST := PATH="$$PWD/$(VENV)/bin:$$PATH" OMP_NUM_THREADS=1 $(RUN) pytest -n $(W
 DEBIAN_PEACHPY := /usr/lib/python3/dist-packages/peachpy
 OLDEST := build/oldest
 UV := build/uv/bin/uv --quiet --no-python-downloads
-OLDEST_TESTS := tests/released $(wildcard tests/test_onnx*.py tests/test_cli_*.py) \
-  $(addprefix tests/test_,tensor.py quantize.py layer_arguments.py cli.py)
+OLDEST_TESTS := tests/released tests/importers tests/cli \
+  $(addprefix tests/ops/test_,tensor.py quantize.py layer_arguments.py)
 
 .PHONY: all generate verify test lint types test-peers test-oldest test-platforms
 .PHONY: bench bench-layers bench-models clean peachpy
@@ -63,7 +63,7 @@ test-oldest: packages-verify build/uv/stamp
 	$(UV) pip install --python $(OLDEST) --resolution lowest-direct --only-binary :all: \
 	  --requirements pyproject.toml --extra onnx
 	$(UV) pip install --python $(OLDEST) pytest --editable .
-	$(OLDEST)/bin/python tests/oldest_versions.py
+	$(OLDEST)/bin/python tests/support/oldest_versions.py
 	$(OLDEST)/bin/python -m pytest --quiet $(OLDEST_TESTS)
 
 bench: bench-layers $(if $(BENCH),,bench-models)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import qkern
-from qkern._backend import Array
+from qkern._backends.backend import Array
 from qkern.cli._timing import Timed
 
 from .problems import Problem

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qkern._backend import Array
+from qkern._backends.backend import Array
 
 from .problems import Problem
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from qkern._native import best_target
+from qkern._backends.native import best_target
 
 from . import machine
 

@@ -13,7 +13,7 @@ from functools import partial
 from importlib import metadata
 from pathlib import Path
 
-from qkern._toolchain import host_compiler, run
+from qkern._build.toolchain import host_compiler, run
 from qkern.cli._timing import Timed, interleave
 
 # Each target's fastest multiply, the products that one makes, and what the assembler must be told.

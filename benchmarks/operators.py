@@ -12,7 +12,7 @@ import torch
 from torch.nn import functional
 
 import qkern
-from qkern._backend import Array
+from qkern._backends.backend import Array
 from qkern.cli._timing import Timed
 from qkern.cli._workloads import conv
 

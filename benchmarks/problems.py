@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 import qkern
-from qkern._backend import Array
+from qkern._backends.backend import Array
 from qkern._reference import conv as reference
 from qkern.cli._workloads import Shape, symmetric
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from qkern._backend import Array
+from qkern._backends.backend import Array
 from qkern.cli._timing import Timed, interleave
 
 OURS = "qkern"

@@ -13,9 +13,9 @@ from typing import Any, Protocol, TypeVar
 
 import click
 
-from .._context import default_target
-from .._native import runs_natively
-from .._targets import find_target
+from .._backends.native import runs_natively
+from .._build.targets import find_target
+from .._ops.context import default_target
 from ..codegen.catalog.gemm import rows_for
 from ..codegen.catalog.targets import TARGETS
 from ..codegen.engines.mac import Tile

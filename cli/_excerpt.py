@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from .._toolchain import Sources
+from .._build.toolchain import Sources
 from ..codegen import catalog, emit
 from ..codegen.catalog.kernel import TRAITS, Kernel
 from ..codegen.catalog.targets import TARGETS, Target, with_bases
@@ -72,10 +72,10 @@ def excerpt_files(kernels: Sequence[Kernel], form: Format | None) -> dict[str, s
         files[f"reference/{file.name}"] = file.read_text(encoding="utf-8")
     has_gemm, has_depthwise = GEMM_ARGS in structs, DWCONV_ARGS in structs
     packers = {
-        "layout_output.h": True,
-        "layout_channels.h": has_gemm or has_depthwise,
-        "layout_gemm.h": has_gemm,
-        "layout_depthwise.h": has_depthwise,
+        "core/layout_output.h": True,
+        "gemm/layout_channels.h": has_gemm or has_depthwise,
+        "gemm/layout_gemm.h": has_gemm,
+        "conv/depthwise/layout_depthwise.h": has_depthwise,
     }
     src = Sources.bundled().src
     values = {
@@ -98,10 +98,11 @@ def excerpt_files(kernels: Sequence[Kernel], form: Format | None) -> dict[str, s
 def _references(struct: str) -> list[Path]:
     """The runtime's files that fill in this struct, and the packers whose headers they include."""
     src = Sources.bundled().src
-    texts = {file: file.read_text(encoding="utf-8") for file in sorted(src.glob("*.[ch]"))}
+    files = [file for file in sorted(src.glob("**/*.[ch]")) if file.parent.name != "portable"]
+    texts = {file: file.read_text(encoding="utf-8") for file in files}
     found = [file for file, text in texts.items() if re.search(rf"struct {struct}\b", text)]
     for file in list(found):
-        for header, family in re.findall(r'#include "((\w+?)(?:_pack)?\.h)"', texts[file]):
+        for header, family in re.findall(r'#include "(([\w/]+?)(?:_pack)?\.h)"', texts[file]):
             if src / f"{family}_pack.c" in texts:
                 found += [src / header, src / f"{family}_pack.c"]
     return list(dict.fromkeys(found))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from .._toolchain import Sources
+from .._build.toolchain import Sources
 from ..codegen import catalog, emit
 from ..codegen.catalog.targets import TARGETS, Target, with_bases
 from ..codegen.engines.mac import Tile
@@ -43,9 +43,12 @@ def object_files(tiles: Tiles, unroll: int | None, form: Format) -> dict[str, st
 def runtime_files() -> emit.Files:
     sources = Sources.bundled()
     files = emit.build_files()
-    for folder in (sources.include, sources.src, sources.src / "portable"):
-        for file in sorted(folder.glob("*.[ch]")):
-            files[file.relative_to(sources.src.parent).as_posix()] = file.read_text("utf-8")
+    for file in sorted([*sources.include.glob("*.h"), *sources.src.glob("**/*.[ch]")]):
+        path = file.relative_to(sources.src.parent).as_posix()
+        # Users' own build files name src/*.c and src/portable/*.c, so only headers keep rooms.
+        if file.suffix == ".c" and file.parent.name != "portable":
+            path = f"src/{file.name}"
+        files[path] = file.read_text("utf-8")
     return files
 
 

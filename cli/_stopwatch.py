@@ -9,16 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from .._abi import HEADERS, record
-from .._backend import Backend
-from .._build import compile_cached
-from .._context import using
-from .._conv import Conv2d
+from .._backends.backend import Backend
+from .._backends.native import NativeBackend, library
+from .._build.abi import HEADERS, record
+from .._build.cache import compile_cached
+from .._build.targets import HOST_WORD, TARGETS
+from .._build.toolchain import CompileError, Sources, link_library
 from .._errors import TargetError
-from .._native import NativeBackend, library
-from .._targets import HOST_WORD, TARGETS
-from .._tensor import QTensor
-from .._toolchain import CompileError, Sources, link_library
+from .._ops.context import using
+from .._ops.conv import Conv2d
+from .._ops.tensor import QTensor
 from ..codegen import catalog, emit, folder
 from ..codegen.assemble import assemble
 from ..codegen.catalog import targets

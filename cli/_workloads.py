@@ -10,10 +10,10 @@ from fnmatch import fnmatch
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backend import Array
-from .._conv import Conv2d, Linear
-from .._quantize import quantize
-from .._tensor import QTensor
+from .._backends.backend import Array
+from .._ops.conv import Conv2d, Linear
+from .._ops.quantize import quantize
+from .._ops.tensor import QTensor
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 import click
 import numpy as np
 
-from .._context import set_num_threads, target
+from .._ops.context import set_num_threads, target
 from ._common import (
     json_option,
     native_target,

@@ -92,7 +92,10 @@ def command(
 def _is_checkouts_own(output: Path) -> bool:
     """qkern's own generated/ has the runtime beside it already."""
     output = output.resolve()
-    return output.name == "generated" and (output.parent / "runtime/qkern/_toolchain.py").is_file()
+    return (
+        output.name == "generated"
+        and (output.parent / "runtime/qkern/_build/toolchain.py").is_file()
+    )
 
 
 def _check(output: Path, changes: folder.Changes) -> None:

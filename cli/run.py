@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 import click
 import numpy as np
 
-from .._backend import Array
-from .._context import current_backend, target
-from .._native import runs_natively
+from .._backends.backend import Array
+from .._backends.native import runs_natively
+from .._ops.context import current_backend, target
 from ._common import json_option, output_path, print_json, print_table, progress_line, target_names
 from ._saving import is_standard_output, save
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from .._context import default_target
+from .._backends.runners import runner_for
+from .._build.targets import TARGETS, Target
 from .._errors import TargetError
-from .._runners import runner_for
-from .._targets import TARGETS, Target
+from .._ops.context import default_target
 from ..codegen import catalog
 from ..codegen.catalog.targets import find_target
 from ._common import json_option, print_json, print_table

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import click
 
-from .. import _targets
-from .._native import runs_natively
-from .._toolchain import Sources
+from .._backends.native import runs_natively
+from .._build import targets as runtime_targets
+from .._build.toolchain import Sources
 from .._verify.report import Report, verify_target
 from ..codegen import folder
 from ..codegen.catalog.gemm import rows_for
@@ -179,7 +179,7 @@ def _verify(target: Target, winner: Trial, scratch: Path, show: Progress) -> Rep
     files = kernel_files({target.name: winner.tile}, winner.unroll) | runtime_files()
     folder.write(scratch, files, [])
     return verify_target(
-        _targets.TARGETS[target.name],
+        runtime_targets.TARGETS[target.name],
         Sources.in_folder(scratch),
         0,
         lambda check: check.startswith(("gemm_", "igemm_")) and check.endswith(target.identifier),

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import click
 
-from .._targets import TARGETS
-from .._toolchain import Sources
+from .._build.targets import TARGETS
+from .._build.toolchain import Sources
 from .._verify.report import Report, junit, verify_targets
 from ..codegen import folder
 from ..codegen.catalog.targets import find_target

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from .ir import (
     GENERAL,
@@ -22,10 +21,8 @@ from .ir import (
     Scalar,
     Virtual,
 )
+from .isa.base import Isa
 from .spec import Struct, StructView
-
-if TYPE_CHECKING:
-    from .isa.base import Isa
 
 # Comparisons are signed. "&" holds if the operands share a bit.
 _OPPOSITE = {"==": "!=", "<": ">=", ">": "<=", "&": "!&"}

@@ -1,7 +1,7 @@
 import pytest
 
 import qkern
-from qkern._native import library
+from qkern._backends.native import library
 
 
 @pytest.fixture(params=qkern.targets())

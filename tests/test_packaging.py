@@ -15,6 +15,7 @@ OFFLINE = "--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-ca
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "QKERN_TARGET")}
 INSTALLED_AS = {name: name for name in ("cli", "codegen", "generated", "templates")}
 INSTALLED_AS |= {"runtime/qkern": "", "runtime/include": "include", "runtime/src": "src"}
+INSTALLED_AS |= {"runtime/guest": "guest"}
 TOP_LEVEL = """pyproject.toml Makefile README.md LICENSE codegen templates generated runtime tests
     cli docs benchmarks examples""".split()
 

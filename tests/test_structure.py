@@ -1,7 +1,9 @@
 """Which part may import which, and what is public."""
 
 import ast
+import graphlib
 import importlib.util
+import re
 import sys
 
 import pytest
@@ -57,6 +59,60 @@ def test_relative_and_nested_imports_are_seen():
 )
 def test_the_generator_and_the_reference_stand_alone(package, folder, allowed):
     assert [item for item in imports(package, folder) if not within(item[1], *allowed)] == []
+
+
+PYTHON_ROOMS = ["_errors", "_build", "_backends", "_ops", "_graph"]  # each may use those before it
+C_ROOMS = ["core", "portable", "gemm", "elementwise", "floats", "spatial", "conv", "graph"]
+
+
+def test_a_python_room_uses_only_those_under_it():
+    upward = []
+    for file, name in imports("qkern", "runtime/qkern"):
+        room = file.split("/")[2].removesuffix(".py")
+        if room in PYTHON_ROOMS and within(name, "qkern"):
+            allowed = PYTHON_ROOMS[: PYTHON_ROOMS.index(room) + 1]
+            upward += [] if name.split(".")[1] in allowed else [(file, name)]
+    assert upward == []
+
+
+def c_includes():
+    src = ROOT / "runtime/src"
+    return {
+        file.relative_to(src).as_posix(): re.findall(r'#include "(\w+/.*)"', file.read_text())
+        for file in src.rglob("*.[ch]")
+    }
+
+
+def test_a_c_room_uses_only_those_under_it():
+    def level(path):
+        return C_ROOMS.index(path.split("/")[0])
+
+    found = [(file, header) for file, headers in c_includes().items() for header in headers]
+    assert len(found) > 50
+    assert [(file, header) for file, header in found if level(header) > level(file)] == []
+
+
+def test_c_files_have_different_names_since_a_generated_library_has_them_in_one_folder():
+    names = [
+        file.name for file in (ROOT / "runtime/src").rglob("*.c") if "portable" not in file.parts
+    ]
+    assert len(names) == len(set(names))
+
+
+def test_no_files_form_a_circle():
+    modules = {}
+    for package, folder in FOLDERS.items():
+        for file in (ROOT / folder).rglob("*.py"):
+            parts = file.relative_to(ROOT / folder).with_suffix("").parts
+            name = ".".join([package, *parts]).removesuffix(".__init__")
+            modules[name] = str(file.relative_to(ROOT))
+    uses = {}
+    for package, folder in FOLDERS.items():
+        for file, name in imports(package, folder):
+            if module := modules.get(name) or modules.get(name.rpartition(".")[0]):
+                uses.setdefault(file, set()).add(module)
+    assert len(uses) > 100
+    graphlib.TopologicalSorter(uses | c_includes()).prepare()  # it names a circle that it finds
 
 
 def test_the_runtime_does_not_import_the_generator():

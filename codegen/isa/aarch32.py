@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ..ir import ALL_LANES, GENERAL, VECTOR, Instruction, Operand, Reg, Scalar
 from ..regalloc import Assignment, Bank
 from .arm import Arm
-
-if TYPE_CHECKING:
-    from ..builder import Builder
+from .base import Emitter
 
 _OPCODES = {
     "base": {
@@ -89,12 +85,12 @@ class AArch32(Arm):
         """Eight bits at an even position."""
         return operator != "*" and any(value & ~(0xFF << n) == 0 for n in range(0, 25, 2))
 
-    def constant(self, k: Builder, reg: Reg, value: int) -> None:
+    def constant(self, k: Emitter, reg: Reg, value: int) -> None:
         k.movw(reg, value & 0xFFFF)
         if value >> 16:
             k.movt(reg, value >> 16 & 0xFFFF)
 
-    def select(self, k: Builder, reg: Reg, source: Reg, a: Reg, test: str, b: Scalar) -> None:
+    def select(self, k: Emitter, reg: Reg, source: Reg, a: Reg, test: str, b: Scalar) -> None:
         k.emit("mov" + self.compare(k, a, test, b), reg, source)
 
 

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ..ir import GENERAL, VECTOR, Mem, Operand, Reg, Scalar
 from ..regalloc import Assignment, Bank
 from .arm import Arm
-
-if TYPE_CHECKING:
-    from ..builder import Builder
+from .base import Emitter
 
 _OPCODES = {
     "base": {
@@ -85,7 +81,7 @@ class AArch64(Arm):
             return value not in (0, -1) and (value + (value & -value)) & value == 0
         return operator != "*" and 0 <= value < 4096
 
-    def constant(self, k: Builder, reg: Reg, value: int) -> None:
+    def constant(self, k: Emitter, reg: Reg, value: int) -> None:
         if -65536 <= value < 65536:
             k.mov(reg, value)
             return
@@ -97,7 +93,7 @@ class AArch64(Arm):
     def narrow_view(self, reg: Reg, mem: Mem) -> Reg:
         return reg.w if mem.size in (1, 2, 4) else reg
 
-    def select(self, k: Builder, reg: Reg, source: Reg, a: Reg, test: str, b: Scalar) -> None:
+    def select(self, k: Emitter, reg: Reg, source: Reg, a: Reg, test: str, b: Scalar) -> None:
         k.csel(reg, source, reg, self.compare(k, a, test, b))
 
 

@@ -4,14 +4,10 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ..ir import Label, Mem, Operand, Reg, Scalar
 from ..regalloc import Assignment
-from .base import Isa, label_text
-
-if TYPE_CHECKING:
-    from ..builder import Builder
+from .base import Emitter, Isa, label_text
 
 CONDITIONS = {"==": "eq", "!=": "ne", "<": "lt", ">=": "ge", ">": "gt", "<=": "le"}
 CONDITIONS |= {"&": "ne", "!&": "eq"}
@@ -27,7 +23,7 @@ class Arm(Isa):
         """Whether `value` can be this operator's immediate."""
 
     @abstractmethod
-    def constant(self, k: Builder, reg: Reg, value: int) -> None: ...
+    def constant(self, k: Emitter, reg: Reg, value: int) -> None: ...
 
     def operand_text(self, operand: Operand, assignment: Assignment) -> str:
         """Everything but registers, which each architecture spells its own way."""
@@ -48,7 +44,7 @@ class Arm(Isa):
     def narrow_view(self, reg: Reg, mem: Mem) -> Reg:
         return reg
 
-    def move(self, k: Builder, reg: Reg, source: Scalar) -> None:
+    def move(self, k: Emitter, reg: Reg, source: Scalar) -> None:
         if isinstance(source, int):
             self.constant(k, reg, source)
         elif isinstance(source, Reg):
@@ -57,38 +53,38 @@ class Arm(Isa):
             suffix = _SIZE_SUFFIXES.get(source.size or 0, "")
             k.emit("ldr" + suffix, self.narrow_view(reg, source), source)
 
-    def store(self, k: Builder, destination: Mem, reg: Reg) -> None:
+    def store(self, k: Emitter, destination: Mem, reg: Reg) -> None:
         suffix = _SIZE_SUFFIXES.get(destination.size or 0, "")
         k.emit("str" + suffix, self.narrow_view(reg, destination), destination)
 
-    def _source(self, k: Builder, operator: str, value: Scalar) -> Reg | int:
+    def _source(self, k: Emitter, operator: str, value: Scalar) -> Reg | int:
         if isinstance(value, Reg) or (isinstance(value, int) and self.encodes(operator, value)):
             return value
         return k.load(value.note if isinstance(value, Mem) else "constant", value)
 
-    def arithmetic(self, k: Builder, reg: Reg, a: Reg, operator: str, b: Scalar) -> None:
+    def arithmetic(self, k: Emitter, reg: Reg, a: Reg, operator: str, b: Scalar) -> None:
         if isinstance(b, int) and b < 0 and operator in "+-":
             operator, b = "-" if operator == "+" else "+", -b
         k.emit(_OPERATORS[operator], reg, a, self._source(k, operator, b))
 
-    def compare(self, k: Builder, a: Reg | Mem, test: str, b: Scalar) -> str:
+    def compare(self, k: Emitter, a: Reg | Mem, test: str, b: Scalar) -> str:
         first = self._source(k, "-", a)
         mnemonic, operator = ("tst", "&") if "&" in test else ("cmp", "-")
         k.emit(mnemonic, first, self._source(k, operator, b))
         return CONDITIONS[test]
 
-    def branch(self, k: Builder, a: Reg | Mem, test: str, b: Scalar, label: Label) -> None:
+    def branch(self, k: Emitter, a: Reg | Mem, test: str, b: Scalar, label: Label) -> None:
         k.emit(self.branch_prefix + self.compare(k, a, test, b), label)
 
-    def count_down(self, k: Builder, reg: Reg, step: int, test: str, label: Label) -> None:
+    def count_down(self, k: Emitter, reg: Reg, step: int, test: str, label: Label) -> None:
         k.subs(reg, reg, self._source(k, "-", step))
         k.emit(self.branch_prefix + CONDITIONS[test], label)
 
-    def jump(self, k: Builder, label: Label) -> None:
+    def jump(self, k: Emitter, label: Label) -> None:
         k.b(label).falls_through = False
 
 
-def bare(k: Builder, mem: Mem) -> Mem:
+def bare(k: Emitter, mem: Mem) -> Mem:
     """The same address in one register, for the loads and stores that take no offset."""
     base = mem.base
     if mem.index is not None:

@@ -3,15 +3,29 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import Protocol
 
 from ..errors import GeneratorError
 from ..ir import Instruction, Label, Mem, Opcode, Operand, Reg, Scalar, registers_in
 from ..regalloc import Assignment, Bank
 
-if TYPE_CHECKING:
-    from ..builder import Builder
+
+class Emitter(Protocol):
+    """The part of the builder that an architecture writes its scalar code to."""
+
+    isa: Isa
+    features: frozenset[str]
+
+    def __getattr__(self, mnemonic: str) -> Callable[..., Instruction]: ...
+
+    def emit(self, mnemonic: str, *operands: Operand) -> Instruction: ...
+
+    def vector(self, name: str, form: str | None = None) -> Reg: ...
+
+    def compute(self, name: str, a: Reg, operator: str, b: Scalar) -> Reg: ...
+
+    def load(self, name: str, source: Scalar) -> Reg: ...
 
 
 class Isa(ABC):
@@ -84,26 +98,26 @@ class Isa(ABC):
     # Scalar code, behind the builder's methods
 
     @abstractmethod
-    def move(self, k: Builder, reg: Reg, source: Scalar) -> None: ...
+    def move(self, k: Emitter, reg: Reg, source: Scalar) -> None: ...
 
     @abstractmethod
-    def store(self, k: Builder, destination: Mem, reg: Reg) -> None: ...
+    def store(self, k: Emitter, destination: Mem, reg: Reg) -> None: ...
 
     @abstractmethod
-    def arithmetic(self, k: Builder, reg: Reg, a: Reg, operator: str, b: Scalar) -> None: ...
+    def arithmetic(self, k: Emitter, reg: Reg, a: Reg, operator: str, b: Scalar) -> None: ...
 
     @abstractmethod
-    def select(self, k: Builder, reg: Reg, source: Reg, a: Reg, test: str, b: Scalar) -> None: ...
+    def select(self, k: Emitter, reg: Reg, source: Reg, a: Reg, test: str, b: Scalar) -> None: ...
 
     @abstractmethod
-    def branch(self, k: Builder, a: Reg | Mem, test: str, b: Scalar, label: Label) -> None: ...
+    def branch(self, k: Emitter, a: Reg | Mem, test: str, b: Scalar, label: Label) -> None: ...
 
     @abstractmethod
-    def count_down(self, k: Builder, reg: Reg, step: int, test: str, label: Label) -> None:
+    def count_down(self, k: Emitter, reg: Reg, step: int, test: str, label: Label) -> None:
         """Subtract `step`, and branch if the result passes `test` against zero."""
 
     @abstractmethod
-    def jump(self, k: Builder, label: Label) -> None: ...
+    def jump(self, k: Emitter, label: Label) -> None: ...
 
 
 def label_text(label: Label) -> str:

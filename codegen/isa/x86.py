@@ -5,15 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ..errors import GeneratorError
 from ..ir import GENERAL, VECTOR, Instruction, Label, Mem, Operand, Reg, Scalar
 from ..regalloc import Assignment, Bank
-from .base import Isa, label_text
-
-if TYPE_CHECKING:
-    from ..builder import Builder
+from .base import Emitter, Isa, label_text
 
 # Each of these also has a VEX form, with a `v` in front and a destination of its own.
 _SSE = {
@@ -168,7 +164,7 @@ class X86(Isa):
         size = f"{_SIZE_WORDS[operand.size]} ptr " if operand.size else ""
         return f"{size}[{address}]" + f"{{{MASK}}}" * operand.masked
 
-    def move(self, k: Builder, reg: Reg, source: Scalar) -> None:
+    def move(self, k: Emitter, reg: Reg, source: Scalar) -> None:
         if isinstance(source, int):
             k.mov(reg.d if 0 <= source < 2**32 else reg, source)
         elif isinstance(source, Reg):
@@ -178,10 +174,10 @@ class X86(Isa):
         else:
             k.mov(reg.d if source.size == 4 else reg, source)
 
-    def store(self, k: Builder, destination: Mem, reg: Reg) -> None:
+    def store(self, k: Emitter, destination: Mem, reg: Reg) -> None:
         k.mov(destination, getattr(reg, _FORM_OF_SIZE[destination.size or 8]))
 
-    def arithmetic(self, k: Builder, reg: Reg, a: Reg, operator: str, b: Scalar) -> None:
+    def arithmetic(self, k: Emitter, reg: Reg, a: Reg, operator: str, b: Scalar) -> None:
         if operator == "*" and isinstance(b, int):
             k.imul(reg, a, b)
         elif operator == "+" and not reg.same(a) and not isinstance(b, Mem):
@@ -191,23 +187,23 @@ class X86(Isa):
                 self.move(k, reg, a)
             k.emit(_OPERATORS[operator], reg, b)
 
-    def _compare(self, k: Builder, a: Reg | Mem, test: str, b: Scalar) -> str:
+    def _compare(self, k: Emitter, a: Reg | Mem, test: str, b: Scalar) -> str:
         if isinstance(a, Mem) and isinstance(b, Mem):
             a = k.load(a.note, a)
         k.emit("test" if "&" in test else "cmp", a, b)
         return _CONDITIONS[test]
 
-    def select(self, k: Builder, reg: Reg, source: Reg, a: Reg, test: str, b: Scalar) -> None:
+    def select(self, k: Emitter, reg: Reg, source: Reg, a: Reg, test: str, b: Scalar) -> None:
         k.emit("cmov" + self._compare(k, a, test, b), reg, source)
 
-    def branch(self, k: Builder, a: Reg | Mem, test: str, b: Scalar, label: Label) -> None:
+    def branch(self, k: Emitter, a: Reg | Mem, test: str, b: Scalar, label: Label) -> None:
         k.emit("j" + self._compare(k, a, test, b), label)
 
-    def count_down(self, k: Builder, reg: Reg, step: int, test: str, label: Label) -> None:
+    def count_down(self, k: Emitter, reg: Reg, step: int, test: str, label: Label) -> None:
         k.sub(reg, step)
         k.emit("j" + _CONDITIONS[test], label)
 
-    def jump(self, k: Builder, label: Label) -> None:
+    def jump(self, k: Emitter, label: Label) -> None:
         k.jmp(label).falls_through = False
 
 
@@ -221,7 +217,7 @@ class Simd:
     memory, so it gets a copy and a load where it needs them.
     """
 
-    def __init__(self, k: Builder) -> None:
+    def __init__(self, k: Emitter) -> None:
         self._k = k
 
     def __getattr__(self, mnemonic: str) -> Callable[..., Instruction]:

@@ -3,7 +3,8 @@
 import importlib as _importlib
 import types as _types
 
-from ._activations import (
+from ._errors import TargetError
+from ._ops.activations import (
     elementwise,
     gelu,
     hardsigmoid,
@@ -14,17 +15,16 @@ from ._activations import (
     silu,
     tanh,
 )
-from ._binary import add, mul
-from ._concat import concat
-from ._context import set_num_threads, target, targets
-from ._conv import Conv1d, Conv2d, Linear
-from ._conv_transpose import ConvTranspose1d, ConvTranspose2d
-from ._dynamic import DynamicLinear
-from ._errors import TargetError
-from ._padding import pad
-from ._pooling import adaptive_avg_pool2d, avg_pool2d, max_pool1d, max_pool2d
-from ._quantize import quantize
-from ._tensor import QTensor
+from ._ops.binary import add, mul
+from ._ops.concat import concat
+from ._ops.context import set_num_threads, target, targets
+from ._ops.conv import Conv1d, Conv2d, Linear
+from ._ops.conv_transpose import ConvTranspose1d, ConvTranspose2d
+from ._ops.dynamic import DynamicLinear
+from ._ops.padding import pad
+from ._ops.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool1d, max_pool2d
+from ._ops.quantize import quantize
+from ._ops.tensor import QTensor
 
 __version__ = "0.1.0"
 __all__ = [

@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatchcase
 from functools import cache
 
-from qkern._toolchain import Sources
+from qkern._build.toolchain import Sources
 
 from .assembly import instructions
 

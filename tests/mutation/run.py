@@ -17,12 +17,12 @@ from pathlib import Path
 
 import click
 
-from qkern._build import compile_cached, guest_program
+from qkern._backends.runners import runner_for
+from qkern._build.cache import compile_cached, guest_program
+from qkern._build.guest_glue import table_kernels
+from qkern._build.targets import TARGETS
+from qkern._build.toolchain import Sources
 from qkern._errors import TargetError
-from qkern._guest_glue import table_kernels
-from qkern._runners import runner_for
-from qkern._targets import TARGETS
-from qkern._toolchain import Sources
 from qkern._verify.runner import UNREACHED, checks, run_check
 
 from .damage import KINDS, LISTED, applies, damaged

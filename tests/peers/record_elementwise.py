@@ -1,6 +1,6 @@
 """Runs elementwise operators on PyTorch's QNNPACK engine. As a script, it records the vectors:
 
-PYTHONPATH=tests python tests/peers/record_elementwise.py
+PYTHONPATH=tests/support python tests/peers/record_elementwise.py
 """
 
 import numpy as np

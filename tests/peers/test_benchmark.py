@@ -13,8 +13,8 @@ from benchmarks.contenders import ours
 from benchmarks.goals import goals
 from benchmarks.results import Result, Row, race
 from benchmarks.sections import SECTIONS
-from qkern._native import best_target
-from qkern._targets import TARGETS
+from qkern._backends.native import best_target
+from qkern._build.targets import TARGETS
 from qkern.cli._workloads import linear
 
 

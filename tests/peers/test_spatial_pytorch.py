@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import torch
+from ops.test_spatial_recorded import assert_equals_pytorch
 from peers.record_spatial import pytorch, random_calls
-from test_spatial_recorded import assert_equals_pytorch
 
 import qkern
 

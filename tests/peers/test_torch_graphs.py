@@ -16,7 +16,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
 import qkern
-from qkern._backend import Handle
+from qkern._backends.backend import Handle
 from qkern.torch import convert, quantize_dynamic
 
 pytestmark = pytest.mark.filterwarnings(

@@ -22,7 +22,7 @@ from toolbox import (
     run,
 )
 
-from qkern._native import best_target
+from qkern._backends.native import best_target
 
 
 @dataclass(frozen=True)

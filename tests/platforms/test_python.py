@@ -9,14 +9,14 @@ import pytest
 import wine
 from toolbox import ROOT, SOURCES, lay_out_package, operator_digests, run
 
-from qkern._native import best_target
-from qkern._toolchain import build_library, compile_flags
+from qkern._backends.native import best_target
+from qkern._build.toolchain import build_library, compile_flags
 
 THREADS = """
 import ctypes, os
 import numpy as np
 import qkern
-from qkern._native import library
+from qkern._backends.native import library
 
 def threads():
     snapshot = ctypes.c_void_p(ctypes.windll.kernel32.CreateToolhelp32Snapshot(4, 0))
@@ -57,7 +57,7 @@ def test_pip_installs_it_on_windows(compiler, tmp_path_factory, tmp_path):
     imports = run("llvm-readobj-19", "--coff-imports", site / "qkern/qkern.dll")
     assert set(re.findall(r"name: (\S+)", imports.lower())) == {"kernel32.dll", "msvcrt.dll"}
 
-    found = json.loads(python(wine.path(ROOT / "tests/every_operator.py")))
+    found = json.loads(python(wine.path(ROOT / "tests/support/every_operator.py")))
     assert found == ["AMD64", 8, best_target(), operator_digests()]
     assert python("-c", THREADS) == "2\n"
     assert best_target() in python("-m", "qkern.cli", "targets")

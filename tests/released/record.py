@@ -2,7 +2,7 @@
 
 Run it only to add cases, with a Python that imports a checkout of the released commit:
 
-    cd tests && RELEASED/.venv/bin/python -m released.record
+    cd tests && PYTHONPATH=support RELEASED/.venv/bin/python -m released.record
 """
 
 import importlib

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._backend import Array
-from .._tensor import QTensor
+from .._backends.backend import Array
+from .._ops.tensor import QTensor
 
 T = TypeVar("T")
 Rng = np.random.Generator

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._tensor import QTensor
+from .._ops.tensor import QTensor
 from .case import Case, Rng
 from .layers import conv_sums, random_image, requantized_case
 

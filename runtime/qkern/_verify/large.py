@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._tensor import QTensor
+from .._ops.tensor import QTensor
 from .case import DTYPES, Case, Rng, pick
 
 # Its low 16 bits, or fewer, leave a small number. It is prime, so it ends inside a tile.

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array
-from .._conv import Conv2d
+from .._backends.backend import Array
+from .._ops.conv import Conv2d
+from .._ops.tensor import QTensor
 from .._reference import basics
 from .._reference import conv as reference
-from .._tensor import QTensor
 from .case import DTYPES, Case, Rng, between, pick, random_codes, random_tensor
 from .large import large
 

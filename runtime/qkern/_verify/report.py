@@ -14,11 +14,11 @@ from fnmatch import fnmatchcase
 from functools import partial
 from xml.etree import ElementTree
 
-from .._build import guest_program
+from .._backends.runners import runner_for
+from .._build.cache import guest_program
+from .._build.targets import Target
+from .._build.toolchain import Sources
 from .._errors import TargetError
-from .._runners import runner_for
-from .._targets import Target
-from .._toolchain import Sources
 from .runner import Outcome, checks, run_check
 
 

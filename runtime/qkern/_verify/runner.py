@@ -11,9 +11,9 @@ from functools import partial
 
 import numpy as np
 
-from .._context import using
+from .._backends.guest import GuestBackend
 from .._errors import TargetError
-from .._guest import GuestBackend
+from .._ops.context import using
 from . import suites
 from .case import Case, KernelInfo, Rng, first_difference
 

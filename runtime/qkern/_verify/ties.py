@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array
+from .._backends.backend import Array
+from .._ops.tensor import QTensor
 from .._reference import basics
 from .._reference import conv as reference
-from .._tensor import QTensor
 from .case import DTYPES, Case, Rng, between, pick
 from .layers import requantized_case
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array
-from .._binary import add, mul
-from .._tensor import QTensor
+from .._backends.backend import Array
+from .._ops.binary import add, mul
+from .._ops.tensor import QTensor
 from . import _functions
 from ._element_types import is_float
 from ._operation import Lowering, Operation

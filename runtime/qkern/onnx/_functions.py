@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from .._backend import Array
+from .._backends.backend import Array
 
 _LN2 = 0.6931471805599453
 

@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
-from .._backend import Array
+from .._backends.backend import Array
 from ._element_types import UnsupportedType, element_type, is_packed
 
 Source = str | os.PathLike[str] | bytes | onnx.ModelProto

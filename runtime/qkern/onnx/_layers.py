@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from .._abi import CONSTANTS
-from .._backend import Array
-from .._checks import CODE_RANGES
-from .._conv import Conv1d, Conv2d, Linear
-from .._conv_transpose import ConvTranspose1d, ConvTranspose2d
-from .._layer import StaticLayer
-from .._padding import pad
-from .._tensor import QTensor, wrap
+from .._backends.backend import Array
+from .._build.abi import CONSTANTS
+from .._ops.checks import CODE_RANGES
+from .._ops.conv import Conv1d, Conv2d, Linear
+from .._ops.conv_transpose import ConvTranspose1d, ConvTranspose2d
+from .._ops.layer import StaticLayer
+from .._ops.padding import pad
+from .._ops.tensor import QTensor, wrap
 from ._movement import moved
 from ._operation import Lowering, Operation
 from ._quantization import FLOAT32, INT32, Quantization

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from .._checks import CODE_RANGES
+from .._ops.checks import CODE_RANGES
 from . import _elementwise, _layers, _movement, _pools, _qlinear, _resize, _shapes
 from ._element_types import NUMBERS, element_type, has_arithmetic
 from ._graph import Graph, Node, defaults

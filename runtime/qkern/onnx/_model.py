@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backend import Array
-from .._checks import floats
-from .._context import current_backend, using
-from .._float_mode import in_default_float_mode
+from .._backends.backend import Array
+from .._backends.float_mode import in_default_float_mode
+from .._ops.checks import floats
+from .._ops.context import current_backend, using
 from ._graph import Input, Source, read
 from ._layers import LayerCall
 from ._lower import lower

@@ -8,11 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from .._backend import Array
-from .._checks import CODE_RANGES, axis_index
-from .._concat import concat
-from .._padding import pad
-from .._tensor import wrap
+from .._backends.backend import Array
+from .._ops.checks import CODE_RANGES, axis_index
+from .._ops.concat import concat
+from .._ops.padding import pad
+from .._ops.tensor import wrap
 from ._operation import Lowering, Operation
 from ._quantization import FLOAT32, INT64, Quantization
 from ._values import Bounds, Deferred, Dequantized, Function, Mapped, Step, Value, clamped, constant

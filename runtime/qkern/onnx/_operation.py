@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array
+from .._backends.backend import Array
 from ._values import Dequantized, Function, Label, Missing, Step, Value, apply
 
 

@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from .._activations import all_codes
-from .._backend import Array
-from .._checks import CODE_RANGES
-from .._mean import mean
-from .._pooling import Windows, average_pool, max_pool, max_pool_with_indices, windows
-from .._tensor import QTensor, wrap
+from .._backends.backend import Array
+from .._ops.activations import all_codes
+from .._ops.checks import CODE_RANGES
+from .._ops.mean import mean
+from .._ops.pooling import Windows, average_pool, max_pool, max_pool_with_indices, windows
+from .._ops.tensor import QTensor, wrap
 from ._functions import total
 from ._movement import axes_of, moved
 from ._operation import Lowering, Operation

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._checks import CODE_RANGES
+from .._ops.checks import CODE_RANGES
 from ._element_types import element_type
 from ._operation import Lowering, Operation
 from ._quantization import FLOAT32, INT32, UINT8, Quantization

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array
-from .._checks import CODE_RANGES
-from .._quantize import quantize
-from .._tensor import QTensor, wrap
+from .._backends.backend import Array
+from .._ops.checks import CODE_RANGES
+from .._ops.quantize import quantize
+from .._ops.tensor import QTensor, wrap
 
 UINT8, INT8, INT32, INT64, FLOAT32 = map(np.dtype, ("u1", "i1", "i4", "i8", "f4"))
 

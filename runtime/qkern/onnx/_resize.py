@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from .._backend import Array
+from .._backends.backend import Array
 from ._movement import arguments, axes_of, moved, take
 from ._operation import Lowering, Operation
 from ._values import Value

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array
+from .._backends.backend import Array
 from ._element_types import NUMBERS, element_type, is_float
 from ._operation import Lowering, Operation
 from ._quantization import FLOAT32, INT64

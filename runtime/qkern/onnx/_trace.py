@@ -10,8 +10,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._backend import Array, Backend
-from .._context import current_backend, using
+from .._backends.backend import Array, Backend
+from .._ops.context import current_backend, using
 from ._layers import LayerCall
 from ._model import Instruction, Model
 

@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._activations import all_codes, look_up
-from .._backend import Array
-from .._checks import CODE_RANGES
-from .._tensor import wrap
+from .._backends.backend import Array
+from .._ops.activations import all_codes, look_up
+from .._ops.checks import CODE_RANGES
+from .._ops.tensor import wrap
 from ._quantization import FLOAT32, Quantization
 
 Function = Callable[..., Array]

@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from .. import _mean, _pooling
-from .._backend import Array
-from .._checks import axis_index
-from .._float_mode import in_default_float_mode
-from .._tensor import QTensor, wrap
+from .._backends.backend import Array
+from .._backends.float_mode import in_default_float_mode
+from .._ops import pooling
+from .._ops.checks import axis_index
+from .._ops.mean import mean as mean_of_codes
+from .._ops.tensor import QTensor, wrap
 
 _VECTOR = 8  # PyTorch rounds whole vectors of a channels-last pool's channels as QNNPACK would
 
@@ -29,9 +30,9 @@ def mean(x: QTensor, dims: Sequence[int], keep: bool) -> QTensor:
     axes = sorted(axis_index("dim", axis, rank) for axis in dims or range(rank))
     count = math.prod(x.shape[axis] for axis in axes)
     if _has_no_ties(count) or (x.dtype == np.uint8 and rank == 4 and tuple(dims) == (2, 3)):
-        codes = _mean.mean(x, axes, keep, x.scale, x.zero_point).codes
+        codes = mean_of_codes(x, axes, keep, x.scale, x.zero_point).codes
     elif _divides_exactly(count):
-        codes = _mean.mean(_raw(x), axes, keep, 1.0, 0).codes
+        codes = mean_of_codes(_raw(x), axes, keep, 1.0, 0).codes
     else:
         sums = x.codes.sum(tuple(axes), np.int64, keepdims=True)
         codes = np.asarray(_rounded_quotient(sums, count), x.dtype)
@@ -43,9 +44,9 @@ def mean(x: QTensor, dims: Sequence[int], keep: bool) -> QTensor:
 def avg_pool2d(x: QTensor, *geometry: Any) -> QTensor:
     """`geometry` is all the other arguments of `qkern.avg_pool2d`."""
     if x.dtype == np.uint8:
-        return _pooling.avg_pool2d(x, *geometry)
+        return pooling.avg_pool2d(x, *geometry)
     # With a scale of 1 the kernel's factor is PyTorch's, the reciprocal of the window's size.
-    result = _pooling.avg_pool2d(wrap(x.codes, 1.0, x.zero_point), *geometry).codes
+    result = pooling.avg_pool2d(wrap(x.codes, 1.0, x.zero_point), *geometry).codes
     channels_last = x.codes.ndim == 4 and x.codes.transpose(0, 2, 3, 1).flags.c_contiguous
     first = x.shape[1] // _VECTOR * _VECTOR if channels_last else 0
     if result.size and first < x.shape[-3]:
@@ -57,11 +58,11 @@ def avg_pool2d(x: QTensor, *geometry: Any) -> QTensor:
 @in_default_float_mode
 def adaptive_avg_pool2d(x: QTensor, output_size: Any) -> QTensor:
     if x.dtype == np.uint8:
-        return _pooling.adaptive_avg_pool2d(x, output_size)
-    result = _pooling.adaptive_avg_pool2d(_raw(x), output_size).codes
+        return pooling.adaptive_avg_pool2d(x, output_size)
+    result = pooling.adaptive_avg_pool2d(_raw(x), output_size).codes
     (height, spare_rows), (width, spare_columns) = map(divmod, x.shape[-2:], result.shape[-2:])
     if spare_rows or spare_columns:
-        return _pooling.adaptive_avg_pool2d(x, output_size)
+        return pooling.adaptive_avg_pool2d(x, output_size)
     if result.size and not (_has_no_ties(height * width) or _divides_exactly(height * width)):
         sums = _window_sums(x.codes, (height, width))
         result[...] = _rounded_product(sums, height, width, 0)
@@ -70,13 +71,13 @@ def adaptive_avg_pool2d(x: QTensor, output_size: Any) -> QTensor:
 
 def _pool_again(x: QTensor, geometry: Sequence[Any], result: Array) -> None:
     kernel, stride, pads, ceil_mode, count_padding = geometry
-    windows = _pooling.windows(2, kernel, stride, pads, 1, ceil_mode, count_padding)
+    windows = pooling.windows(2, kernel, stride, pads, 1, ceil_mode, count_padding)
     padding, count = [before for before, _ in windows.padding], math.prod(windows.kernel)
     whole = not windows.ceil_mode and (windows.count_include_pad or not any(padding))
     if whole and (_has_no_ties(count) or (_divides_exactly(count) and x.zero_point % 2 == 0)):
         return
     if whole and _divides_exactly(count) and not any(padding):
-        result[...] = _pooling.average_pool(_raw(x), windows).codes
+        result[...] = pooling.average_pool(_raw(x), windows).codes
         return
     placement = windows.kernel, windows.stride, padding, windows.ceil_mode
     sums = _window_sums(x.codes.astype(np.int16) - x.zero_point, *placement)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .._backend import Array
+from .._backends.backend import Array
 
 _HOOKS = """_forward_pre_hooks _forward_pre_hooks_with_kwargs
 _forward_hooks _forward_hooks_with_kwargs _forward_hooks_always_called""".split()

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from .._tensor import QTensor
+from .._ops.tensor import QTensor
 from ._tracing import Traced, scalar, to_qtensor, to_traced, tracing
 
 # Annotations that only this module tells apart.

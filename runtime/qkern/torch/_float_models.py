@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._backend import Array
-from .._quantize import quantize
-from .._tensor import QTensor
+from .._backends.backend import Array
+from .._ops.quantize import quantize
+from .._ops.tensor import QTensor
 from . import _layers
 from ._bridge import floats, swapped
 from ._released_state import released_state_upgraded

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from .._checks import integers
-from .._tensor import QTensor, wrap
+from .._ops.checks import integers
+from .._ops.tensor import QTensor, wrap
 from . import _operators
 from ._tracing import Codes, Traced, number
 

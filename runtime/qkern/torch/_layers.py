@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
-from .._backend import Array
-from .._conv import Conv1d, Conv2d, Linear
-from .._conv_transpose import ConvTranspose1d, ConvTranspose2d
-from .._dynamic import DynamicLinear
-from .._layer import StaticLayer
-from .._tensor import QTensor
+from .._backends.backend import Array
+from .._ops.conv import Conv1d, Conv2d, Linear
+from .._ops.conv_transpose import ConvTranspose1d, ConvTranspose2d
+from .._ops.dynamic import DynamicLinear
+from .._ops.layer import StaticLayer
+from .._ops.tensor import QTensor
 from . import _results
 from ._bridge import floats
 from ._dispatcher import Floats, Integers, operator

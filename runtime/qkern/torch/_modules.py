@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from .._backend import Array
-from .._tensor import QTensor
+from .._backends.backend import Array
+from .._ops.tensor import QTensor
 from . import _layers, _operators
 from ._quantized import Quantized, call, overwritten, unwrapped
 from ._state import Module, Output, Quantizing, Weighted, output_in, weights_in

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._backend import Array
-from .._float_mode import in_default_float_mode
+from .._backends.backend import Array
+from .._backends.float_mode import in_default_float_mode
 
 _OFFSETS = {"nearest": 0.0, "nearest-exact": 0.5}
 

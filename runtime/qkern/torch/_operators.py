@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from .. import _activations, _binary, _concat, _padding, _pooling, _quantize
-from .._backend import Array
-from .._checks import activation_bounds
-from .._float_mode import in_default_float_mode
-from .._tensor import QTensor, wrap
+from .._backends.backend import Array
+from .._backends.float_mode import in_default_float_mode
+from .._ops import activations, binary, padding, pooling
+from .._ops.checks import activation_bounds
+from .._ops.concat import concat as concat_codes
+from .._ops.quantize import quantize as quantize_floats
+from .._ops.tensor import QTensor, wrap
 from . import _averages, _nearest, _results
 from ._bridge import floats
 from ._dispatcher import Floats, Integers, Reals, Scalar, Sizes, operator
@@ -20,27 +22,27 @@ _CODE_TYPES = {"uint8": np.uint8, "int8": np.int8}
 _SHUFFLES = {
     name: getattr(torch, name) for name in ("channel_shuffle", "pixel_shuffle", "pixel_unshuffle")
 }
-_MAX_POOLS: dict[int, Any] = {1: _pooling.max_pool1d, 2: _pooling.max_pool2d}
+_MAX_POOLS: dict[int, Any] = {1: pooling.max_pool1d, 2: pooling.max_pool2d}
 
 
 @operator(_results.quantized)
 def quantize(x: Floats, scale: Scalar, zero_point: Scalar, dtype: str) -> QTensor:
-    return _quantize.quantize(floats("the input", x), scale, zero_point, _CODE_TYPES[dtype])
+    return quantize_floats(floats("the input", x), scale, zero_point, _CODE_TYPES[dtype])
 
 
 @operator(_results.dequantized)
 def dequantize(x: QTensor) -> Array:
-    return _quantize.dequantize(x)
+    return x.dequantize()
 
 
 @operator(_results.same)
 def relu(x: QTensor) -> QTensor:
-    return _activations.relu(x)
+    return activations.relu(x)
 
 
 @operator(_results.same)
 def clamp(x: QTensor, min: Scalar | None = None, max: Scalar | None = None) -> QTensor:
-    return _activations.clamp(x, activation_bounds((min, max)))
+    return activations.clamp(x, activation_bounds((min, max)))
 
 
 @operator(_results.same)
@@ -50,17 +52,17 @@ def leaky_relu(
     scale: Scalar | None = None,
     zero_point: Scalar | None = None,
 ) -> QTensor:
-    return _activations.leaky_relu(x, negative_slope, scale, zero_point)
+    return activations.leaky_relu(x, negative_slope, scale, zero_point)
 
 
 @operator(_results.same)
 def sigmoid(x: QTensor) -> QTensor:
-    return _activations.sigmoid(x)
+    return activations.sigmoid(x)
 
 
 @operator(_results.same)
 def scaled_sigmoid(x: QTensor, scale: Scalar, zero_point: Scalar) -> QTensor:
-    return _activations.elementwise(_logistic, x, scale, zero_point)
+    return activations.elementwise(_logistic, x, scale, zero_point)
 
 
 def _logistic(v: Any) -> Any:
@@ -69,22 +71,22 @@ def _logistic(v: Any) -> Any:
 
 @operator(_results.same)
 def hardsigmoid(x: QTensor) -> QTensor:
-    return _activations.hardsigmoid(x)
+    return activations.hardsigmoid(x)
 
 
 @operator(_results.same)
 def hardswish(x: QTensor, scale: Scalar, zero_point: Scalar) -> QTensor:
-    return _activations.hardswish(x, scale, zero_point)
+    return activations.hardswish(x, scale, zero_point)
 
 
 @operator(_results.same)
 def tanh(x: QTensor) -> QTensor:
-    return _activations.tanh(x)
+    return activations.tanh(x)
 
 
 @operator(_results.same)
 def gelu(x: QTensor) -> QTensor:
-    return _activations.gelu(x, x.scale, x.zero_point)
+    return activations.gelu(x, x.scale, x.zero_point)
 
 
 @operator(_results.same)
@@ -92,17 +94,17 @@ def elu(x: QTensor, alpha: Scalar, scale: Scalar, zero_point: Scalar) -> QTensor
     def function(v: Any) -> Any:
         return np.where(v > 0, v, alpha * np.expm1(np.minimum(v, 0), dtype=np.float64))
 
-    return _activations.elementwise(function, x, scale, zero_point)
+    return activations.elementwise(function, x, scale, zero_point)
 
 
 @operator(_results.broadcast)
 def add(x: QTensor, y: QTensor, scale: Scalar, zero_point: Scalar, relu: bool) -> QTensor:
-    return _binary.add(x, y, scale, zero_point, activation="relu" if relu else None)
+    return binary.add(x, y, scale, zero_point, activation="relu" if relu else None)
 
 
 @operator(_results.broadcast)
 def mul(x: QTensor, y: QTensor, scale: Scalar, zero_point: Scalar) -> QTensor:
-    return _binary.mul(x, y, scale, zero_point)
+    return binary.mul(x, y, scale, zero_point)
 
 
 @operator(_results.same)
@@ -115,7 +117,7 @@ def add_scalar(x: QTensor, y: Scalar) -> QTensor:
         return QTensor(x.codes.copy(order="K"), x.scale, moved)
     scale = (max(limits.max, moved) - min(limits.min, moved)) / 255 * x.scale
     ratio = np.float32(x.scale) * (1 / np.float32(scale))
-    shifted = _activations.elementwise(
+    shifted = activations.elementwise(
         lambda codes: (codes + steps) * ratio,
         QTensor(x.codes, 1.0, x.zero_point),
         1.0,
@@ -142,12 +144,12 @@ def cat(
     scale: Scalar | None = None,
     zero_point: Scalar | None = None,
 ) -> QTensor:
-    return _concat.concat(tensors, dim, scale, zero_point)
+    return concat_codes(tensors, dim, scale, zero_point)
 
 
 @operator(_results.padded)
 def pad(x: QTensor, pad: Sizes, mode: str = "constant", value: Scalar | None = None) -> QTensor:
-    return _padding.pad(x, pad, mode, value)
+    return padding.pad(x, pad, mode, value)
 
 
 @operator(_results.interpolated)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from .._context import current_backend
+from .._ops.context import current_backend
 
 Packed = TypeVar("Packed")
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._tensor import QTensor, wrap
+from .._ops.tensor import QTensor, wrap
 from ._functions import ACTIVATIONS, ATTRIBUTES, FUNCTIONS, INPLACE_POSITIONS, with_codes
 from ._pickling import Pickled
 from ._tracing import Codes, Traced, to_qtensor, to_traced, tracing

@@ -13,9 +13,9 @@ from typing import Any
 
 import torch
 
-from .._activations import hardswish, leaky_relu
-from .._conv import Linear
-from .._conv_transpose import ConvTranspose1d, ConvTranspose2d
+from .._ops.activations import hardswish, leaky_relu
+from .._ops.conv import Linear
+from .._ops.conv_transpose import ConvTranspose1d, ConvTranspose2d
 from . import _modules
 from ._float_models import DynamicLinear, quantize_dynamic
 from ._quantized import Quantized

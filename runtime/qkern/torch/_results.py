@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from .._layout import Axes, memory_order
+from .._ops.layout import Axes, memory_order
 
 Shape = Sequence[Any]
 

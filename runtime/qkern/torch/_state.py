@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._backend import Array
-from .._checks import integer, scale_value
-from .._float_mode import in_default_float_mode
-from .._tensor import QTensor
+from .._backends.backend import Array
+from .._backends.float_mode import in_default_float_mode
+from .._ops.checks import integer, scale_value
+from .._ops.tensor import QTensor
 from ._packing import forget
 from ._pickling import Pickled
 from ._tracing import number, tracing

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._float_mode import in_default_float_mode
-from .._tensor import QTensor
+from .._backends.float_mode import in_default_float_mode
+from .._ops.tensor import QTensor
 from . import _modules
 from ._bridge import floats, swapped
 from ._state import Module, Output

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from .._checks import scale_value, zero_point_value
-from .._tensor import QTensor, wrap
+from .._ops.checks import scale_value, zero_point_value
+from .._ops.tensor import QTensor, wrap
 from ._dynamo import mend_dispatch
 
 # PyTorch 2.2 has only the second.

@@ -1,5 +1,5 @@
 /* Depthwise convolution in plain C. A cell is 16 channels of one pixel, as int16. */
-#include "results.h"
+#include "portable/results.h"
 
 enum { NR = 16 }; /* as in the catalog */
 

@@ -1,5 +1,5 @@
 /* The elementwise kernels in plain C. Their blocks are one element. */
-#include "tensor.h"
+#include "core/tensor.h"
 
 /* qk_map builds the arguments as bytes, so they are copied out rather than cast. */
 #define ARGUMENTS(type, name) \

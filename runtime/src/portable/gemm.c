@@ -1,5 +1,5 @@
 /* GEMM and indirect GEMM in plain C. Sums are unsigned, so that they may wrap on the way. */
-#include "results.h"
+#include "portable/results.h"
 
 enum { MR = 4, NR = 8 }; /* as in the catalog */
 

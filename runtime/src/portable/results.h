@@ -2,7 +2,7 @@
 #ifndef QK_PORTABLE_RESULTS_H
 #define QK_PORTABLE_RESULTS_H
 
-#include "tensor.h"
+#include "core/tensor.h"
 
 /* One channel of the blocks, each of nr channels, that start at `blocks`. */
 typedef struct qk_lane {

@@ -1,5 +1,5 @@
 /* The kernels of pooling and of moving bytes, in plain C. */
-#include "results.h"
+#include "portable/results.h"
 
 /* Channels are reduced this many at a time, in loops that a compiler can vectorise. */
 enum { PIECE = 64 };

@@ -1,5 +1,5 @@
 /* The kernels that prepare a convolution's input, in plain C. Their vectors are one byte. */
-#include "common.h"
+#include "core/common.h"
 
 QK_KERNEL_ABI void qk_flip_portable(const void *args) {
   struct qk_flip_args f = *(const struct qk_flip_args *)args;

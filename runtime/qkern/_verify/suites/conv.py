@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._conv import Conv1d, Linear
+from ..._ops.conv import Conv1d, Linear
+from ..._ops.tensor import QTensor
 from ..._reference import conv as reference
-from ..._tensor import QTensor
 from ..case import (
     DTYPES,
     Case,

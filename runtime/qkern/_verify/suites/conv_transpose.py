@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend import Array
-from ..._conv_transpose import ConvTranspose1d, ConvTranspose2d
+from ..._backends.backend import Array
+from ..._ops.conv_transpose import ConvTranspose1d, ConvTranspose2d
+from ..._ops.tensor import QTensor
 from ..._reference.conv import centered
 from ..._reference.conv_transpose import conv_transpose2d_sums, filters_of
-from ..._tensor import QTensor
 from ..case import Case, KernelSuite, OperatorSuite, Rng, between, pick, random_tensor
 from ..large import LARGE, large, large_image
 from ..layers import expected_codes, plain_requantization, random_requantization, random_weight

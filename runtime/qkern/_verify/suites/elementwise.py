@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ... import _activations, _binary
+from ..._ops import activations, binary
+from ..._ops.tensor import QTensor
 from ..._reference import basics
 from ..._reference import elementwise as reference
-from ..._tensor import QTensor
 from ..case import (
     DTYPES,
     Case,
@@ -56,7 +56,7 @@ def _lookup(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         table = rng.permutation(256).astype(x.dtype)
         yield Case(
             f"a table on {x.dtype}{list(x.shape)}",
-            partial(lambda x, table: _activations.look_up(x, table, 1.0, 0).codes, x, table),
+            partial(lambda x, table: activations.look_up(x, table, 1.0, 0).codes, x, table),
             table[x.codes.view(np.uint8)],
         )
 
@@ -66,7 +66,7 @@ def _clamp_case(rng: Rng, length: int) -> Case:
     bounds = _bounds(rng, x.scale)
     return Case(
         f"a clamp of {x.dtype}{list(x.shape)}",
-        lambda: _activations.clamp(x, bounds).codes,
+        lambda: activations.clamp(x, bounds).codes,
         basics.clamp(x.codes, bounds, x.scale, x.zero_point),
     )
 
@@ -88,7 +88,7 @@ def binary_case(
     return Case(
         f"{name} of {a.dtype}{list(a.shape)} and {list(b.shape)}, "
         f"with scales {a.scale}, {b.scale} and {scale}",
-        lambda: getattr(_binary, name)(a, b, scale, zero_point, activation=bounds).codes,
+        lambda: getattr(binary, name)(a, b, scale, zero_point, activation=bounds).codes,
         basics.clamp(codes, bounds, scale, zero_point),
     )
 
@@ -159,7 +159,7 @@ def activation_case(name: str, x: QTensor, scale: float, zero_point: int, slope:
     arguments = (slope, *arguments) if name == "leaky_relu" else arguments
     return Case(
         f"{name} of {x!r}, with {arguments}",
-        lambda: getattr(_activations, name)(x, *arguments).codes,
+        lambda: getattr(activations, name)(x, *arguments).codes,
         reference.activation(name, operand(x), *fixed.get(name, (scale, zero_point)), slope),
     )
 
@@ -171,7 +171,7 @@ def _tables(rng: Rng) -> Iterator[Case]:
     for name in TABLES:
         for dtype in DTYPES:
             x, y = (random_tensor(rng, (), dtype) for _ in range(2))
-            x = QTensor(_activations.all_codes(dtype), x.scale, x.zero_point)
+            x = QTensor(activations.all_codes(dtype), x.scale, x.zero_point)
             yield activation_case(name, x, y.scale, y.zero_point, rng.uniform(-0.5, 0.5))
 
 

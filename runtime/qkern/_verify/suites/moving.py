@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..._concat import concat
-from ..._context import current_backend
-from ..._layout import transposed
-from ..._padding import pad
-from ..._pooling import windows
+from ..._ops.concat import concat
+from ..._ops.context import current_backend
+from ..._ops.layout import transposed
+from ..._ops.padding import pad
+from ..._ops.pooling import windows
+from ..._ops.tensor import QTensor
 from ..._reference import moving as reference
-from ..._tensor import QTensor
 from ..case import (
     DTYPES,
     Case,

@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from ..._backend import Array
-from ..._tensor import QTensor
+from ..._backends.backend import Array
+from ..._ops.tensor import QTensor
 from ..case import DTYPES, Case, KernelInfo, KernelSuite, OperatorSuite, Rng, between, pick
 from ..huge_bias import huge_bias_cases
 from ..large import LARGE, large_image

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ... import _pooling as pooling
-from ..._backend import Array
-from ..._pooling import Windows
+from ..._backends.backend import Array
+from ..._ops import pooling
+from ..._ops.pooling import Windows
+from ..._ops.tensor import QTensor
 from ..._reference import pooling as reference
-from ..._tensor import QTensor
 from ..case import (
     DTYPES,
     Case,

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend import Array
-from ..._dynamic import DynamicLinear
-from ..._quantize import _range, quantize
+from ..._backends.backend import Array
+from ..._ops.conversion import value_range
+from ..._ops.dynamic import DynamicLinear
+from ..._ops.quantize import quantize
+from ..._ops.tensor import QTensor
 from ..._reference import basics
 from ..._reference import elementwise as reference
 from ..._reference.conv import centered
-from ..._tensor import QTensor
 from ..case import DTYPES, Case, KernelInfo, KernelSuite, OperatorSuite, Rng, pick, random_codes
 from ..large import LARGE, large, large_weight
 from ..layers import random_weight
@@ -94,7 +95,7 @@ def _conversions(make: Any, rng: Rng) -> Iterator[Case]:
 def _range_case(x: Array, axis: int | None) -> Case:
     def run() -> tuple[Array, ...]:
         try:
-            return _range(x, axis)
+            return value_range(x, axis)
         except ValueError as error:
             if "NaN or infinity" not in str(error):
                 raise

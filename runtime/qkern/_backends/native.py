@@ -1,0 +1,74 @@
+"""The library, loaded into this process with ctypes."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from functools import cache
+
+from .._build.abi import HEADERS, record
+from .._build.cache import native_library
+from .._build.targets import HOST_WORD
+from .._errors import TargetError
+from .backend import Argument, Array, Backend, Call, failure
+
+
+@cache
+def library() -> ctypes.CDLL:
+    path = native_library()
+    try:
+        loaded = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise TargetError(f"cannot load {path}: {error}") from None
+    for name, parameters in HEADERS.functions.items():
+        if name.startswith("qkern_"):
+            # Every parameter is a pointer or an integer, and ctypes takes both as a pointer.
+            getattr(loaded, name).argtypes = [ctypes.c_void_p] * len(parameters)
+    loaded.qkern_last_error.restype = loaded.qkern_target_name.restype = ctypes.c_char_p
+    loaded.qkern_num_threads.restype = ctypes.c_size_t
+    return loaded
+
+
+def best_target() -> str:
+    return str(library().qkern_target_name(None).decode())
+
+
+def runs_natively(name: str) -> bool:
+    return not library().qkern_find_target(name.encode(), ctypes.byref(ctypes.c_void_p()))
+
+
+class NativeBackend(Backend):
+    largest_buffer = sys.maxsize // 2
+
+    def __init__(self, name: str) -> None:
+        super().__init__(HOST_WORD)
+        self.name, self.library = name, library()
+        target = self.call().fetch_pointer("qkern_find_target", name.encode() + b"\0")
+        self.context = record("qkern_context", HOST_WORD).pack(target=target)
+
+    def call(self) -> Call:
+        return _NativeCall(self)
+
+    def destroy(self, function: str, address: int, generation: int) -> None:
+        getattr(self.library, function)(address)
+
+
+class _NativeCall(Call):
+    __slots__ = ("_alive",)
+    backend: NativeBackend
+
+    def __init__(self, backend: NativeBackend) -> None:
+        self.backend = backend
+        self._alive: list[Array] = []
+
+    def address(self, array: Array, writes: bool = False) -> int:
+        self._alive.append(array)
+        try:  # a third of the cost of array.ctypes
+            return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
+        except (TypeError, ValueError):  # read-only, or empty
+            return array.ctypes.data
+
+    def run(self, function: str, *arguments: Argument) -> None:
+        loaded = self.backend.library
+        if status := getattr(loaded, function)(*arguments):
+            raise failure(status, loaded.qkern_last_error().decode(errors="replace"))

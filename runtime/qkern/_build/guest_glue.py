@@ -1,0 +1,58 @@
+"""The C that is written for each build of the guest."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+
+from .abi import guest_headers
+from .toolchain import Sources
+
+
+def function_table(sources: Sources) -> str:
+    """Lets the guest call any function of the API by name, and copy any kernel's arguments."""
+    headers = ["guest.h", *sorted(file.name for file in sources.include.glob("*.h"))]
+    lines = [f'#include "{name}"' for name in headers]
+    functions = guest_headers(sources).functions
+    for name, types in functions.items():
+        call = f"{name}({', '.join(f'({ctype})a[{i}]' for i, ctype in enumerate(types))})"
+        body = f"{call}; return 0;" if name.endswith("_destroy") else f"return {call};"
+        lines.append(f"static intptr_t call_{name}(const uintptr_t *a) {{ {body} }}")
+    rows = "".join(f'{{"{name}", call_{name}}}, ' for name in functions)
+    lines.append(f"const qk_guest_function qk_guest_functions[] = {{{rows}{{NULL, NULL}}}};")
+    declared = set(re.findall(r"\w+", (sources.generated / "kernels.h").read_text("utf-8")))
+    sizes = "".join(
+        f"[{role}] = sizeof(struct {name}), "
+        for role, name in _argument_structs().items()
+        if {role, name} <= declared
+    )
+    lines.append(f"const size_t qk_argument_sizes[QK_ROLE_COUNT] = {{{sizes}}};\n")
+    return "\n".join(lines)
+
+
+def table_kernels(sources: Sources, folders: str) -> dict[str, str]:
+    """The role of each kernel in the dispatch tables of the folders that match."""
+    tables = sorted(sources.generated.glob(f"{folders}/table.inc"))
+    text = "".join(table.read_text("utf-8", "replace") for table in tables)
+    return dict(re.findall(r"\bqk_(\w+), (QK_\w+),", text))
+
+
+@cache
+def _argument_structs() -> dict[str, str]:
+    """By role, from the signature at the top of one of its kernels."""
+    bundled = Sources.bundled()
+    files = {file.stem: file for file in bundled.generated.glob("*/*.S")}
+    examples = {role: name for name, role in table_kernels(bundled, "*-*").items()}
+    return {
+        role: re.findall(r"const struct (\w+) \*", files[name].read_text("utf-8"))[0]
+        for role, name in sorted(examples.items())
+    }
+
+
+def stand_in(kernel: str, problem: str) -> str:
+    """For a kernel that cannot be built: it fails when called, and the others still run."""
+    text = "".join(f"\\{byte:03o}" for byte in problem.encode("ascii", "replace")[:480])
+    return (
+        '#include "guest.h"\n'
+        f'void qk_{kernel}(const void *args) {{ (void)args; qk_breach("%s", "{text}"); }}\n'
+    )

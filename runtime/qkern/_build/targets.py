@@ -1,0 +1,95 @@
+"""The targets, and the tools that build and run each of them on this machine."""
+
+from __future__ import annotations
+
+import json
+import platform
+import shutil
+import struct
+import sys
+from dataclasses import dataclass
+
+from .._errors import TargetError
+from .toolchain import CompileError, Sources, architecture_of, host_compiler
+
+HOST_WORD = struct.calcsize("P")
+HOST_ARCHITECTURE = architecture_of(platform.machine(), HOST_WORD)
+
+
+@dataclass(frozen=True)
+class _Tools:
+    word: int
+    qemu: str
+    triple: str
+    debian: str
+
+
+_TOOLS = {
+    "x86_64": _Tools(8, "qemu-x86_64", "x86_64-linux-gnu", "amd64"),
+    "aarch64": _Tools(8, "qemu-aarch64", "aarch64-linux-gnu", "arm64"),
+    "aarch32": _Tools(4, "qemu-arm", "arm-linux-gnueabihf", "armhf"),
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    summary: str
+    architecture: str
+    oldest_cpu: str | None
+
+    @property
+    def word(self) -> int:
+        return _TOOLS[self.architecture].word if self.architecture in _TOOLS else HOST_WORD
+
+    def compiler(self) -> list[str]:
+        if self.architecture == HOST_ARCHITECTURE:
+            try:
+                return host_compiler()
+            except CompileError as error:
+                raise TargetError(str(error)) from None
+        triple = _TOOLS[self.architecture].triple
+        package = "gcc-" + triple.replace("_", "-")
+        packages = f"{package} libc6-dev-{_TOOLS[self.architecture].debian}-cross"
+        return [self.find_tool([f"{triple}-gcc"], packages)]
+
+    def emulator(self, cpu: str | None = None) -> list[str]:
+        """The command that runs a program as `cpu`, or as the oldest that has this target."""
+        qemu = _TOOLS[self.architecture].qemu
+        return [
+            self.find_tool([qemu, f"{qemu}-static"], "qemu-user"),
+            "-cpu",
+            cpu or str(self.oldest_cpu),
+        ]
+
+    def find_tool(self, programs: list[str], packages: str) -> str:
+        if sys.platform != "linux":
+            raise TargetError(f"{self.name} can be emulated only on Linux")
+        for program in programs:
+            if shutil.which(program):
+                return program
+        raise TargetError(
+            f"{self.name} needs {programs[0]}, which is not on the PATH; "
+            f"on Debian or Ubuntu: apt install {packages}"
+        )
+
+
+def _load() -> dict[str, Target]:
+    lines = (Sources.bundled().generated / "targets.txt").read_text(encoding="utf-8").splitlines()
+    rows = [json.loads(line) for line in lines if not line.startswith("#")]
+    return {
+        row["name"]: Target(**row | {"architecture": row["architecture"] or HOST_ARCHITECTURE})
+        for row in rows
+    }
+
+
+TARGETS = _load()
+
+
+def find_target(name: str) -> Target:
+    if not isinstance(name, str):
+        raise TypeError(f"a target is named by a string, not {type(name).__name__}")
+    try:
+        return TARGETS[name.strip().lower()]
+    except KeyError:
+        raise ValueError(f"unknown target {name!r}; choose from {', '.join(TARGETS)}") from None

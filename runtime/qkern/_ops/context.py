@@ -1,0 +1,68 @@
+"""Which target and how many threads operators use."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from functools import cache
+
+from .._backends.backend import Backend
+from .._backends.native import NativeBackend, best_target
+from .._backends.runners import runner_for
+from .._build.targets import TARGETS, find_target
+from .checks import integer
+
+_chosen: ContextVar[Backend | None] = ContextVar("qkern_target", default=None)
+
+
+def targets() -> list[str]:
+    """The names that `target` accepts."""
+    return list(TARGETS)
+
+
+def target(name: str) -> AbstractContextManager[None]:
+    """Run the operators in a `with` block on another target, emulated if this CPU lacks it.
+
+    A layer keeps the target that it was made under. The choice is local to the thread or task.
+    """
+    return using(backend_for(find_target(name).name))
+
+
+def set_num_threads(threads: int) -> None:
+    """Split large operators over at most this many threads. Results do not depend on it."""
+    NativeBackend("portable").call().run(
+        "qkern_set_num_threads", integer("threads", threads, 1, 1024)
+    )
+
+
+@cache
+def backend_for(name: str) -> Backend:
+    return runner_for(TARGETS[name]).backend()
+
+
+@contextmanager
+def using(backend: Backend) -> Iterator[None]:
+    token = _chosen.set(backend)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
+
+
+def default_target() -> str:
+    name = os.environ.get("QKERN_TARGET", "").strip()
+    try:
+        return find_target(name or best_target()).name
+    except ValueError as error:
+        raise ValueError(f"QKERN_TARGET: {error}") from None
+
+
+@cache
+def default_backend() -> Backend:
+    return backend_for(default_target())
+
+
+def current_backend() -> Backend:
+    return _chosen.get() or default_backend()

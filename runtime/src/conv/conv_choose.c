@@ -1,0 +1,68 @@
+/* Chooses the algorithm for a convolution, and packs the weights for it once. */
+#include <stdio.h>
+
+#include "conv/conv.h"
+
+static qk_packed declined; /* marks a slot whose algorithm failed its proof */
+
+static bool wanted(const qk_algorithm *algorithm, const qk_job *job) {
+  const qk_kernel *pinned = qk_pinned_kernel();
+  if (!algorithm->fits(job)) return false;
+  if (pinned && *pinned->algorithm) return strcmp(pinned->algorithm, algorithm->name) == 0;
+  return algorithm->pays(job);
+}
+
+/* Threads that race here each pack, and all but one throw their work away: no lock, so a fork
+ * can never inherit one that is held. */
+static qkern_status pack_once(const qkern_conv *conv, size_t index, qk_packed **packed) {
+  if ((*packed = atomic_load(&conv->packed[index]))) return QKERN_OK;
+  qk_packed *made = NULL;
+  QK_TRY(conv->target->algorithms[index]->pack(conv, &made));
+  if (atomic_compare_exchange_strong(&conv->packed[index], packed, made ? made : &declined))
+    *packed = made ? made : &declined;
+  else
+    qk_release(made);
+  return QKERN_OK;
+}
+
+/* The first that can run the job, pays for it and proves the weights safe. The last takes any. */
+static qkern_status choose(const qk_job *job, const qk_algorithm **chosen, qk_packed **packed) {
+  const qk_algorithm *const *algorithms = job->conv->target->algorithms;
+  for (size_t i = 0;; i++) {
+    if (algorithms[i + 1] && !wanted(algorithms[i], job)) continue;
+    QK_TRY(pack_once(job->conv, i, packed));
+    *chosen = algorithms[i];
+    if (*packed != &declined) return QKERN_OK;
+  }
+}
+
+qkern_status qk_conv_execute(const qk_job *job) {
+  if (qk_elements(&job->y) == 0) return QKERN_OK;
+  const qk_algorithm *algorithm;
+  qk_packed *packed;
+  qk_plan *plan;
+  QK_TRY(choose(job, &algorithm, &packed));
+  QK_TRY(qk_borrow_plan(job, packed, &plan));
+  qkern_status status =
+      plan->finish_in_c ? qk_conv_finish_in_c(job) : algorithm->run(job, packed, plan);
+  qk_return_plan(packed, plan);
+  return status;
+}
+
+qkern_status qk_conv_describe(const qk_job *job, qkern_conv_info *info) {
+  const qk_algorithm *algorithm;
+  qk_packed *packed;
+  QK_TRY(choose(job, &algorithm, &packed));
+  snprintf(info->algorithm, sizeof info->algorithm, "%s", algorithm->name);
+  snprintf(info->kernel, sizeof info->kernel, "%s", algorithm->kernel(job, packed)->name);
+  return QKERN_OK;
+}
+
+void qk_conv_release_packed(qkern_conv *conv) {
+  for (size_t i = 0; i < QK_MAX_ALGORITHMS; i++) {
+    qk_packed *packed = atomic_load(&conv->packed[i]);
+    if (!packed || packed == &declined) continue;
+    qk_release(atomic_load(&packed->spare_plan));
+    qk_release(packed);
+  }
+}

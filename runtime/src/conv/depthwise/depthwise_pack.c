@@ -1,0 +1,117 @@
+#include "conv/depthwise/depthwise_pack.h"
+
+/* The pinned kernel, if it is one of those that make or read cells. */
+static const qk_kernel *pinned_kernel(void) {
+  const qk_kernel *kernel = qk_pinned_kernel();
+  return kernel && kernel->kr && strcmp(kernel->algorithm, "depthwise") == 0 ? kernel : NULL;
+}
+
+const qk_kernel *qk_depthwise_kernel(const qkern_conv *conv, const qk_kernel *layout,
+                                     qk_role role) {
+  const qk_kernel *kernel = layout->role == role ? layout : NULL;
+  for (size_t n = 0; !kernel && qk_nth_kernel(conv->target, role, n); n++) {
+    const qk_kernel *other = qk_nth_kernel(conv->target, role, n);
+    bool same_traits = !((other->traits ^ layout->traits) & ~(uint32_t)QK_SMALL_RESULTS);
+    if (other->nr == layout->nr && other->kr == layout->kr && same_traits) kernel = other;
+  }
+  return kernel;
+}
+
+static const qk_kernel *sliding_kernel_for(const qkern_conv *conv, const qk_kernel *layout) {
+  const qkern_conv_params *p = &conv->params;
+  if (p->kernel_height != 3 || p->kernel_width != 3 || p->dilation_width != 1 ||
+      p->stride_width > 2 || conv->group_outputs != 1 || p->out_channels < layout->nr)
+    return NULL;
+  qk_role role = p->stride_width == 1 ? QK_DWCONV_3X3S1 : QK_DWCONV_3X3S2;
+  return pinned_kernel() ? qk_pinned_for(role) : qk_depthwise_kernel(conv, layout, role);
+}
+
+static void pack_sliding_filter(const qk_filter *filter, size_t lane, size_t strip,
+                                int16_t *cells) {
+  /* Each tap's cell, and its place in the pair. */
+  static const uint8_t places[9][2] = {{0, 0}, {1, 0}, {2, 0}, {0, 1}, {1, 1},
+                                       {2, 1}, {3, 1}, {4, 0}, {4, 1}};
+  for (size_t tap = 0; tap < 9; tap++)
+    cells[2 * (places[tap][0] * strip + lane) + places[tap][1]] =
+        (int16_t)(filter->weights[tap] - filter->zero_point);
+}
+
+/* Leaves *result NULL if the kernel would not be exact for these weights. */
+static qkern_status pack_for(const qk_kernel *layout, const qkern_conv *conv, qk_packed **result) {
+  const qkern_conv_params *p = &conv->params;
+  qk_layout cells = qk_layout_of(layout);
+  /* One channel block for the whole layer, so that a strip can start at any channel. */
+  qk_depthwise_weights w = {
+      .head = {.groups = 1,
+               .nr = qk_max(p->out_channels, layout->nr),
+               .center = qk_center_of(&cells)},
+      .layout = layout,
+      .sliding_kernel = sliding_kernel_for(conv, layout),
+      .strip = layout->nr,
+      .strips = qk_divide_up(p->out_channels, layout->nr),
+      .down = qk_lattice_of(p->stride_height, p->dilation_height),
+      .across = qk_lattice_of(p->stride_width, p->dilation_width),
+      .pitch = qk_min(layout->kr, 2),
+      .cell_size = qk_cell_size(&cells),
+  };
+  w.shifts = w.down.stride % w.pitch ? 2 : 1;
+  w.lines = qk_filter_lines(&cells, p->kernel_height, w.shifts - 1);
+  w.filter_size = w.lines * p->kernel_width * w.cell_size;
+
+  size_t size = sizeof w;
+  size_t filters_at = qk_reserve(&size, qk_mul(w.strips * w.shifts, w.filter_size));
+  size_t sliding_size = w.sliding_kernel ? QK_SLIDING_CELLS * w.cell_size : 0;
+  size_t sliding_at = qk_reserve(&size, qk_mul(w.strips, sliding_size));
+  qk_depthwise_weights *packed = qk_allocate(size);
+  if (!packed) return qk_no_memory();
+  memset(packed, 0, size);
+  char *filters = qk_at(packed, filters_at);
+  char *sliding = sliding_size ? qk_at(packed, sliding_at) : NULL;
+  w.filters = filters;
+  w.sliding = sliding;
+  *packed = w;
+  bool exact = true;
+  for (size_t strip = 0; strip < w.strips; strip++, filters += w.shifts * w.filter_size)
+    for (size_t n = 0; exact && n < qk_min(p->out_channels, w.strip); n++) {
+      size_t channel = qk_strip_start(&w, strip) + n;
+      qk_filter filter = qk_filter_of(conv, channel, p->kernel_width);
+      for (size_t shift = 0; shift < w.shifts; shift++)
+        exact &=
+            qk_pack_depthwise_filter(&cells, &filter, shift, filters + shift * w.filter_size, n);
+      if (sliding)
+        pack_sliding_filter(&filter, qk_strip_lane(&cells, n), w.strip,
+                            qk_at(sliding, strip * sliding_size));
+    }
+  if (exact)
+    *result = &packed->head;
+  else
+    qk_release(packed);
+  return QKERN_OK;
+}
+
+/* Whether the layer is too narrow for the nth kernel's strip, and the next is not plain C. */
+static bool leaves_to_next(const qkern_conv *conv, size_t n) {
+  size_t widest = qk_max(conv->params.out_channels, QK_LEAST_STRIP);
+  return qk_nth_kernel(conv->target, QK_DWCONV, n)->nr > widest &&
+         qk_nth_kernel(conv->target, QK_DWCONV, n + 2);
+}
+
+/* For the best kernel whose cells can hold these weights. The last, plain C, holds any. */
+qkern_status qk_depthwise_pack(const qkern_conv *conv, qk_packed **result) {
+  if (pinned_kernel()) QK_TRY(pack_for(pinned_kernel(), conv, result));
+  for (size_t n = 0; !*result; n++)
+    if (!leaves_to_next(conv, n))
+      QK_TRY(pack_for(qk_nth_kernel(conv->target, QK_DWCONV, n), conv, result));
+  return QKERN_OK;
+}
+
+void qk_load_strip_channels(qk_strip_channels *strip, const qk_depthwise_weights *weights,
+                            const qk_plan *plan, size_t first) {
+  qk_layout cells = qk_layout_of(weights->layout);
+  for (size_t n = 0; n < weights->strip; n += 4) {
+    const char *from = plan->blocks + 4 * (first + n);
+    size_t lane = qk_strip_lane(&cells, n), array_size = 4 * weights->head.nr;
+    for (size_t i = 0; i <= QK_CHANNEL_OFFSET; i++)
+      memcpy(&strip->arrays[i * weights->strip + lane], from + i * array_size, 16);
+  }
+}

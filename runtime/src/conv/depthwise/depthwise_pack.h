@@ -1,0 +1,52 @@
+/* The weights of a depthwise convolution, laid out like the cells that they multiply. */
+#ifndef QK_DEPTHWISE_PACK_H
+#define QK_DEPTHWISE_PACK_H
+
+#include "conv/conv.h"
+#include "conv/lattice.h"
+
+/* This needs what conv.h brings. */
+#include "conv/depthwise/layout_depthwise.h"
+
+/* A strip is the channels of one kernel call: the kernel's nr. */
+enum { QK_LEAST_STRIP = 16, QK_WIDEST_STRIP = 32 };
+enum { QK_SLIDING_CELLS = 5 }; /* in a sliding kernel's filter, each of two taps */
+
+/* A staged line holds kr rows, and one starts every `pitch` rows. A window that starts on a line's
+ * second row uses the same cells with a second copy of the weights, shifted down by one. */
+typedef struct qk_depthwise_weights {
+  qk_packed head;
+  const qk_kernel *layout;
+  const qk_kernel *sliding_kernel; /* NULL if none suits the layer */
+  size_t strip, strips;            /* the layout's nr, and how many cover the channels */
+  qk_lattice down, across;
+  size_t pitch, shifts;
+  size_t lines; /* in one window */
+  size_t cell_size, filter_size;
+  const char *filters; /* [strip][shift][line][kernel_width] cells */
+  const char *sliding; /* [strip][QK_SLIDING_CELLS] cells, for the sliding kernel */
+} qk_depthwise_weights;
+
+/* The best kernel of a role that has the layout's cells, or NULL. */
+const qk_kernel *qk_depthwise_kernel(const qkern_conv *conv, const qk_kernel *layout, qk_role role);
+qkern_status qk_depthwise_pack(const qkern_conv *conv, qk_packed **result);
+
+/* The part of a channel block that the kernels read, in their order of channels. */
+typedef struct qk_strip_channels {
+  _Alignas(QK_WIDEST_VECTOR) uint32_t arrays[(QK_CHANNEL_OFFSET + 1) * QK_WIDEST_STRIP];
+} qk_strip_channels;
+
+void qk_load_strip_channels(qk_strip_channels *strip, const qk_depthwise_weights *weights,
+                            const qk_plan *plan, size_t first);
+
+/* NULL unless a sliding kernel suits both the layer and this job's padding. */
+const qk_kernel *qk_sliding_kernel(const qk_job *job, const qk_depthwise_weights *weights);
+qkern_status qk_run_sliding(const qk_job *job, const qk_kernel *kernel,
+                            const qk_depthwise_weights *weights, const qk_plan *plan);
+
+/* The last strip steps back to end with the channels, unless they are fewer than one strip. */
+static inline size_t qk_strip_start(const qk_depthwise_weights *weights, size_t strip) {
+  return qk_min(strip * weights->strip, weights->head.nr - weights->strip);
+}
+
+#endif

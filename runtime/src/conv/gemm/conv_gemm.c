@@ -1,0 +1,161 @@
+/* Any convolution, as a direct or an indirect GEMM. */
+#include "conv/gemm/gemm_pack.h"
+#include "core/parallel.h"
+
+enum {
+  WEIGHT_BYTES_IN_CACHE = 128 << 10, /* a task rereads these for every tile, so they stay in L2 */
+  INPUT_BYTES_IN_CACHE = 128 << 10,
+  TASKS_PER_WORKER = 8,
+};
+
+typedef struct {
+  qk_reader reader;
+  const qk_gemm_weights *weights;
+  const qk_plan *plan;
+  const qk_kernel *kernel, *thin_kernel, *row_sums; /* thin: one row */
+  bool direct;
+  size_t part_groups, part_columns; /* a task takes these, for one block of pixels */
+  size_t blocks, table_at, sums_at;
+  struct qk_row_sums_args summing;
+} gemm_job;
+
+static qk_role role_of(const qk_job *job) {
+  bool direct = qk_is_pointwise(job);
+  if (job->y.dtype == QKERN_FLOAT32) return QK_GEMM_F32;
+  if (job->y.dtype == QKERN_INT32) return direct ? QK_GEMM_I32 : QK_IGEMM_I32;
+  return direct ? QK_GEMM : QK_IGEMM;
+}
+
+static bool reads(const qk_kernel *kernel, const qk_kernel *layout) {
+  return kernel->nr == layout->nr && kernel->kr == layout->kr && kernel->traits == layout->traits;
+}
+
+/* The best kernel of a role that reads this layout, with at most `mr` rows. */
+static const qk_kernel *kernel_for(const qkern_target *target, const qk_kernel *layout,
+                                   qk_role role, size_t mr) {
+  const qk_kernel *kernel = qk_pinned_for(role);
+  if (kernel && reads(kernel, layout)) return kernel;
+  for (size_t n = 0; (kernel = qk_nth_kernel(target, role, n)); n++)
+    if (reads(kernel, layout) && kernel->mr <= mr) break;
+  return kernel;
+}
+
+/* A tile costs the same however few of its rows are used. */
+static bool is_thin(size_t rows, const qk_kernel *kernel) {
+  return rows == 1 || 3 * rows <= kernel->mr;
+}
+
+static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
+  const qk_kernel *layout = ((const qk_gemm_weights *)packed)->kernel;
+  const qkern_target *target = job->conv->target;
+  const qk_kernel *kernel = kernel_for(target, layout, role_of(job), SIZE_MAX);
+  const qk_kernel *thin = kernel_for(target, layout, role_of(job), 1);
+  return thin && is_thin(qk_job_pixels(job), kernel) ? thin : kernel;
+}
+
+static void sum_rows(const gemm_job *g, const struct qk_gemm_args *tile, size_t mr,
+                     const uint8_t **table, int32_t *sums) {
+  struct qk_row_sums_args args = g->summing;
+  for (size_t i = 0; g->direct && i < mr; i++)
+    table[i] = tile->a + qk_min(i, tile->m - 1) * tile->a_stride;
+  args.m = mr;
+  args.rows = table;
+  args.a_offset = g->direct ? 0 : tile->a_offset;
+  args.sums = sums;
+  qk_call(g->row_sums, &args);
+}
+
+static void run_task(const void *context, size_t task, void *scratch) {
+  const gemm_job *g = context;
+  const qk_job *job = &g->reader.job;
+  const qkern_conv *conv = job->conv;
+  size_t parts_in_group = qk_divide_up(conv->group_outputs, g->part_columns);
+  size_t part = task / g->blocks, first_group = part / parts_in_group * g->part_groups;
+  size_t end_group = qk_min(first_group + g->part_groups, conv->params.groups);
+  size_t column = part % parts_in_group * g->part_columns, first_block = column / g->kernel->nr;
+  size_t element_size = qk_element_size(job->y.dtype);
+
+  qk_cursor cursor = qk_open_block(&g->reader, task % g->blocks, scratch);
+  const uint8_t **table = qk_at(scratch, g->table_at);
+  int32_t *sums = qk_at(scratch, g->sums_at);
+  struct qk_gemm_args args = {
+      .n = qk_min(g->part_columns, conv->group_outputs - column),
+      .k = qk_max(g->reader.runs.k, g->kernel->kr),
+      .a_stride = job->x.channels,
+      .rows = table,
+      .taps = g->reader.runs.taps,
+      .row_sums = g->row_sums ? sums : NULL,
+      .output = &g->plan->output,
+      .c_stride = job->y_pixel,
+  };
+  for (size_t line; (line = qk_pixels_in_line(&cursor));) {
+    char *output = qk_cursor_output(&cursor);
+    for (size_t done = 0; done < line; done += args.m) {
+      bool thin = g->thin_kernel && is_thin(line - done, g->kernel);
+      const qk_kernel *kernel = thin ? g->thin_kernel : g->kernel;
+      args.m = qk_min(kernel->mr, line - done);
+      size_t moved = g->direct ? 0 : qk_take_pointers(&cursor, args.m, kernel->mr, table);
+      if (job->row_scales) {
+        args.row_scales = job->row_scales + cursor.block.column + done;
+        args.row_zero_points = job->row_zero_points + cursor.block.column + done;
+      }
+      for (size_t group = first_group; group < end_group; group++) {
+        size_t block = group * g->plan->group_blocks + first_block;
+        args.a_offset = moved + group * conv->group_inputs;
+        if (g->direct)
+          args.a = cursor.window + ((size_t)cursor.left + done) * args.a_stride + args.a_offset;
+        args.weights = g->weights->blocks + block * g->weights->block_size;
+        args.channels = g->plan->blocks + block * g->plan->block_size;
+        size_t channel = group * conv->group_outputs + column;
+        args.c = output + done * args.c_stride + channel * element_size;
+        if (g->row_sums) sum_rows(g, &args, kernel->mr, table, sums);
+        qk_call(kernel, &args);
+      }
+    }
+    if (g->direct) break;
+  }
+}
+
+/* The last vector of a run steps back to end with it, or starts with it if the run is short. */
+static void plan_row_sums(gemm_job *g) {
+  size_t k = g->reader.runs.k, width = g->row_sums->kr, rest = (k - 1) % width + 1;
+  size_t overlap = k > width ? width - rest : 0;
+  g->summing.taps = g->reader.runs.taps;
+  g->summing.whole = k - rest;
+  g->summing.last = -(ptrdiff_t)overlap;
+  g->summing.flip = g->kernel->traits & QK_SIGNED_INPUT ? 0x80808080 : 0;
+  memset(g->summing.mask + overlap, 0xFF, rest);
+}
+
+static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_plan *plan) {
+  const qkern_conv *conv = job->conv;
+  gemm_job g = {.weights = (const qk_gemm_weights *)packed, .plan = plan};
+  g.kernel = kernel_of(job, packed);
+  g.thin_kernel = kernel_for(conv->target, g.kernel, role_of(job), 1);
+  g.row_sums = conv->has_zero_points ? qk_best_kernel(conv->target, QK_ROW_SUMS) : NULL;
+  g.direct = qk_is_pointwise(job);
+
+  size_t mr = g.kernel->mr, pixels = qk_job_pixels(job), groups = conv->params.groups;
+  size_t workers = qk_workers(job->context, qk_job_macs(job) / 24);
+  size_t tasks_wanted = workers > 1 ? workers * TASKS_PER_WORKER : 1;
+  size_t block_pixels = qk_max(16 * mr, INPUT_BYTES_IN_CACHE / job->x.channels);
+  block_pixels = qk_min(block_pixels, qk_max(16 * mr, pixels / tasks_wanted));
+  size_t scratch_size = 0, least = qk_max(g.kernel->kr, g.row_sums ? g.row_sums->kr : 0);
+  g.reader = qk_new_reader(job, block_pixels, mr, g.kernel->traits & QK_SIGNED_INPUT, least,
+                           &scratch_size);
+  g.blocks = qk_block_count(&g.reader.job.y, g.reader.shape);
+  g.sums_at = qk_reserve(&scratch_size, mr * sizeof(int32_t));
+  g.table_at = qk_reserve(&scratch_size, qk_mul(g.reader.runs.taps, mr * sizeof(void *)));
+  if (g.row_sums) plan_row_sums(&g);
+
+  size_t parts_wanted = qk_divide_up(tasks_wanted, g.blocks);
+  size_t part_blocks = qk_divide_up(groups * plan->group_blocks, parts_wanted);
+  if (pixels > mr) part_blocks = qk_min(part_blocks, WEIGHT_BYTES_IN_CACHE / g.weights->block_size);
+  g.part_groups = qk_max(1, part_blocks / plan->group_blocks);
+  g.part_columns = qk_even_part(plan->group_blocks, part_blocks) * g.kernel->nr;
+  size_t parts =
+      qk_divide_up(groups, g.part_groups) * qk_divide_up(conv->group_outputs, g.part_columns);
+  return qk_parallel(job->context, workers, parts * g.blocks, scratch_size, run_task, &g);
+}
+
+const qk_algorithm qk_gemm_algorithm = {"gemm", NULL, NULL, qk_gemm_pack, run, kernel_of};

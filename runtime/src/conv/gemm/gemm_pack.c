@@ -1,0 +1,64 @@
+#include "conv/gemm/gemm_pack.h"
+
+/* In steps of depth: what it costs to add up a pair kernel's lanes, and to store a ragged tile. */
+enum { ADDING_ACROSS = 32, RAGGED_TILE = 32 };
+
+/* Roughly the time for one output pixel, padding included. `qkern tune` follows the same rule. */
+static double layout_cost(const qkern_conv *conv, const qk_kernel *kernel) {
+  qk_runs runs = qk_runs_of(conv);
+  double depth = (double)runs.taps * (double)qk_round_up(runs.k, kernel->kr);
+  if (kernel->traits & QK_SUMS_PAIRS) depth = (depth + ADDING_ACROSS) / 2;
+  if (kernel->traits & QK_FOLDS_SIGNS) depth *= 1.25; /* it prepares every weight */
+  size_t columns = qk_round_up(conv->group_outputs, kernel->nr);
+  return depth * (double)columns + (columns > conv->group_outputs ? RAGGED_TILE * kernel->nr : 0);
+}
+
+/* The target's first layout, unless a later one saves 3%. */
+static const qk_kernel *cheapest_layout(const qkern_conv *conv, uint32_t without_traits) {
+  const qk_kernel *best = NULL;
+  for (size_t i = 0; i < conv->target->kernel_count; i++) {
+    const qk_kernel *kernel = &conv->target->kernels[i];
+    if (kernel->role != QK_GEMM || kernel->traits & without_traits) continue;
+    if (!best || 32 * layout_cost(conv, kernel) < 31 * layout_cost(conv, best)) best = kernel;
+  }
+  return best;
+}
+
+/* Leaves *result NULL if the kernel would not be exact for these weights. */
+static qkern_status pack_for(const qk_kernel *kernel, const qkern_conv *conv, qk_packed **result) {
+  const qkern_conv_params *p = &conv->params;
+  qk_layout layout = qk_layout_of(kernel);
+  size_t nr = layout.nr, group_blocks = qk_divide_up(conv->group_outputs, nr);
+  qk_runs runs = qk_runs_of(conv);
+  size_t block_size = qk_mul(qk_mul(runs.taps, qk_gemm_run_size(&layout, runs.k)), nr);
+  size_t size = sizeof(qk_gemm_weights);
+  size_t surplus_at = qk_reserve(&size, qk_mul(p->out_channels, sizeof(uint32_t)));
+  size_t blocks_at = qk_reserve(&size, qk_mul(p->groups * group_blocks, block_size));
+  qk_gemm_weights *packed = qk_allocate(size);
+  if (!packed) return qk_no_memory();
+  memset(packed, 0, size);
+
+  uint32_t *surplus = qk_at(packed, surplus_at);
+  int8_t *blocks = qk_at(packed, blocks_at);
+  *packed = (qk_gemm_weights){
+      {p->groups, nr, qk_center_of(&layout), surplus, NULL}, kernel, block_size, blocks};
+  for (size_t c = 0; c < p->out_channels; c++) {
+    size_t n = c % conv->group_outputs, block = c / conv->group_outputs * group_blocks + n / nr;
+    qk_filter filter = qk_filter_of(conv, c, runs.k);
+    if (!qk_pack_gemm_filter(&layout, &filter, blocks + block * block_size, n % nr)) {
+      qk_release(packed);
+      return QKERN_OK;
+    }
+    surplus[c] = qk_gemm_surplus(&layout, &filter);
+  }
+  *result = &packed->head;
+  return QKERN_OK;
+}
+
+qkern_status qk_gemm_pack(const qkern_conv *conv, qk_packed **result) {
+  const qk_kernel *kernel = qk_pinned_kernel();
+  if (!kernel || !kernel->nr || strcmp(kernel->algorithm, "gemm") != 0)
+    kernel = cheapest_layout(conv, 0);
+  QK_TRY(pack_for(kernel, conv, result));
+  return *result ? QKERN_OK : pack_for(cheapest_layout(conv, QK_SUMS_PAIRS), conv, result);
+}

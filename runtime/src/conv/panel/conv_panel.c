@@ -1,0 +1,192 @@
+/* Any convolution with enough pixels and channels, as a panel GEMM. */
+#include "conv/panel/panel.h"
+#include "core/parallel.h"
+
+enum {
+  HALF = QK_PANEL_PIXELS / 2,
+  RUN = 16, /* bytes of a pixel that the pack kernel reads at once */
+  MOST_CHANNELS = QK_PANEL_CHUNK + QK_PANEL_LEAST,
+  MOST_PANELS = 32,
+  BYTES_IN_CACHE = 192 << 10, /* of panels, or of weights, that are reread from L2 */
+  MOST_DEPTH = 1 << 15,       /* so that one panel stays a small scratch */
+  MOST_TAPS = 1 << 11,        /* and so do its pointers, and the padding of its runs */
+  MOST_BATCH_BYTES = 1 << 20,
+  MOST_STAGED_GROUPS = 8,
+  PREFETCH_BYTES = 2048,
+  TASKS_PER_WORKER = 8,
+};
+
+typedef struct {
+  qk_reader reader;
+  const qk_panel_weights *weights;
+  const qk_plan *plan;
+  const qk_kernel *pack, *multiply[2], *write_out; /* multiply: by halves, less one */
+  size_t panel_size, batch; /* panels that are packed together, and then share each chunk */
+  size_t blocks, part_chunks;
+  size_t table_at, sums_at, results_at, panels_at;
+} panel_job;
+
+typedef struct {
+  size_t pixels, first; /* first: the index of its first pixel, in a pointwise job */
+  char *output, *lines;
+} panel;
+
+static size_t halves_of(const panel *p) { return qk_divide_up(p->pixels, HALF); }
+
+static void pack_panel(const panel_job *g, qk_cursor *cursor, size_t group, panel *p,
+                       void *scratch) {
+  const uint8_t **table = qk_at(scratch, g->table_at);
+  p->pixels = qk_min(QK_PANEL_PIXELS, qk_pixels_in_line(cursor));
+  p->first = cursor->block.column + cursor->column;
+  p->output = qk_cursor_output(cursor);
+  size_t moved = qk_take_pointers(cursor, p->pixels, QK_PANEL_PIXELS, table);
+  size_t k = qk_round_up(g->reader.runs.k, 4);
+  struct qk_panel_pack_args args = {
+      .taps = g->reader.runs.taps,
+      .a_offset = moved + group * g->reader.job.conv->group_inputs,
+      .k = qk_max(k, RUN),
+      .tap_size = k / (g->weights->wide ? 2 : 4) * QK_PANEL_LINE,
+      .flip = 0x01010101u * qk_flip(g->reader.job.x.dtype),
+  };
+  for (size_t half = 0; half < halves_of(p); half++) {
+    args.rows = table + half * HALF;
+    args.panel = p->lines + half * QK_PANEL_LINE / 2;
+    qk_call(g->pack, &args);
+  }
+}
+
+static void multiply(const panel_job *g, const panel *p, const qk_panel_part *part, size_t channels,
+                     int32_t *sums) {
+  const qk_panel_weights *w = g->weights;
+  struct qk_panel_gemm_args args = {.n = channels, .sums = sums, .ahead = PREFETCH_BYTES};
+  for (size_t line = 0; line < w->lines; line += w->slice_lines, part++, args.keep = 1) {
+    args.lines = qk_min(w->slice_lines, w->lines - line);
+    args.panel = p->lines + line * QK_PANEL_LINE;
+    args.stream = part->stream;
+    args.repairs = part->repairs;
+    qk_call(g->multiply[halves_of(p) - 1], &args);
+  }
+}
+
+/* The kernel writes whole halves, so a panel that ends inside one goes by way of the scratch. */
+static void write_out(const panel_job *g, const panel *p, size_t first_channel, size_t channels,
+                      void *scratch) {
+  const qk_job *job = &g->reader.job;
+  size_t element_size = qk_element_size(job->y.dtype), size = channels * element_size;
+  char *output = p->output + first_channel * element_size, *spare = qk_at(scratch, g->results_at);
+  bool whole = p->pixels % HALF == 0;
+  int32_t zero_points[QK_PANEL_PIXELS];
+  float scales[QK_PANEL_PIXELS];
+  for (size_t i = 0; job->row_scales && i < QK_PANEL_PIXELS; i++) {
+    zero_points[i] = job->row_zero_points[p->first + qk_min(i, p->pixels - 1)];
+    scales[i] = job->row_scales[p->first + qk_min(i, p->pixels - 1)];
+  }
+  struct qk_panel_out_args args = {
+      .n = channels,
+      .halves = halves_of(p),
+      .sums = qk_at(scratch, g->sums_at),
+      .channels = g->plan->blocks + first_channel * g->plan->block_size,
+      .row_zero_points = zero_points,
+      .row_scales = scales,
+      .output = &g->plan->output,
+      .c = whole ? output : spare,
+      .c_stride = whole ? job->y_pixel : size,
+  };
+  qk_call(g->write_out, &args);
+  for (size_t i = 0; !whole && i < p->pixels; i++)
+    memcpy(output + i * job->y_pixel, spare + i * size, size);
+}
+
+static void run_task(const void *context, size_t task, void *scratch) {
+  const panel_job *g = context;
+  const qkern_conv *conv = g->reader.job.conv;
+  const qk_panel_weights *w = g->weights;
+  size_t part = task / g->blocks, parts_in_group = qk_divide_up(w->chunks, g->part_chunks);
+  size_t group = part / parts_in_group, first_chunk = part % parts_in_group * g->part_chunks;
+  size_t end_chunk = qk_min(w->chunks, first_chunk + g->part_chunks);
+
+  qk_cursor cursor = qk_open_block(&g->reader, task % g->blocks, scratch);
+  while (qk_pixels_in_line(&cursor)) {
+    panel panels[MOST_PANELS];
+    size_t count = 0;
+    for (; count < g->batch && qk_pixels_in_line(&cursor); count++) {
+      panels[count].lines = qk_at(scratch, g->panels_at + count * g->panel_size);
+      pack_panel(g, &cursor, group, &panels[count], scratch);
+    }
+    for (size_t chunk = first_chunk; chunk < end_chunk; chunk++) {
+      size_t channels = qk_panel_chunk_size(conv, w, chunk);
+      const qk_panel_part *parts = w->parts + (group * w->chunks + chunk) * w->slices;
+      for (const panel *p = panels; p < panels + count; p++) {
+        multiply(g, p, parts, channels, qk_at(scratch, g->sums_at));
+        write_out(g, p, group * conv->group_outputs + chunk * QK_PANEL_CHUNK, channels, scratch);
+      }
+    }
+  }
+}
+
+static const qk_kernel *multiplier(const qk_job *job, const qk_panel_weights *w, size_t halves) {
+  return qk_nth_kernel(job->conv->target, w->wide ? QK_PANEL_GEMM_I16 : QK_PANEL_GEMM, 2 - halves);
+}
+
+static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_plan *plan) {
+  const qkern_conv *conv = job->conv;
+  const qk_panel_weights *w = (const qk_panel_weights *)packed;
+  qk_role writing = job->y.dtype == QKERN_FLOAT32 ? QK_PANEL_OUT_F32
+                    : job->y.dtype == QKERN_INT32 ? QK_PANEL_OUT_I32
+                                                  : QK_PANEL_OUT;
+  panel_job g = {
+      .weights = w,
+      .plan = plan,
+      .pack = qk_best_kernel(conv->target, w->wide ? QK_PANEL_PACK_I16 : QK_PANEL_PACK),
+      .multiply = {multiplier(job, w, 1), multiplier(job, w, 2)},
+      .write_out = qk_best_kernel(conv->target, writing),
+      .panel_size = (w->lines + RUN / 2) * QK_PANEL_LINE, /* the pack kernel may overshoot */
+  };
+  size_t panels_in_cache = qk_min(MOST_PANELS, qk_max(4, BYTES_IN_CACHE / g.panel_size));
+  panels_in_cache = qk_min(panels_in_cache, qk_max(1, MOST_BATCH_BYTES / g.panel_size));
+  g.batch = w->size / conv->params.groups <= BYTES_IN_CACHE ? 1 : panels_in_cache;
+
+  size_t workers = qk_workers(job->context, qk_job_macs(job) / 30);
+  size_t tasks_wanted = workers > 1 ? workers * TASKS_PER_WORKER : 1;
+  size_t block_panels = g.batch;
+  if (g.batch == 1)
+    block_panels = qk_max(8, qk_min(64, qk_job_pixels(job) / QK_PANEL_PIXELS / tasks_wanted));
+  /* The pack kernel flips signs itself, so the reader is told that it takes x as it is. */
+  size_t scratch_size = 0, least = qk_max(qk_round_up(qk_runs_of(conv).k, 4), RUN);
+  g.reader = qk_new_reader(job, block_panels * QK_PANEL_PIXELS, QK_PANEL_PIXELS,
+                           job->x.dtype == QKERN_INT8, least, &scratch_size);
+  g.blocks = qk_block_count(&g.reader.job.y, g.reader.shape);
+  g.table_at = qk_reserve(&scratch_size, g.reader.runs.taps * QK_PANEL_PIXELS * sizeof(void *));
+  g.sums_at = qk_reserve(&scratch_size, MOST_CHANNELS * QK_PANEL_LINE);
+  g.results_at = qk_reserve(&scratch_size, MOST_CHANNELS * QK_PANEL_LINE);
+  g.panels_at = qk_reserve(&scratch_size, g.batch * g.panel_size);
+
+  size_t groups = conv->params.groups;
+  g.part_chunks = qk_divide_up(w->chunks, qk_divide_up(tasks_wanted, g.blocks * groups));
+  size_t tasks = g.blocks * groups * qk_divide_up(w->chunks, g.part_chunks);
+  return qk_parallel(job->context, workers, tasks, scratch_size, run_task, &g);
+}
+
+static bool fits(const qk_job *job) {
+  const qkern_conv *conv = job->conv;
+  return conv->group_outputs >= QK_PANEL_LEAST && conv->depth <= MOST_DEPTH &&
+         qk_runs_of(conv).taps <= MOST_TAPS;
+}
+
+static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
+  return multiplier(job, (const qk_panel_weights *)packed, qk_job_pixels(job) <= HALF ? 1 : 2);
+}
+
+/* A panel costs the same however few of a half's pixels are used. Ragged runs are staged, and
+ * every group would stage the channels of all. */
+static bool pays(const qk_job *job) {
+  size_t inputs = job->conv->group_inputs;
+  if (job->conv->params.groups > MOST_STAGED_GROUPS && (inputs < RUN || inputs % 4)) return false;
+  size_t pixels = qk_job_is_dense(job) ? qk_job_pixels(job) : job->y.width;
+  return pixels >= 7 && pixels >= qk_round_up(pixels, HALF) / 4 * 3;
+}
+
+const qk_algorithm qk_panel8_algorithm = {"panel8", fits,     pays, qk_panel_pack_bytes,
+                                          run,      kernel_of};
+const qk_algorithm qk_panel16_algorithm = {"panel16",           fits, pays,
+                                           qk_panel_pack_words, run,  kernel_of};

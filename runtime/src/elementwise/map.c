@@ -1,0 +1,149 @@
+/* The result is cut into pieces that are contiguous. An input that is broadcast within a piece is
+ * spelled out in a small buffer, which serves again for as long as the pieces repeat it. */
+#include "elementwise/map.h"
+
+#include "core/parallel.h"
+
+enum { BUFFER_SIZE = 8 << 10, TASKS_PER_WORKER = 4, LAST = QK_MAP_RANK - 1 };
+
+void qk_map_run(const qk_map_job *job, size_t size, void *y, const void *const *inputs) {
+  struct {
+    size_t size;
+    void *y;
+    const void *inputs[QK_MAP_INPUTS];
+  } head = {qk_max(size, job->kernel->kr), y, {NULL}};
+  uint32_t padded[1 + QK_MAP_INPUTS][QK_MAP_LARGEST_BLOCK];
+  bool is_short = size < head.size;
+  for (size_t i = 0; i < job->input_count; i++) {
+    head.inputs[i] = is_short ? padded[1 + i] : inputs[i];
+    if (!is_short) continue;
+    memset(padded[1 + i], 0, sizeof *padded);
+    memcpy(padded[1 + i], inputs[i], size * job->inputs[i].element_size);
+  }
+  if (is_short) head.y = padded[0];
+
+  _Alignas(void *) char args[QK_MAP_LARGEST_ARGS];
+  memcpy(args, job->args, job->args_size);
+  memcpy(args, &head, sizeof head - (QK_MAP_INPUTS - job->input_count) * sizeof(void *));
+  qk_call(job->kernel, args);
+  if (is_short) memcpy(y, padded[0], size * job->y.element_size);
+}
+
+typedef struct {
+  const qk_map_job *job;
+  size_t shape[QK_MAP_RANK];
+  size_t strides[QK_MAP_INPUTS][QK_MAP_RANK]; /* in bytes; 0 repeats */
+  size_t inner[QK_MAP_RANK];                  /* elements of the result in one index */
+  size_t cut, step;                           /* a piece is `step` indices of dimension `cut` */
+  size_t pieces, task_pieces;
+  bool buffered[QK_MAP_INPUTS];
+} map_plan;
+
+/* Heads a worker's scratch, and says what its buffers hold. */
+typedef struct {
+  const char *source;
+  size_t count;
+} buffer_contents;
+_Static_assert(QK_MAP_INPUTS * sizeof(buffer_contents) <= QK_WIDEST_VECTOR, "this much is zeroed");
+
+/* Joins neighbouring dimensions that every input treats alike. */
+static void join_dimensions(map_plan *p) {
+  const qk_map_job *job = p->job;
+  size_t at = QK_MAP_RANK, sizes[QK_MAP_INPUTS], elements = 1;
+  for (size_t i = 0; i < job->input_count; i++) sizes[i] = job->inputs[i].element_size;
+  for (size_t d = QK_MAP_RANK; d-- > 0;) {
+    if (job->y.shape[d] == 1) continue;
+    bool joins = at < QK_MAP_RANK;
+    for (size_t i = 0; joins && i < job->input_count; i++)
+      joins = (job->inputs[i].shape[d] == 1) == (p->strides[i][at] == 0);
+    if (!joins) p->shape[--at] = 1;
+    p->shape[at] *= job->y.shape[d];
+    for (size_t i = 0; i < job->input_count; i++) {
+      if (!joins && job->inputs[i].shape[d] > 1) p->strides[i][at] = sizes[i];
+      sizes[i] *= job->inputs[i].shape[d];
+    }
+  }
+  while (at > 0) p->shape[--at] = 1;
+  for (size_t d = QK_MAP_RANK; d-- > 0; elements *= p->shape[d]) p->inner[d] = elements;
+}
+
+static bool repeats_from(const map_plan *p, size_t input, size_t dimension) {
+  for (size_t d = dimension; d < QK_MAP_RANK; d++)
+    if (p->shape[d] > 1 && p->strides[input][d] == 0) return true;
+  return false;
+}
+
+/* Writes out `count` indices of dimension d. */
+static void spell_out(const map_plan *p, size_t input, size_t d, size_t count, const char *from,
+                      char *to) {
+  size_t element_size = p->job->inputs[input].element_size, stride = p->strides[input][d];
+  size_t size = p->inner[d] * element_size, total = count * size;
+  if (d < LAST) {
+    for (size_t i = 0; i < (stride ? count : 1); i++)
+      spell_out(p, input, d + 1, p->shape[d + 1], from + i * stride, to + i * size);
+    for (size_t done = size; !stride && done < total; done *= 2)
+      memcpy(to + done, to, qk_min(done, total - done));
+  } else if (stride) {
+    memcpy(to, from, total);
+  } else if (element_size == 1) {
+    memset(to, *from, total);
+  } else {
+    uint32_t element;
+    memcpy(&element, from, 4);
+    for (size_t i = 0; i < count; i++) memcpy(to + 4 * i, &element, 4);
+  }
+}
+
+static void run_piece(const map_plan *p, size_t piece, void *scratch) {
+  const qk_map_job *job = p->job;
+  size_t across = qk_divide_up(p->shape[p->cut], p->step), outer = piece / across;
+  size_t first = piece % across * p->step, count = qk_min(p->step, p->shape[p->cut] - first);
+  const void *inputs[QK_MAP_INPUTS];
+  for (size_t i = 0; i < job->input_count; i++) {
+    const char *source = qk_at(job->inputs[i].data, first * p->strides[i][p->cut]);
+    for (size_t d = p->cut, rest = outer; rest && d-- > 0; rest /= p->shape[d])
+      source += rest % p->shape[d] * p->strides[i][d];
+    inputs[i] = source;
+    if (!p->buffered[i]) continue;
+    buffer_contents *held = (buffer_contents *)scratch + i;
+    char *buffer = qk_at(scratch, QK_WIDEST_VECTOR + i * BUFFER_SIZE);
+    if (held->source != source || held->count < count) {
+      spell_out(p, i, p->cut, count, source, buffer);
+      *held = (buffer_contents){source, count};
+    }
+    inputs[i] = buffer;
+  }
+  size_t start = (outer * p->shape[p->cut] + first) * p->inner[p->cut];
+  qk_map_run(job, count * p->inner[p->cut], qk_at(job->y.data, start * job->y.element_size),
+             inputs);
+}
+
+static void run_task(const void *plan, size_t task, void *scratch) {
+  const map_plan *p = plan;
+  size_t end = qk_min(p->pieces, (task + 1) * p->task_pieces);
+  for (size_t piece = task * p->task_pieces; piece < end; piece++) run_piece(p, piece, scratch);
+}
+
+qkern_status qk_map(const qkern_context *context, const qk_map_job *job) {
+  for (size_t d = 0; d < QK_MAP_RANK; d++)
+    if (job->y.shape[d] == 0) return QKERN_OK;
+  map_plan p = {.job = job};
+  join_dimensions(&p);
+  size_t elements = p.shape[0] * p.inner[0];
+  size_t workers = qk_workers(context, job->cycles * (double)elements);
+  size_t tasks = workers > 1 ? workers * TASKS_PER_WORKER : 1;
+
+  size_t most = qk_divide_up(elements, tasks), scratch_size = 0;
+  for (size_t i = 0; i < job->input_count; i++)
+    if (repeats_from(&p, i, 0)) most = qk_min(most, BUFFER_SIZE / job->inputs[i].element_size);
+  while (p.inner[p.cut] > most) p.cut++;
+  p.step = most / p.inner[p.cut];
+  if (p.cut == LAST) p.step = qk_round_up(p.step, QK_MAP_LARGEST_BLOCK); /* whole cache lines */
+  p.pieces = elements / p.inner[p.cut] / p.shape[p.cut] * qk_divide_up(p.shape[p.cut], p.step);
+  p.task_pieces = qk_divide_up(p.pieces, tasks);
+  for (size_t i = 0; i < job->input_count; i++)
+    if ((p.buffered[i] = repeats_from(&p, i, p.cut)))
+      scratch_size = QK_WIDEST_VECTOR + (i + 1) * BUFFER_SIZE;
+  return qk_parallel(context, workers, qk_divide_up(p.pieces, p.task_pieces), scratch_size,
+                     run_task, &p);
+}

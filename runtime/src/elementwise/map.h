@@ -1,0 +1,48 @@
+/* Running an elementwise kernel over tensors: broadcasting, threads and short arrays. */
+#ifndef QK_MAP_H
+#define QK_MAP_H
+
+#include "core/dispatch.h"
+#include "core/tensor.h"
+
+enum { QK_MAP_RANK = 4, QK_MAP_INPUTS = 3, QK_MAP_LARGEST_BLOCK = 64, QK_MAP_LARGEST_ARGS = 192 };
+
+/* A dense array. Each of its dimensions is that of the result, or 1 to repeat it. */
+typedef struct qk_array {
+  void *data;
+  size_t element_size; /* 1 or 4 */
+  size_t shape[QK_MAP_RANK];
+} qk_array;
+
+static inline qk_array qk_array_of(const qkern_tensor *t) {
+  return (qk_array){
+      t->data, qk_element_size(t->dtype), {t->batch, t->height, t->width, t->channels}};
+}
+
+typedef struct qk_map_job {
+  const qk_kernel *kernel;
+  /* Made by map_args in the generator. The size, y and the inputs are filled in for each call. */
+  const void *args;
+  size_t args_size;
+  double cycles; /* for one element, roughly */
+  qk_array y;
+  size_t input_count;
+  qk_array inputs[QK_MAP_INPUTS];
+} qk_map_job;
+
+qkern_status qk_map(const qkern_context *context, const qk_map_job *job);
+
+/* One call of the job's kernel, on this thread, for any number of elements. */
+void qk_map_run(const qk_map_job *job, size_t size, void *y, const void *const *inputs);
+
+/* A byte in each quarter of a word, as kernels take it. */
+static inline uint32_t qk_four_times(int32_t byte) { return 0x01010101u * (uint8_t)byte; }
+
+static inline qkern_status qk_check_bounds(const qkern_bounds *bounds) {
+  QK_REQUIRE(bounds, "bounds is NULL");
+  QK_REQUIRE(bounds->min <= bounds->max, "the activation's range, %g to %g, is empty",
+             (double)bounds->min, (double)bounds->max);
+  return QKERN_OK;
+}
+
+#endif

@@ -1,0 +1,105 @@
+/* Between floats and codes. */
+#include "floats/quantize.h"
+
+/* ARMv7 NEON takes denormals for zero. With these scales that changes nothing: the scale and its
+ * inverse are normal, and a denormal is less than half a step. */
+static bool is_ordinary(float scale) { return scale >= 0x1p-125f && scale <= 0x1p126f; }
+
+/* Other scales go to the plain C kernel, on every target. */
+static const qk_kernel *kernel_for(const qkern_context *context, qk_role role, bool ordinary) {
+  const qkern_target *target = qk_target(context);
+  if (ordinary) return qk_best_kernel(target, role);
+  while (target->base) target = target->base;
+  return qk_nth_kernel(target, role, 0);
+}
+
+static qk_map_job conversion(const qkern_tensor *x, const qkern_tensor *y) {
+  return (qk_map_job){
+      .cycles = 0.25, .y = qk_array_of(y), .input_count = 1, .inputs = {qk_array_of(x)}};
+}
+
+/* Checks each index's scale and zero point, and makes the kernels' factor and offset of them. */
+static qkern_status load_axis(const qkern_tensor *codes, const qkern_per_axis *per_axis,
+                              size_t length, bool to_codes, float *factors, int32_t *offsets,
+                              bool *ordinary) {
+  qkern_tensor one = {.dtype = codes->dtype};
+  for (size_t i = 0; i < length; i++) {
+    one.scale = per_axis->scales[i];
+    one.zero_point = per_axis->zero_points[i];
+    QK_TRY(qk_check_description("an index of the axis", &one));
+    *ordinary &= is_ordinary(one.scale);
+    factors[i] = to_codes ? 1 / one.scale : one.scale;
+    offsets[i] = to_codes ? qk_unsigned_zero(&one) : -qk_unsigned_zero(&one);
+  }
+  return QKERN_OK;
+}
+
+static qkern_status convert_per_axis(const qkern_context *context, const qkern_tensor *x,
+                                     const qkern_tensor *y, const qkern_per_axis *per_axis) {
+  QK_TRY(qk_check_dimension(per_axis));
+  qk_map_job job = conversion(x, y);
+  size_t length = job.y.shape[per_axis->dimension];
+  QK_REQUIRE(!length || (per_axis->scales && per_axis->zero_points),
+             "scales or zero_points is NULL");
+  float *factors = qk_allocate(qk_mul(length, 8));
+  if (!factors) return qk_no_memory();
+  int32_t *offsets = qk_at(factors, 4 * length);
+  job.input_count = 3;
+  job.inputs[1] = (qk_array){factors, 4, {1, 1, 1, 1}};
+  job.inputs[2] = (qk_array){offsets, 4, {1, 1, 1, 1}};
+  job.inputs[1].shape[per_axis->dimension] = job.inputs[2].shape[per_axis->dimension] = length;
+
+  bool to_codes = qk_is_code(y->dtype), ordinary = true;
+  struct qk_quantize_each_args quantizing = {.flip = qk_four_times(qk_flip(y->dtype))};
+  struct qk_dequantize_each_args dequantizing = {.flip = qk_flip(x->dtype)};
+  job.args = to_codes ? (void *)&quantizing : &dequantizing;
+  job.args_size = to_codes ? sizeof quantizing : sizeof dequantizing;
+  qkern_status status =
+      load_axis(to_codes ? y : x, per_axis, length, to_codes, factors, offsets, &ordinary);
+  job.kernel = kernel_for(context, to_codes ? QK_QUANTIZE_EACH : QK_DEQUANTIZE_EACH, ordinary);
+  if (status == QKERN_OK) status = qk_map(context, &job);
+  qk_release(factors);
+  return status;
+}
+
+/* With an axis, the tensor's own scale and zero point do not count. */
+static qkern_status check_codes(const char *name, const qkern_tensor *t, bool has_axis) {
+  if (!t || !has_axis) return qk_check_codes(name, t);
+  qkern_tensor plain = *t;
+  plain.scale = 1;
+  plain.zero_point = 0;
+  return qk_check_codes(name, &plain);
+}
+
+qkern_status qkern_quantize(const qkern_context *context, const qkern_tensor *x,
+                            const qkern_tensor *y, const qkern_per_axis *per_axis) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_quantize(context, x, y, per_axis));
+  QK_TRY(qk_check_floats("x", x));
+  QK_TRY(check_codes("y", y, per_axis));
+  QK_TRY(qk_check_shape("y", y, x));
+  if (per_axis) return convert_per_axis(context, x, y, per_axis);
+  struct qk_quantize_args args = {.factor = 1 / y->scale,
+                                  .offset = qk_unsigned_zero(y),
+                                  .flip = qk_four_times(qk_flip(y->dtype))};
+  qk_map_job job = conversion(x, y);
+  job.kernel = kernel_for(context, QK_QUANTIZE, is_ordinary(y->scale));
+  job.args = &args;
+  job.args_size = sizeof args;
+  return qk_map(context, &job);
+}
+
+qkern_status qkern_dequantize(const qkern_context *context, const qkern_tensor *x,
+                              const qkern_tensor *y, const qkern_per_axis *per_axis) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_dequantize(context, x, y, per_axis));
+  QK_TRY(check_codes("x", x, per_axis));
+  QK_TRY(qk_check_floats("y", y));
+  QK_TRY(qk_check_shape("y", y, x));
+  if (per_axis) return convert_per_axis(context, x, y, per_axis);
+  struct qk_dequantize_args args = {
+      .factor = x->scale, .offset = -qk_unsigned_zero(x), .flip = qk_flip(x->dtype)};
+  qk_map_job job = conversion(x, y);
+  job.kernel = kernel_for(context, QK_DEQUANTIZE, is_ordinary(x->scale));
+  job.args = &args;
+  job.args_size = sizeof args;
+  return qk_map(context, &job);
+}

@@ -1,0 +1,120 @@
+/* Concatenation. Everything outside the axis is rows, and each input is some columns of y. */
+#include "elementwise/map.h"
+#include "spatial/move.h"
+#include "core/parallel.h"
+
+enum { RANK = 4, TASK_BYTES = 16 << 10 };
+
+typedef struct {
+  size_t first, width; /* its columns of y */
+  bool requantized;
+  uint8_t table[256];
+} part;
+
+typedef struct {
+  const qkern_tensor *inputs, *y;
+  const qk_kernel *copy, *lookup;
+  part *parts;
+  size_t count, rows, width, rows_per_task, spans;
+} joining;
+
+static void look_up(const joining *job, const part *p, const void *x, void *y, size_t size) {
+  struct qk_lookup_args args = {.table = p->table};
+  qk_map_job map = {.kernel = job->lookup, .args = &args, .args_size = sizeof args};
+  map.y.element_size = map.inputs[0].element_size = map.input_count = 1;
+  qk_map_run(&map, size, y, &x);
+}
+
+/* The last part that starts at or before this column. */
+static size_t part_at(const joining *job, size_t column) {
+  size_t low = 0;
+  for (size_t high = job->count; high - low > 1;) {
+    size_t middle = low + (high - low) / 2;
+    *(job->parts[middle].first <= column ? &low : &high) = middle;
+  }
+  return low;
+}
+
+/* A task is some whole rows, or a span of one long row. */
+static void join_task(const void *argument, size_t index, void *scratch) {
+  const joining *job = argument;
+  size_t row = index / job->spans * job->rows_per_task, column = index % job->spans * TASK_BYTES;
+  size_t rows = qk_min(job->rows_per_task, job->rows - row);
+  size_t end = qk_min(job->width, column + TASK_BYTES);
+  for (size_t i = part_at(job, column), size; column < end; i++, column += size) {
+    const part *p = &job->parts[i];
+    if (!(size = qk_min(end, p->first + p->width) - column)) continue;
+    const uint8_t *x = qk_at(job->inputs[i].data, row * p->width + column - p->first);
+    uint8_t *y = qk_at(job->y->data, row * job->width + column);
+    if (p->requantized) {
+      look_up(job, p, x, rows == 1 ? y : scratch, rows * size);
+      if (rows == 1) continue;
+      x = scratch;
+    }
+    qk_copy_rows(job->copy, (struct qk_copy_rows_args){x, y, rows, size, (ptrdiff_t)p->width,
+                                                       (ptrdiff_t)job->width});
+  }
+}
+
+static void fill_table(uint8_t *table, const qkern_tensor *x, const qkern_tensor *y) {
+  uint8_t flip = qk_flip(y->dtype);
+  for (int code = 0; code < 256; code++)
+    table[code ^ flip] = qk_quantize(y, (float)(code - qk_unsigned_zero(x)) * x->scale) ^ flip;
+}
+
+static size_t size_along(const qkern_tensor *t, size_t axis) {
+  return (size_t[RANK]){t->batch, t->height, t->width, t->channels}[axis];
+}
+
+static qkern_status check(const qkern_tensor *inputs, size_t count, size_t axis,
+                          const qkern_tensor *y) {
+  QK_REQUIRE(inputs && count, "inputs must hold at least one tensor");
+  QK_REQUIRE(axis < RANK, "axis is %zu; it must be from 0 to %d", axis, RANK - 1);
+  QK_TRY(qk_check_codes("y", y));
+  size_t total = 0;
+  for (size_t i = 0; i < count; i++) {
+    QK_TRY(qk_check_codes("an input", &inputs[i]));
+    QK_REQUIRE(inputs[i].dtype == y->dtype, "inputs[%zu] must have the dtype of y", i);
+    for (size_t d = 0; d < RANK; d++)
+      QK_REQUIRE(d == axis || size_along(&inputs[i], d) == size_along(y, d),
+                 "axis %zu of inputs[%zu] is %zu; it must be %zu, as in y", d, i,
+                 size_along(&inputs[i], d), size_along(y, d));
+    total = qk_add(total, size_along(&inputs[i], axis));
+  }
+  QK_REQUIRE(total == size_along(y, axis), "axis %zu of y is %zu; the inputs add up to %zu", axis,
+             size_along(y, axis), total);
+  return QKERN_OK;
+}
+
+qkern_status qkern_concat(const qkern_context *context, const qkern_tensor *inputs, size_t count,
+                          size_t axis, const qkern_tensor *y) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_concat(context, inputs, count, axis, y));
+  QK_TRY(check(inputs, count, axis, y));
+  if (!qk_elements(y)) return QKERN_OK;
+  joining job = {.inputs = inputs, .y = y, .count = count, .rows = 1};
+  job.copy = qk_best_kernel(qk_target(context), QK_COPY_ROWS);
+  job.lookup = qk_best_kernel(qk_target(context), QK_LOOKUP);
+  if (!(job.parts = qk_allocate(qk_mul(count, sizeof *job.parts)))) return qk_no_memory();
+  for (size_t d = 0; d < axis; d++) job.rows *= size_along(y, d);
+
+  double cycles = 0;
+  size_t scratch = 0;
+  for (size_t i = 0; i < count; i++) {
+    const qkern_tensor *x = &inputs[i];
+    part *p = &job.parts[i];
+    p->first = job.width;
+    job.width += p->width = qk_elements(x) / job.rows;
+    p->requantized = x->scale != y->scale || x->zero_point != y->zero_point;
+    cycles += (double)qk_elements(x) * (p->requantized ? 0.5 : 0.1);
+    if (!p->requantized) continue;
+    fill_table(p->table, x, y);
+    scratch = TASK_BYTES;
+  }
+  job.rows_per_task = qk_max(1, TASK_BYTES / job.width);
+  job.spans = qk_divide_up(job.width, TASK_BYTES);
+  size_t tasks = qk_divide_up(job.rows, job.rows_per_task) * job.spans;
+  qkern_status status =
+      qk_parallel(context, qk_workers(context, cycles), tasks, scratch, join_task, &job);
+  qk_release(job.parts);
+  return status;
+}

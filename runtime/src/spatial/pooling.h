@@ -1,0 +1,36 @@
+/* What the parts of pooling share: the windows along one axis, and one call's work. */
+#ifndef QK_POOLING_H
+#define QK_POOLING_H
+
+#include "core/dispatch.h"
+#include "core/tensor.h"
+
+typedef struct qk_pool_axis {
+  size_t inputs, outputs;
+  size_t kernel, stride, dilation, before, after;
+  bool uneven;                     /* adaptive windows of several sizes; kernel is the largest */
+  size_t first_whole, after_whole; /* the outputs whose windows lie wholly in the image */
+} qk_pool_axis;
+
+/* The taps of a window that lie in the image, and how many lie in the image or its padding. */
+typedef struct qk_window {
+  size_t first, taps, padded_taps;
+} qk_window;
+
+qk_window qk_window_at(const qk_pool_axis *axis, size_t output);
+
+typedef struct qk_pooling {
+  _Alignas(QK_WIDEST_VECTOR) struct qk_output output;
+  const qkern_tensor *x, *y;
+  int64_t *indices;
+  qk_pool_axis down, across;
+  qk_role role;
+  bool exclude_padding;
+  const qk_kernel *any_width, *whole_width, *transpose;
+  size_t lanes, folded_outputs; /* the most that one fold takes; no lanes if nothing is folded */
+  size_t images_per_task, rows_per_task;
+} qk_pooling;
+
+qkern_status qk_pool(const qkern_context *context, qk_pooling *job);
+
+#endif

@@ -1,0 +1,23 @@
+"""`qkern verify`, in full, on every target."""
+
+import json
+
+import pytest
+from toolbox import SOURCES, qkern_command
+
+import qkern
+from qkern._build.guest_glue import table_kernels
+from qkern._verify import suites
+
+
+@pytest.mark.parametrize("name", qkern.targets())
+def test_every_kernel_and_operator_is_exact_even_under_a_timer_signal(name):
+    (report,) = json.loads(qkern_command("verify", "--json", "--target", name))
+    assert (report["target"], report["verdict"]) == (name, "passed")
+    kernels = {row["name"]: row for row in report["outcomes"] if row["is_kernel"]}
+    operators = {row["name"] for row in report["outcomes"] if not row["is_kernel"]}
+    assert operators == set(suites.load()[1])
+    assert kernels and set(kernels) == set(table_kernels(SOURCES, name))
+    if name != "portable":
+        assert set(kernels) == {file.stem for file in (SOURCES.generated / name).glob("*.S")}
+        assert [kernel for kernel, row in kernels.items() if not row["interruptions"]] == []
