@@ -161,7 +161,7 @@ def test_the_callers_rounding_changes_nothing(name, built, execute, tmp_path):
 def test_an_unknown_cpu_refuses_a_mode_that_it_cannot_leave(built, execute, tmp_path):
     (source := tmp_path / "upward.c").write_text(UPWARD)
     folder, platform = shutil.copytree(built("riscv64"), tmp_path / "copy"), PLATFORMS["riscv64"]
-    unknown = [EXAMPLE, "-U__riscv_flen", "-I.", "src/float_mode.c"]
+    unknown = [EXAMPLE, "-U__riscv_flen", "-I.", "-Isrc", "src/float_mode.c"]
     check(execute(platform, link(folder, platform, *unknown)), platform)
     refused = execute(platform, link(folder, platform, *unknown, source, "-lm"))
     assert (refused.returncode, refused.stdout) == (1, "")
@@ -176,7 +176,14 @@ def test_an_unknown_cpu_refuses_a_mode_that_it_cannot_leave(built, execute, tmp_
     ],
 )
 def test_another_build_system_is_told_the_flag_that_it_lacks(name, flag, advice, built):
-    command = [PLATFORMS[name].compiler, "-fsyntax-only", "-I.", "-Iinclude", "src/tensor.c"]
+    command = [
+        PLATFORMS[name].compiler,
+        "-fsyntax-only",
+        "-I.",
+        "-Iinclude",
+        "-Isrc",
+        "src/tensor.c",
+    ]
     done = attempt(*command, flag, cwd=built(name))
     assert done.returncode and advice in done.stderr
     run(*command, flag, *advice.split(), cwd=built(name))
