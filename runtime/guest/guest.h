@@ -3,7 +3,8 @@
 #ifndef QK_GUEST_H
 #define QK_GUEST_H
 
-#include "core/dispatch.h"
+/* Without its room, since a folder from the first release has it in src/. */
+#include "dispatch.h"
 
 #if defined(__x86_64__) /* a signal handler cannot count on QEMU to align its stack */
 #define QK_HANDLER __attribute__((force_align_arg_pointer))

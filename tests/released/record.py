@@ -88,6 +88,12 @@ def write_folder(options, kept, folder):
             shutil.copyfile(Path(whole, path), folder / path)
 
 
+def write_whole_library():
+    with tempfile.TemporaryDirectory() as whole:
+        qkern_main(["generate", "-t", "x86_64-sse2", "-o", whole], standalone_mode=False)
+        shutil.make_archive(DATA / "whole-library", "zip", whole)
+
+
 def main():
     require_the_release()
     (DATA / "layers.pickle").write_bytes(pickle.dumps(layer_cases()))
@@ -102,6 +108,7 @@ def main():
             write_model(build, DATA / "onnx" / kind)
     for name, (options, kept) in FOLDERS.items():
         write_folder(options, kept, DATA / name)
+    write_whole_library()
 
 
 if __name__ == "__main__":

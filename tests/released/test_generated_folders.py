@@ -1,6 +1,7 @@
 """`qkern generate` knows the files that the release wrote, and whether they have been edited."""
 
 import shutil
+import zipfile
 
 import pytest
 from toolbox import qkern_command
@@ -33,3 +34,10 @@ def test_edited_files_are_kept(name, tmp_path):
         (tmp_path / path).write_bytes(data)
     qkern_command("generate", *OPTIONS[name], "-o", tmp_path)
     assert contents(tmp_path, "*.edited*") == {f"{p}.edited": data for p, data in edited.items()}
+
+
+def test_a_whole_library_still_verifies(tmp_path):
+    with zipfile.ZipFile(DATA / "whole-library.zip") as archive:
+        archive.extractall(tmp_path)
+    options = ["--from", tmp_path, "-t", "x86_64-sse2", "--only", "gemm_4x8*"]
+    assert "passed" in qkern_command("verify", *options)

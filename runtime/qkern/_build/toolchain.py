@@ -59,7 +59,7 @@ class Sources:
         return sorted(headers)
 
     def include_flags(self) -> list[str]:
-        return [f"-I{folder}" for folder in (self.generated, self.include, self.src)]
+        return [f"-I{folder}" for folder in (self.generated, self.include, self.src, self.src / "core")]
 
 
 def architecture_of(machine: str, pointer_size: int) -> str:
