@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from .._backends.backend import Backend
-from .._backends.native import NativeBackend, library
-from .._build.abi import HEADERS, record
+from .._backends.native import NativeBackend
+from .._build.abi import declare_functions, record
 from .._build.cache import compile_cached
 from .._build.targets import HOST_WORD, TARGETS
 from .._build.toolchain import CompileError, Sources, link_library
@@ -35,10 +35,7 @@ class _Trial(NativeBackend):
     def __init__(self, name: str, path: Path) -> None:
         Backend.__init__(self, HOST_WORD)
         self.name, self.library = name, ctypes.CDLL(str(path))
-        for function in [*HEADERS.functions, "qkern_last_error"]:
-            if function.startswith("qkern_"):
-                model, copy = getattr(library(), function), getattr(self.library, function)
-                copy.argtypes, copy.restype = model.argtypes, model.restype
+        declare_functions(self.library)
         target = self.call().fetch_pointer("qkern_find_target", name.encode() + b"\0")
         self.context = record("qkern_context", HOST_WORD).pack(target=target, threads=1)
 

@@ -6,7 +6,7 @@ import ctypes
 import sys
 from functools import cache
 
-from .._build.abi import HEADERS, record
+from .._build.abi import declare_functions, record
 from .._build.cache import native_library
 from .._build.targets import HOST_WORD
 from .._errors import TargetError
@@ -20,12 +20,7 @@ def library() -> ctypes.CDLL:
         loaded = ctypes.CDLL(str(path))
     except OSError as error:
         raise TargetError(f"cannot load {path}: {error}") from None
-    for name, parameters in HEADERS.functions.items():
-        if name.startswith("qkern_"):
-            # Every parameter is a pointer or an integer, and ctypes takes both as a pointer.
-            getattr(loaded, name).argtypes = [ctypes.c_void_p] * len(parameters)
-    loaded.qkern_last_error.restype = loaded.qkern_target_name.restype = ctypes.c_char_p
-    loaded.qkern_num_threads.restype = ctypes.c_size_t
+    declare_functions(loaded)
     return loaded
 
 

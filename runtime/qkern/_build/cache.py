@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from .._errors import TargetError
+from .declarations import DeclarationError
 from .guest_glue import function_table, stand_in, table_kernels
 from .targets import HOST_ARCHITECTURE, TARGETS, Target
 from .toolchain import (
@@ -195,7 +196,11 @@ def guest_program(target: Target, sources: Sources) -> Path:
     own = sorted(GUEST_SOURCES.glob("*.[cS]"))
     replaced = {file.name for file in own}
     files = [file for file in sources.runtime_files() if file.name not in replaced]
-    runtime = _each(build, [*files, *own, _c_file("functions.c", function_table(sources))])
+    try:
+        functions = _c_file("functions.c", function_table(sources))
+    except DeclarationError as error:
+        raise TargetError(str(error)) from None
+    runtime = _each(build, [*files, *own, functions])
 
     def failing(kernel: str, problem: str) -> Path:
         return build(_c_file("stand_in.c", stand_in(kernel, problem)))

@@ -11,13 +11,17 @@ from .toolchain import Sources
 
 def function_table(sources: Sources) -> str:
     """Lets the guest call any function of the API by name, and copy any kernel's arguments."""
-    headers = ["guest.h", *sorted(file.name for file in sources.include.glob("*.h"))]
-    lines = [f'#include "{name}"' for name in headers]
+    headers = [
+        file.relative_to(sources.include if file.parent == sources.include else sources.src)
+        for file in sources.interface_headers()
+    ]
+    lines = ['#include "guest.h"', *(f'#include "{header.as_posix()}"' for header in headers)]
     functions = guest_headers(sources).functions
-    for name, types in functions.items():
-        call = f"{name}({', '.join(f'({ctype})a[{i}]' for i, ctype in enumerate(types))})"
-        body = f"{call}; return 0;" if name.endswith("_destroy") else f"return {call};"
-        lines.append(f"static intptr_t call_{name}(const uintptr_t *a) {{ {body} }}")
+    for name, function in functions.items():
+        arguments = [f"({ctype})a[{i}]" for i, ctype in enumerate(function.parameters)]
+        call = f"{name}({', '.join(arguments)})"
+        body = f"return (intptr_t){call};" if function.returns else f"{call}; return 0;"
+        lines.append(f"static intptr_t call_{name}(const uintptr_t *a) {{ (void)a; {body} }}")
     rows = "".join(f'{{"{name}", call_{name}}}, ' for name in functions)
     lines.append(f"const qk_guest_function qk_guest_functions[] = {{{rows}{{NULL, NULL}}}};")
     declared = set(re.findall(r"\w+", (sources.generated / "kernels.h").read_text("utf-8")))

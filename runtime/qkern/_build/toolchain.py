@@ -54,6 +54,10 @@ class Sources:
         """Assembly, and the objects that `generate --format elf` writes in its place."""
         return sorted(self.generated.glob(f"{architecture}-*/*.[So]"))
 
+    def interface_headers(self) -> list[Path]:
+        """What Python may call: the public API, and the private one if this library has it."""
+        return [*sorted(self.include.glob("*.h")), *self.src.glob("graph/program.h")]
+
     def header_files(self) -> list[Path]:
         headers = [*self.include.glob("*.h"), *self.src.glob("**/*.h"), *self.generated.glob("*.h")]
         return sorted(headers)
@@ -103,7 +107,7 @@ def compile_flags(compiler: Sequence[str]) -> list[str]:
     macros = _macros(*compiler)
     exports = ["-DQKERN_BUILD_DLL"] if "_WIN32" in macros else ["-fPIC", "-fvisibility=hidden"]
     without_x87 = ["-msse2", "-mfpmath=sse"] if "__i386__" in macros else []
-    return [*_FLAGS, *exports, *without_x87]
+    return [*_FLAGS, *exports, *without_x87, "-DQKERN_FOR_PYTHON"]  # exports the private API
 
 
 def run_all(commands: Sequence[Sequence[str | Path]]) -> None:
