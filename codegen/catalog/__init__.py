@@ -24,7 +24,18 @@ _FAMILIES = [module for module in _MODULES if hasattr(module, "kernels") and mod
 
 def kernels(target: Target, tile: Tile | None = None, unroll: int | None = None) -> list[Kernel]:
     others = [kernel for family in _FAMILIES for kernel in family.kernels(target)]
-    return gemm.kernels(target, tile, unroll) + others
+    return by_preference(gemm.kernels(target, tile, unroll) + others)
+
+
+def by_preference(found: list[Kernel]) -> list[Kernel]:
+    """Sorts the kernels of each role among themselves, since the runtime tries them in order."""
+    rivals: dict[str, dict[int, Kernel]] = {}
+    for kernel in found:
+        other = rivals.setdefault(kernel.role, {}).setdefault(kernel.preference, kernel)
+        if other is not kernel:
+            raise GeneratorError(f"{other.name} and {kernel.name} have the same preference")
+    waiting = {role: iter(sorted(ranked)) for role, ranked in rivals.items()}
+    return [rivals[kernel.role][next(waiting[kernel.role])] for kernel in found]
 
 
 def all_kernels() -> list[Kernel]:

@@ -19,10 +19,11 @@ from ..engines.depthwise_x86 import (
     Vnni512Depthwise,
     VnniDepthwise,
 )
+from ..engines.mac import Tile
 from ..recipes.dwconv import DWCONV_ARGS, GATHER_ARGS, STAGE_ARGS, dwconv, gather, stage
 from ..recipes.dwconv_sliding import SLIDING_ARGS, sliding
 from ..spec import Struct
-from .kernel import Kernel
+from .kernel import Kernel, layout_name
 from .targets import Target
 
 # A layer takes the first engine, here or in a base, that it fills and that holds its weights.
@@ -39,31 +40,46 @@ UNROLLED_SIZES = (3, 5)
 
 
 def kernels(target: Target) -> list[Kernel]:
-    found = []
+    found: list[Kernel] = []
+    plain = partial(Kernel, target=target, algorithm="depthwise")
     if target.machine is None:
+        layout = layout_name("cells", STRIP, 1)
+        in_c = partial(plain, recipe=None, layout=layout, tile=Tile(1, STRIP), depth_step=1)
         for role, args in (("dwconv", DWCONV_ARGS), ("dwconv_stage", STAGE_ARGS)):
-            found.append(Kernel(role, target, args, args.doc, None, "", "depthwise", 1, STRIP, 1))
+            found.append(in_c(role=role, args=args, summary=args.doc))
     else:
-        for engine in ENGINES.get(target.name, []):
-            found += _engine_kernels(target, engine(target.machine.vectors))
+        for preference, engine in enumerate(ENGINES.get(target.name, [])):
+            found += _engine_kernels(target, engine(target.machine.vectors), preference)
     if target.base in (None, "portable"):
         recipe = gather if target.machine else None
         found.append(
-            Kernel("dwconv_gather", target, GATHER_ARGS, GATHER_ARGS.doc, recipe, "", "depthwise")
+            plain(role="dwconv_gather", args=GATHER_ARGS, summary=GATHER_ARGS.doc, recipe=recipe)
         )
     return found
 
 
-def _engine_kernels(target: Target, engine: DepthwiseEngine) -> Iterator[Kernel]:
+def _engine_kernels(target: Target, engine: DepthwiseEngine, preference: int) -> Iterator[Kernel]:
     is_avx = isinstance(engine, Avx2Depthwise)  # VNNI's engine takes any weights too
 
     def kernel(
         role: str, args: Struct, summary: str, recipe: Callable[..., None], unrolled: bool = False
     ) -> Kernel:
-        traits = (*engine.traits, "small_results") if unrolled else engine.traits
-        details = engine.tag, "depthwise", engine.mr, engine.strip, engine.kr, traits
-        bound = partial(recipe, engine=engine)
-        return Kernel(role, target, args, summary, bound, *details, superseded=is_avx)
+        family = "sliding" if args is SLIDING_ARGS else "cells"
+        return Kernel(
+            role=role,
+            target=target,
+            args=args,
+            summary=summary,
+            recipe=partial(recipe, engine=engine),
+            variant=engine.tag,
+            algorithm="depthwise",
+            preference=preference,
+            lendable=not is_avx,
+            layout=layout_name(family, engine.strip, engine.kr, traits=engine.traits),
+            traits=(*engine.traits, "small_results") if unrolled else engine.traits,
+            tile=Tile(engine.mr, engine.strip),
+            depth_step=engine.kr,
+        )
 
     for size in (*UNROLLED_SIZES, None):
         filters = f"{size}x{size}" if size else "any size"

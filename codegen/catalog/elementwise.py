@@ -1,4 +1,4 @@
-"""The elementwise kernels. Each works on blocks of kr elements."""
+"""The elementwise kernels. Each works on a block of elements at a time."""
 
 from __future__ import annotations
 
@@ -46,7 +46,17 @@ ROWS = [
 
 def kernels(target: Target) -> list[Kernel]:
     if target.machine is None:
-        return [Kernel(row.role, target, row.args, row.args.doc, None, kr=1) for row in ROWS]
+        return [
+            Kernel(
+                role=row.role,
+                target=target,
+                args=row.args,
+                summary=row.args.doc,
+                recipe=None,
+                block=1,
+            )
+            for row in ROWS
+        ]
     if target.name not in ENGINES:
         return []
     engine = ENGINES[target.name](target.machine.vectors)
@@ -56,4 +66,11 @@ def kernels(target: Target) -> list[Kernel]:
 def _kernel(target: Target, engine: ElementwiseEngine, row: Row) -> Kernel:
     block = row.block(engine)
     recipe = partial(row.recipe, engine=engine, block=block)
-    return Kernel(row.role, target, row.args, row.args.doc, recipe, kr=block)
+    return Kernel(
+        role=row.role,
+        target=target,
+        args=row.args,
+        summary=row.args.doc,
+        recipe=recipe,
+        block=block,
+    )

@@ -16,7 +16,7 @@ from ..engines.mac_x86 import Avx2CodeFolding, Avx2SignFolding, Sse2Widening
 from ..errors import GeneratorError
 from ..recipes.gemm import GEMM_ARGS, direct_rows, gemm, indirect_rows
 from ..recipes.results import CODES, FLOATS, SUMS
-from .kernel import Kernel
+from .kernel import Kernel, layout_name
 from .targets import Target
 
 
@@ -103,14 +103,26 @@ _LARGEST_SIDE, _LARGEST_UNROLL = 128, 16
 def kernels(target: Target, tile: Tile | None = None, unroll: int | None = None) -> list[Kernel]:
     """The target's GEMM kernels; `tile` and `unroll` replace those of the catalog."""
     if target.machine is None:
-        mr, nr = _PORTABLE_TILE.mr, _PORTABLE_TILE.nr
-        roles = [(name + result.suffix, result.formula) for name, _, result in _FORMS]
         return [
-            Kernel(role, target, GEMM_ARGS, f"C = {formula}.", None, "", "gemm", mr, nr, 1)
-            for role, formula in roles
+            Kernel(
+                role=name + result.suffix,
+                target=target,
+                args=GEMM_ARGS,
+                summary=f"C = {result.formula}.",
+                recipe=None,
+                algorithm="gemm",
+                layout=layout_name("gemm", _PORTABLE_TILE.nr, 1),
+                tile=_PORTABLE_TILE,
+                depth_step=1,
+            )
+            for name, _, result in _FORMS
         ]
     rows = rows_for(target, tile, unroll)
-    return [kernel for row in rows for kernel in row_kernels(target, row, _leads(row, rows))]
+    return [
+        replace(kernel, preference=preference)
+        for preference, row in enumerate(rows)
+        for kernel in row_kernels(target, row, _leads(row, rows))
+    ]
 
 
 def rows_for(target: Target, tile: Tile | None = None, unroll: int | None = None) -> list[Row]:
@@ -171,18 +183,20 @@ def row_kernels(target: Target, row: Row, is_default: bool = True) -> Iterator[K
             continue
         mac = row.engine(target.machine.vectors)
         yield Kernel(
-            name + result.suffix,
-            target,
-            GEMM_ARGS,
-            f"C = {result.formula}. {mac.summary}",
-            partial(gemm, mac=mac, rows=rows, result=result, tile=row.tile, unroll=row.unroll),
-            f"{row.tile}{mac.tag}",
-            "gemm",
-            row.tile.mr,
-            row.tile.nr,
-            mac.kr,
-            mac.traits,
-            superseded=True,
+            role=name + result.suffix,
+            target=target,
+            args=GEMM_ARGS,
+            summary=f"C = {result.formula}. {mac.summary}",
+            recipe=partial(
+                gemm, mac=mac, rows=rows, result=result, tile=row.tile, unroll=row.unroll
+            ),
+            variant=f"{row.tile}{mac.tag}",
+            algorithm="gemm",
+            lendable=False,
+            layout=layout_name("gemm", row.tile.nr, mac.kr, traits=mac.traits),
+            traits=mac.traits,
+            tile=row.tile,
+            depth_step=mac.kr,
         )
 
 

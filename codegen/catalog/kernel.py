@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..builder import Builder
+from ..engines.mac import Tile
 from ..spec import Struct
 from .targets import Target
 
@@ -32,20 +33,31 @@ ALGORITHMS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Kernel:
-    role: str  # the runtime asks a target for QK_<ROLE>, and gets its first such kernel
+    role: str  # the runtime asks a target for QK_<ROLE>
     target: Target
     args: Struct
     summary: str
     recipe: Callable[[Builder], object] | None  # None for the portable target's C function
     variant: str = ""  # the tile, or whatever tells it from others of its role
     algorithm: str = ""  # the convolution algorithm that it serves alone, if any
-    mr: int = 0
-    nr: int = 0
-    kr: int = 0
+
+    # Choosing it
+    preference: int = 0  # among a target's kernels of one role, the lowest is tried first
+    lendable: bool = True  # False if the targets that build on this one have no use for it
+
+    # Feeding it
+    layout: str = ""  # of its packed data, if any; kernels with the same layout can share that
     traits: tuple[str, ...] = ()
-    superseded: bool = False  # no target that builds on this one's uses it
+
+    # Its shape. Each field is left out by the kernels that it does not describe.
+    tile: Tile | None = None  # the rows and columns of a matrix that one trip of its loop covers
+    depth_step: int = 0  # how far along its sums it moves at a time, in its layout's units
+    block: int = 0  # the elements of a flat array that it takes at a time
+    window_columns: int = 0  # the only width of pooling window that it takes; 0 is any
+    winograd_side: int = 0  # it transforms a square of results, this many pixels on a side
+    winograd_channels: int = 0  # and this many channels of that square at a time
 
     @property
     def name(self) -> str:
@@ -54,3 +66,22 @@ class Kernel:
     @property
     def symbol(self) -> str:
         return f"qk_{self.name}"
+
+    # A row of the C dispatch table has three numbers for all of the shape's fields.
+
+    @property
+    def mr(self) -> int:
+        return self.tile.mr if self.tile else self.winograd_side
+
+    @property
+    def nr(self) -> int:
+        return self.tile.nr if self.tile else self.winograd_channels or self.window_columns
+
+    @property
+    def kr(self) -> int:
+        return self.depth_step or self.block
+
+
+def layout_name(family: str, *sizes: int, traits: tuple[str, ...] = ()) -> str:
+    """Such as `gemm_16x4_signed_input`: all that a packer must know to write the data."""
+    return "_".join([family, "x".join(map(str, sizes)), *traits])

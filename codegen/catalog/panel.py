@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from ..engines.mac import Tile
 from ..engines.panel_x86 import GROUP, ByteChains, PanelEngine, VnniWords, Words
 from ..recipes import panel, winograd
 from ..recipes.results import CODES, SUMS
-from .kernel import Kernel
+from .kernel import Kernel, layout_name
 from .targets import Target
 
 _ENGINES: list[tuple[str, str, type[PanelEngine]]] = [
@@ -33,44 +34,70 @@ def kernels(target: Target) -> list[Kernel]:
         found = [_multiply(target, "_i16", "winograd4", VnniWords(target.machine.vectors))]
     for scheme in _SCHEMES[target.name]:
         found += _winograd(target, scheme)
-    return [replace(kernel, superseded=True) for kernel in found]
+    return [replace(kernel, lendable=False) for kernel in found]
+
+
+def _panel_layout(engine: PanelEngine) -> str:
+    """By the bits of an operand, and the dwords in a line."""
+    return layout_name(f"panel{32 // engine.macs_in_dword}", engine.line // 4)
 
 
 def _multiply(target: Target, suffix: str, algorithm: str, engine: PanelEngine) -> Kernel:
+    tile = Tile(engine.pixels, GROUP)
     return Kernel(
-        f"panel_gemm{suffix}",
-        target,
-        panel.GEMM_ARGS,
-        f"{panel.GEMM_ARGS.doc} {engine.summary}",
-        partial(panel.panel_gemm, engine=engine),
-        f"{engine.pixels}x{GROUP}",
-        algorithm,
-        engine.pixels,
-        GROUP,
-        engine.step,
+        role=f"panel_gemm{suffix}",
+        target=target,
+        args=panel.GEMM_ARGS,
+        summary=f"{panel.GEMM_ARGS.doc} {engine.summary}",
+        recipe=partial(panel.panel_gemm, engine=engine),
+        variant=str(tile),
+        algorithm=algorithm,
+        preference=2 - engine.halves,
+        layout=_panel_layout(engine),
+        tile=tile,
+        depth_step=engine.step,
     )
 
 
 def _panel(target: Target) -> Iterator[Kernel]:
     for algorithm, suffix, engine in _ENGINES:
-        recipe = partial(panel.pack, engine=engine(2))
-        args = panel.PACK_ARGS
-        yield Kernel(f"panel_pack{suffix}", target, args, args.doc, recipe, "", algorithm)
+        yield Kernel(
+            role=f"panel_pack{suffix}",
+            target=target,
+            args=panel.PACK_ARGS,
+            summary=panel.PACK_ARGS.doc,
+            recipe=partial(panel.pack, engine=engine(2)),
+            algorithm=algorithm,
+            layout=_panel_layout(engine(2)),
+        )
         for halves in (2, 1):
             yield _multiply(target, suffix, algorithm, engine(halves))
     for suffix, (size, convert) in panel.CONVERSIONS.items():
-        write = partial(panel.write_out, element_size=size, convert=convert)
-        args = panel.OUT_ARGS
-        yield Kernel(f"panel_out{suffix}", target, args, args.doc, write, "", "panel16")
+        yield Kernel(
+            role=f"panel_out{suffix}",
+            target=target,
+            args=panel.OUT_ARGS,
+            summary=panel.OUT_ARGS.doc,
+            recipe=partial(panel.write_out, element_size=size, convert=convert),
+            algorithm="panel16",
+            layout=layout_name("panel_sums", 16),
+        )
 
 
 def _winograd(target: Target, scheme: winograd.Scheme) -> Iterator[Kernel]:
     assert target.machine is not None
     vectors, name, args = target.machine.vectors, f"winograd{scheme.outputs}", winograd.IN_ARGS
-    row = partial(Kernel, target=target, algorithm=name, mr=scheme.outputs, nr=2 * vectors.lanes)
+    row = partial(
+        Kernel,
+        target=target,
+        algorithm=name,
+        layout=layout_name(name, 2 * vectors.lanes),
+        winograd_side=scheme.outputs,
+        winograd_channels=2 * vectors.lanes,
+    )
     recipe = partial(winograd.transform_input, vectors=vectors, scheme=scheme)
-    yield row(f"{name}_in", args=args, summary=args.doc, recipe=recipe)
+    yield row(role=f"{name}_in", args=args, summary=args.doc, recipe=recipe)
     for result in (CODES, SUMS):
         args = winograd.OUT_ARGS
         recipe = partial(winograd.transform_output, vectors=vectors, scheme=scheme, result=result)
-        yield row(f"{name}_out{result.suffix}", args=args, summary=args.doc, recipe=recipe)
+        yield row(role=f"{name}_out{result.suffix}", args=args, summary=args.doc, recipe=recipe)

@@ -18,13 +18,13 @@ def kernels(target: Target) -> list[Kernel]:
     vectors = target.machine.vectors if target.machine else None
     return [
         Kernel(
-            role,
-            target,
-            args,
-            args.doc,
-            partial(recipe, vectors=vectors) if vectors else None,
+            role=role,
+            target=target,
+            args=args,
+            summary=args.doc,
+            recipe=partial(recipe, vectors=vectors) if vectors else None,
             algorithm=algorithm,
-            kr=vectors.width if vectors else 1,
+            block=vectors.width if vectors else 1,
         )
         for role, args, recipe, algorithm in _ROWS
     ]

@@ -129,7 +129,13 @@ def test_windows_on_arm_saves_only_neighbours_in_pairs():
 
 
 def kernel_of(recipe, target):
-    return Kernel("example", find_target(target), OUTPUT, "An example.", recipe)
+    return Kernel(
+        role="example",
+        target=find_target(target),
+        args=OUTPUT,
+        summary="An example.",
+        recipe=recipe,
+    )
 
 
 def store_at(offset):

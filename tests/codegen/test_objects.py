@@ -128,7 +128,10 @@ def test_portable_kernels_are_defined_with_the_kernel_abi(tmp_path):
 
 
 def lowered(recipe, target="x86_64-sse2"):
-    return lower(assemble(Kernel("example", find_target(target), OUTPUT, "", recipe)))
+    kernel = Kernel(
+        role="example", target=find_target(target), args=OUTPUT, summary="", recipe=recipe
+    )
+    return lower(assemble(kernel))
 
 
 def test_peachpy_catches_a_wrong_row_of_the_opcode_table(monkeypatch):
