@@ -1,4 +1,4 @@
-/* The panel GEMM's weights, as streams for its kernels to broadcast. See docs/fast-paths.md. */
+/* The panel GEMM's weights, as streams for its kernels to broadcast. See docs/algorithms.md. */
 #ifndef QK_PANEL_H
 #define QK_PANEL_H
 

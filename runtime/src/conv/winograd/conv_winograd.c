@@ -1,4 +1,4 @@
-/* 3x3 convolutions by Winograd's algorithm, in integers and exactly. See docs/fast-paths.md.
+/* 3x3 convolutions by Winograd's algorithm, in integers and exactly. See docs/algorithms.md.
  * Each position of a transformed tile is one panel GEMM, with the operands' roles exchanged:
  * output channels lie across the panel, and the tiles are broadcast. */
 #include "conv/panel/panel.h"
