@@ -8,7 +8,8 @@ from .._build.toolchain import Sources
 from ..codegen import catalog, emit
 from ..codegen.catalog.targets import TARGETS, Target, with_bases
 from ..codegen.engines.mac import Tile
-from ..codegen.objects import Format
+from ..codegen.manifest import Options
+from ..codegen.objects import FORMATS
 
 # The targets that were asked for, each with a tile or None for the catalog's.
 Tiles = Mapping[str, Tile | None]
@@ -30,13 +31,14 @@ def kernel_files(tiles: Tiles, unroll: int | None) -> emit.Files:
     return files
 
 
-def object_files(tiles: Tiles, unroll: int | None, form: Format) -> dict[str, str | bytes]:
+def object_files(tiles: Tiles, unroll: int | None, format_name: str) -> dict[str, str | bytes]:
     """`kernel_files`, with objects in place of the assembly."""
     files: dict[str, str | bytes] = dict(emit.shared_files())
+    form = FORMATS[format_name]
     for target, tile, steps in _with_bases(tiles, unroll):
         kernels = catalog.kernels(target, tile, steps)
         files |= {form.path(kernel): form.encode(kernel) for kernel in kernels if kernel.recipe}
-        files |= emit.table_files(target, kernels, [], form.microsoft_abi and bool(target.machine))
+        files |= emit.table_files(target, kernels, [], Options(tile, steps, format_name))
     return files
 
 

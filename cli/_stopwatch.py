@@ -23,6 +23,7 @@ from ..codegen import catalog, emit, folder
 from ..codegen.assemble import assemble
 from ..codegen.catalog import targets
 from ..codegen.engines.mac import Tile
+from ..codegen.manifest import Options
 from ..codegen.tune import Layer
 from ._timing import Timed, interleave, on_one_cpu
 
@@ -89,7 +90,7 @@ def _files(target: targets.Target, tile: Tile | None, unroll: int | None) -> emi
         f"{target.name}/{a.kernel.name}.S": emit.render("kernel.S", kernel=a.kernel, assembly=a)
         for a in assemblies
     }
-    return files | emit.table_files(target, kernels, assemblies)
+    return files | emit.table_files(target, kernels, assemblies, Options(tile, unroll))
 
 
 def _fastest(calls: Sequence[Timed]) -> list[float]:

@@ -72,7 +72,7 @@ def command(
     else:
         files = {} if is_own else dict(runtime_files())
         tiles = {name: tile if name in tiled else None for name in names}
-        files |= object_files(tiles, unroll, form) if form else kernel_files(tiles, unroll)
+        files |= object_files(tiles, unroll, format_name) if form else kernel_files(tiles, unroll)
         scope = folders_of(files)
         if not targets:  # the folders of targets that no longer exist
             scope += {table.parent.name for table in output.glob("*/table.inc")} - set(TARGETS)

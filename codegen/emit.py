@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import json
 from functools import cache
 from pathlib import Path
 
 import jinja2
 
-from . import catalog
+from . import catalog, manifest
 from .assemble import Assembly, assemble
 from .catalog.kernel import ALGORITHMS, TRAITS, Kernel
 from .catalog.targets import TARGETS, Target, with_bases
 from .engines.mac import Tile
 from .errors import GeneratorError
+from .manifest import Options
+from .objects import FORMATS
 from .spec import CHANNEL_ARRAYS, OUTPUT, WIDEST_VECTOR
 
 Files = dict[str, str]
@@ -50,32 +51,36 @@ def kernel_source(kernel: Kernel) -> str:
 
 
 def target_files(target: Target, tile: Tile | None = None, unroll: int | None = None) -> Files:
-    """A target's folder: its kernels and its dispatch table."""
+    """A target's folder: its kernels, its dispatch table and its manifest."""
     kernels = catalog.kernels(target, tile, unroll)
     assemblies = [assemble(kernel) for kernel in kernels if kernel.recipe]
     files = {
         f"{target.name}/{a.kernel.name}.S": render("kernel.S", kernel=a.kernel, assembly=a)
         for a in assemblies
     }
-    return files | table_files(target, kernels, assemblies)
+    return files | table_files(target, kernels, assemblies, Options(tile, unroll))
 
 
 def table_files(
-    target: Target, kernels: list[Kernel], assemblies: list[Assembly], microsoft_abi: bool = False
+    target: Target, kernels: list[Kernel], assemblies: list[Assembly], options: Options
 ) -> Files:
-    """The dispatch table, and a probe of what an assembler must know for `assemblies`."""
+    """The dispatch table, the manifest, and a probe of what an assembler must know."""
     if too_long := [kernel.name for kernel in kernels if len(kernel.name) > _LONGEST_NAME]:
         raise GeneratorError(f"the name {too_long[0]} is over {_LONGEST_NAME} characters")
     served = {kernel.algorithm for kernel in kernels}
     algorithms = [name for name, borrowed in ALGORITHMS.items() if borrowed or name in served]
+    form = FORMATS.get(options.format)
     table = render(
         "table.inc",
         target=target,
         kernels=kernels,
         algorithms=algorithms,
-        microsoft_abi=microsoft_abi,
+        microsoft_abi=bool(form and form.microsoft_abi and target.machine),
     )
-    files = {f"{target.name}/table.inc": table}
+    files = {
+        f"{target.name}/table.inc": table,
+        f"{target.name}/{manifest.NAME}": manifest.of_target(target, kernels, options),
+    }
     if target.machine:
         samples: dict[str, str] = {}
         for assembly in assemblies:
@@ -105,7 +110,7 @@ def shared_files() -> Files:
     return {
         "kernels.h": header,
         "targets.c": render("targets.c", targets=list(TARGETS.values()), roles=roles),
-        "targets.txt": "".join(json.dumps(_describe(t)) + "\n" for t in TARGETS.values()),
+        manifest.NAME: manifest.of_library(TARGETS.values(), kernels),
     }
 
 
@@ -118,14 +123,3 @@ def build_files() -> Files:
     }
     names = ("Makefile", "CMakeLists.txt")
     return {name: render(name, targets=targets, bases=bases) for name in names}
-
-
-def _describe(target: Target) -> dict[str, str | None]:
-    """What the Python loader knows of a target, since it cannot import the generator."""
-    machine = target.machine
-    return {
-        "name": target.name,
-        "summary": target.summary,
-        "architecture": machine.isa.name if machine else None,
-        "oldest_cpu": machine.oldest_cpu if machine else None,
-    }

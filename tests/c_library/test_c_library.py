@@ -2,7 +2,6 @@
 
 import os
 import re
-import runpy
 import shutil
 import signal
 import sys
@@ -12,7 +11,6 @@ from functools import partial
 import pytest
 from toolbox import (
     EXAMPLE,
-    ROOT,
     SOURCES,
     TRIPLES,
     assembly_targets,
@@ -31,6 +29,7 @@ from toolbox import (
 )
 
 from qkern._build.targets import HOST_ARCHITECTURE
+from qkern._build.wheel import load_toolchain
 from qkern.codegen.catalog.targets import TARGETS, with_bases
 
 
@@ -232,13 +231,13 @@ def test_make_leaves_out_what_the_compiler_is_too_old_for(tmp_path_factory, tmp_
 
 
 def test_python_builds_leave_out_what_the_compiler_is_too_old_for(tmp_path):
-    """The wheel and the first use share this choice. The wheel loads the file by itself."""
-    tools = runpy.run_path(str(ROOT / "runtime/qkern/_build/toolchain.py"))
+    """The wheel and the first use share this choice. The wheel loads it without qkern."""
+    tools = load_toolchain()
     compiler = [str(old_compiler(tmp_path, gcc("aarch64"), "sdot"))]
-    selection = tools["select_kernels"](compiler, SOURCES, "aarch64")
+    selection = tools.select_kernels(compiler, SOURCES, "aarch64")
     assert selection.flags == ["-DQKERN_WITHOUT_AARCH64_DOT", "-DQKERN_WITHOUT_AARCH64_I8MM"]
     assert {file.parent.name for file in selection.kernel_files} == {"aarch64-neon"}
-    assert tools["select_kernels"]([gcc("aarch64")], SOURCES, "aarch64").left_out == []
+    assert tools.select_kernels([gcc("aarch64")], SOURCES, "aarch64").left_out == []
 
 
 def test_two_processes_fill_an_empty_cache_with_an_old_compiler(tmp_path):

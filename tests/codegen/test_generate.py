@@ -159,7 +159,7 @@ def test_library_folders_grow_by_target_and_change_format(tmp_path):
         assert message in qkern_command("generate", "-t", SSE2, *words, "-o", tmp_path, fails=True)
     assert contents(tmp_path) == before
     qkern_command("generate", "-t", SSE2, "--format", "elf", "-o", tmp_path)
-    assert {file.suffix for file in (tmp_path / SSE2).iterdir()} == {".o", ".inc"}
+    assert {file.suffix for file in (tmp_path / SSE2).iterdir()} == {".o", ".inc", ".json"}
 
 
 @pytest.mark.parametrize(

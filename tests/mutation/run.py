@@ -19,7 +19,7 @@ import click
 
 from qkern._backends.runners import runner_for
 from qkern._build.cache import compile_cached, guest_program
-from qkern._build.guest_glue import table_kernels
+from qkern._build.manifest import read_kernels
 from qkern._build.targets import TARGETS
 from qkern._build.toolchain import Sources
 from qkern._errors import TargetError
@@ -30,7 +30,7 @@ from .damage import KINDS, LISTED, applies, damaged
 HANG_SECONDS = 1
 WANTED = 0.95
 BUNDLED = Sources.bundled()
-ROLES = {name: role[3:].lower() for name, role in table_kernels(BUNDLED, "*-*").items()}
+ROLES = {kernel.name: kernel.role for kernel in read_kernels(BUNDLED.generated, "*-*")}
 
 
 @dataclass(frozen=True)

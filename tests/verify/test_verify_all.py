@@ -6,7 +6,7 @@ import pytest
 from toolbox import SOURCES, qkern_command
 
 import qkern
-from qkern._build.guest_glue import table_kernels
+from qkern._build.manifest import read_kernels
 from qkern._verify import suites
 
 
@@ -17,7 +17,7 @@ def test_every_kernel_and_operator_is_exact_even_under_a_timer_signal(name):
     kernels = {row["name"]: row for row in report["outcomes"] if row["is_kernel"]}
     operators = {row["name"] for row in report["outcomes"] if not row["is_kernel"]}
     assert operators == set(suites.load()[1])
-    assert kernels and set(kernels) == set(table_kernels(SOURCES, name))
+    assert kernels and set(kernels) == {k.name for k in read_kernels(SOURCES.generated, name)}
     if name != "portable":
         assert set(kernels) == {file.stem for file in (SOURCES.generated / name).glob("*.S")}
         assert [kernel for kernel, row in kernels.items() if not row["interruptions"]] == []

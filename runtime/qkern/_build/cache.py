@@ -18,7 +18,8 @@ from typing import TypeVar
 
 from .._errors import TargetError
 from .declarations import DeclarationError
-from .guest_glue import function_table, stand_in, table_kernels
+from .guest_glue import function_table, stand_in
+from .manifest import ManifestError, read_bases, read_kernels
 from .targets import HOST_ARCHITECTURE, TARGETS, Target
 from .toolchain import (
     GUEST_SOURCES,
@@ -152,7 +153,8 @@ def _selection(compiler: Sequence[str], sources: Sources, architecture: str) -> 
         output.write_text(" ".join(select_kernels(compiler, sources, architecture).left_out))
 
     probes = sorted(sources.generated.glob(f"{architecture}-*/probe.inc"))
-    left_out = cached("left-out", [*_identity(compiler), *probes], probe).read_text().split()
+    key: list[str | Path] = [*_identity(compiler), *probes, str(read_bases(sources.generated))]
+    left_out = cached("left-out", key, probe).read_text().split()
     files = sources.kernel_files(architecture)
     return Selection([file for file in files if file.parent.name not in left_out], left_out)
 
@@ -191,19 +193,20 @@ def guest_program(target: Target, sources: Sources) -> Path:
     A kernel that is missing, or does not assemble or link, fails when it is called.
     """
     compiler = target.compiler()
-    selection = _selection(compiler, sources, target.architecture)
+    try:
+        selection = _selection(compiler, sources, target.architecture)
+        listed = read_kernels(sources.generated, f"{target.architecture}-*")
+        functions = _c_file("functions.c", function_table(sources))
+    except (DeclarationError, ManifestError) as error:
+        raise TargetError(str(error)) from None
     build = _object_builder(compiler, ["-DQKERN_CHECKED", "-O2", *selection.flags], sources)
     own = sorted(GUEST_SOURCES.glob("*.[cS]"))
     replaced = {file.name for file in own}
     files = [file for file in sources.runtime_files() if file.name not in replaced]
-    try:
-        functions = _c_file("functions.c", function_table(sources))
-    except DeclarationError as error:
-        raise TargetError(str(error)) from None
     runtime = _each(build, [*files, *own, functions])
 
     def failing(kernel: str, problem: str) -> Path:
-        return build(_c_file("stand_in.c", stand_in(kernel, problem)))
+        return build(_c_file("stand_in.c", stand_in(symbols[kernel], problem)))
 
     def build_kernel(kernel: str) -> Path:
         if kernel not in kernel_files:
@@ -214,8 +217,9 @@ def guest_program(target: Target, sources: Sources) -> Path:
             return failing(kernel, f"does not assemble: {_complaint(str(error))}")
 
     kernel_files = {file.stem: file for file in reversed(selection.kernel_files)}  # .S before .o
-    names = [*kernel_files | table_kernels(sources, f"{target.architecture}-*")]
-    kernels = dict(zip(names, _each(build_kernel, names), strict=True))
+    symbols = {name: f"qk_{name}" for name in kernel_files}  # a user may have added some
+    symbols |= {kernel.name: kernel.symbol for kernel in listed}
+    kernels = dict(zip(symbols, _each(build_kernel, symbols), strict=True))
 
     def link(output: Path) -> None:
         command = [*compiler, "-static", "-pthread", "-Wl,--wrap=qk_cpu_features"]

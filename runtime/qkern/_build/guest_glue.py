@@ -6,6 +6,7 @@ import re
 from functools import cache
 
 from .abi import guest_headers
+from .manifest import read_argument_structs
 from .toolchain import Sources
 
 
@@ -24,39 +25,18 @@ def function_table(sources: Sources) -> str:
         lines.append(f"static intptr_t call_{name}(const uintptr_t *a) {{ (void)a; {body} }}")
     rows = "".join(f'{{"{name}", call_{name}}}, ' for name in functions)
     lines.append(f"const qk_guest_function qk_guest_functions[] = {{{rows}{{NULL, NULL}}}};")
-    declared = set(re.findall(r"\w+", (sources.generated / "kernels.h").read_text("utf-8")))
     sizes = "".join(
-        f"[{role}] = sizeof(struct {name}), "
-        for role, name in _argument_structs().items()
-        if {role, name} <= declared
+        f"[QK_{role.upper()}] = sizeof(struct {name}), "
+        for role, name in read_argument_structs(sources.generated).items()
     )
     lines.append(f"const size_t qk_argument_sizes[QK_ROLE_COUNT] = {{{sizes}}};\n")
     return "\n".join(lines)
 
 
-def table_kernels(sources: Sources, folders: str) -> dict[str, str]:
-    """The role of each kernel in the dispatch tables of the folders that match."""
-    tables = sorted(sources.generated.glob(f"{folders}/table.inc"))
-    text = "".join(table.read_text("utf-8", "replace") for table in tables)
-    return dict(re.findall(r"\bqk_(\w+), (QK_\w+),", text))
-
-
-@cache
-def _argument_structs() -> dict[str, str]:
-    """By role, from the signature at the top of one of its kernels."""
-    bundled = Sources.bundled()
-    files = {file.stem: file for file in bundled.generated.glob("*/*.S")}
-    examples = {role: name for name, role in table_kernels(bundled, "*-*").items()}
-    return {
-        role: re.findall(r"const struct (\w+) \*", files[name].read_text("utf-8"))[0]
-        for role, name in sorted(examples.items())
-    }
-
-
-def stand_in(kernel: str, problem: str) -> str:
+def stand_in(symbol: str, problem: str) -> str:
     """For a kernel that cannot be built: it fails when called, and the others still run."""
     text = "".join(f"\\{byte:03o}" for byte in problem.encode("ascii", "replace")[:480])
     return (
         '#include "guest.h"\n'
-        f'void qk_{kernel}(const void *args) {{ (void)args; qk_breach("%s", "{text}"); }}\n'
+        f'void {symbol}(const void *args) {{ (void)args; qk_breach("%s", "{text}"); }}\n'
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import platform
 import shutil
 import struct
@@ -10,6 +9,7 @@ import sys
 from dataclasses import dataclass
 
 from .._errors import TargetError
+from .manifest import read_targets
 from .toolchain import CompileError, Sources, architecture_of, host_compiler
 
 HOST_WORD = struct.calcsize("P")
@@ -74,16 +74,10 @@ class Target:
         )
 
 
-def _load() -> dict[str, Target]:
-    lines = (Sources.bundled().generated / "targets.txt").read_text(encoding="utf-8").splitlines()
-    rows = [json.loads(line) for line in lines if not line.startswith("#")]
-    return {
-        row["name"]: Target(**row | {"architecture": row["architecture"] or HOST_ARCHITECTURE})
-        for row in rows
-    }
-
-
-TARGETS = _load()
+TARGETS = {
+    name: Target(name, summary, architecture or HOST_ARCHITECTURE, oldest_cpu)
+    for name, summary, architecture, oldest_cpu in read_targets(Sources.bundled().generated)
+}
 
 
 def find_target(name: str) -> Target:

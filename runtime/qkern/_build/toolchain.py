@@ -1,4 +1,4 @@
-"""Compiles the runtime and the kernels. Building the wheel loads this file alone: stdlib only."""
+"""Compiles the runtime and the kernels. The wheel's build uses it without the rest of qkern."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from .manifest import read_bases
 
 _ON_WINDOWS = os.name == "nt"
 LIBRARY_NAME = "qkern.dll" if _ON_WINDOWS else "libqkern.so"
@@ -135,20 +137,22 @@ class Selection:
 def select_kernels(compiler: Sequence[str], sources: Sources, architecture: str) -> Selection:
     """Leaves out each target whose probe does not assemble, and the targets based on it."""
     probes = sorted(sources.generated.glob(f"{architecture}-*/probe.inc"))
+    bases = read_bases(sources.generated)
     with tempfile.TemporaryDirectory() as scratch:
 
         @cache
-        def assembles(probe: Path) -> bool:
-            base = re.search(r"^// Based on: (\S+)", probe.read_text(encoding="utf-8"), re.M)
-            if base and not assembles(sources.generated / base[1] / "probe.inc"):
+        def assembles(target: str) -> bool:
+            base = bases.get(target)
+            if base and base != "portable" and not assembles(base):
                 return False
+            probe = sources.generated / target / "probe.inc"
             try:
                 run([*compiler, "-x", "assembler-with-cpp", "-c", probe, "-o", f"{scratch}/p.o"])
             except CompileError:
                 return False
             return True
 
-        left_out = [probe.parent.name for probe in probes if not assembles(probe)]
+        left_out = [probe.parent.name for probe in probes if not assembles(probe.parent.name)]
     files = sources.kernel_files(architecture)
     return Selection([file for file in files if file.parent.name not in left_out], left_out)
 
