@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 
 from .._build.toolchain import Sources
@@ -17,6 +18,16 @@ from ..codegen.objects import Format
 from ..codegen.recipes.dwconv import DWCONV_ARGS, STAGE_ARGS
 from ..codegen.recipes.gemm import GEMM_ARGS
 from ..codegen.spec import CHANNEL_ARRAYS, OUTPUT, WIDEST_VECTOR
+
+# Where the runtime packs weights for each convolution algorithm.
+_ALGORITHM_FOLDERS = {
+    "depthwise": "conv/depthwise",
+    "winograd4": "conv/winograd",
+    "winograd2": "conv/winograd",
+    "panel8": "conv/panel",
+    "panel16": "conv/panel",
+    "gemm": "conv/gemm",
+}
 
 
 def choose_kernels(
@@ -67,7 +78,7 @@ def excerpt_files(kernels: Sequence[Kernel], form: Format | None) -> dict[str, s
             files[f"{kernel.target.name}/{kernel.name}.S"] = emit.kernel_source(kernel)
     structs = dict.fromkeys([OUTPUT, *(kernel.args for kernel in kernels)])
     packed_here = (OUTPUT, GEMM_ARGS, DWCONV_ARGS, STAGE_ARGS)
-    references = {s.name: [] if s in packed_here else _references(s.name) for s in structs}
+    references = {k.name: [] if k.args in packed_here else _references(k) for k in kernels}
     for file in (file for found in references.values() for file in found):
         files[f"reference/{file.name}"] = file.read_text(encoding="utf-8")
     has_gemm, has_depthwise = GEMM_ARGS in structs, DWCONV_ARGS in structs
@@ -95,14 +106,16 @@ def excerpt_files(kernels: Sequence[Kernel], form: Format | None) -> dict[str, s
     }
 
 
-def _references(struct: str) -> list[Path]:
-    """The runtime's files that fill in this struct, and the packers whose headers they include."""
-    src = Sources.bundled().src
-    files = [file for file in sorted(src.glob("**/*.[ch]")) if file.parent.name != "portable"]
-    texts = {file: file.read_text(encoding="utf-8") for file in files}
-    found = [file for file, text in texts.items() if re.search(rf"struct {struct}\b", text)]
-    for file in list(found):
-        for header, family in re.findall(r'#include "(([\w/]+?)(?:_pack)?\.h)"', texts[file]):
-            if src / f"{family}_pack.c" in texts:
-                found += [src / header, src / f"{family}_pack.c"]
+def _references(kernel: Kernel) -> list[Path]:
+    """The runtime's files that use the kernel's struct, and all those of its algorithm."""
+    uses_struct = re.compile(rf"struct {kernel.args.name}\b").search
+    found = [file for file, text in _runtime_texts().items() if uses_struct(text)]
+    if folder := _ALGORITHM_FOLDERS.get(kernel.algorithm):
+        found += sorted((Sources.bundled().src / folder).glob("*.[ch]"))
     return list(dict.fromkeys(found))
+
+
+@cache
+def _runtime_texts() -> dict[Path, str]:
+    files = sorted(Sources.bundled().src.glob("**/*.[ch]"))
+    return {file: file.read_text("utf-8") for file in files if file.parent.name != "portable"}

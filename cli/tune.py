@@ -14,11 +14,12 @@ from .._backends.native import runs_natively
 from .._build import targets as runtime_targets
 from .._build.toolchain import Sources
 from .._verify.report import Report, verify_target
-from ..codegen import folder
+from ..codegen import catalog, folder
 from ..codegen.catalog.gemm import rows_for
 from ..codegen.catalog.targets import Target, find_target
 from ..codegen.cores import core_for
 from ..codegen.engines.mac import Tile
+from ..codegen.recipes.gemm import GEMM_ARGS
 from ..codegen.tune import Layer, fitting_tiles, predict_cycles
 from ._common import Progress, json_option, parse_tile, print_json, print_table, progress_line
 from ._library import kernel_files, runtime_files
@@ -178,11 +179,13 @@ def _verify(target: Target, winner: Trial, scratch: Path, show: Progress) -> Rep
     show("building the winner")
     files = kernel_files({target.name: winner.tile}, winner.unroll) | runtime_files()
     folder.write(scratch, files, [])
+    kernels = catalog.kernels(target, winner.tile, winner.unroll)
+    gemms = {kernel.name for kernel in kernels if kernel.args is GEMM_ARGS}
     return verify_target(
         runtime_targets.TARGETS[target.name],
         Sources.in_folder(scratch),
         0,
-        lambda check: check.startswith(("gemm_", "igemm_")) and check.endswith(target.identifier),
+        lambda check: check in gemms,
         lambda check: show(f"verifying {check}"),
     )
 

@@ -150,7 +150,11 @@ class Builder:
 
     def label(self, name: str) -> Label:
         self._labels[name] += 1
-        return Label(name if self._labels[name] == 1 else f"{name}_{self._labels[name]}")
+        unique = name if self._labels[name] == 1 else f"{name}_{self._labels[name]}"
+        return Label(unique, section=name)
+
+    def _label_past(self, section: str, name: str) -> Label:
+        return replace(self.label(name), section=section, skips=True)
 
     def place(self, label: Label) -> None:
         self.program.statements.append(label)
@@ -176,7 +180,7 @@ class Builder:
     @contextmanager
     def while_at_least(self, name: str, left: Reg, step: int, work: int = 0) -> Iterator[None]:
         """Run the body once for each whole `step` in `left`, which ends as the remainder."""
-        skip = self.label(f"{name}_rest")
+        skip = self._label_past(name, f"{name}_rest")
         self.isa.count_down(self, left, step, "<", skip)
         with self.loop(name, work) as loop:
             yield
@@ -187,7 +191,7 @@ class Builder:
     @contextmanager
     def when(self, name: str, a: Reg | Mem, test: str, b: Scalar) -> Iterator[Callable[[], None]]:
         """Run the body if the test holds. Calling the yielded function starts an else branch."""
-        ends = [self.label(f"after_{name}")]
+        ends = [self._label_past(name, f"after_{name}")]
         self.isa.branch(self, a, _OPPOSITE[test], b, ends[0])
 
         def otherwise() -> None:

@@ -82,8 +82,10 @@ class Mem:
 
 @dataclass(frozen=True)
 class Label:
-    name: str
+    name: str  # in the assembly, where it must be unique
     aligned: bool = False
+    section: str = ""  # the recipe's name for the loop or branch that this label belongs to
+    skips: bool = False  # a jump to it passes over that section, and not into it
 
 
 @dataclass(frozen=True)

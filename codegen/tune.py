@@ -127,13 +127,13 @@ def _call_cycles(target: Target, row: Row, m: int, layer: Layer, core: Core) -> 
 
 
 def _trace(assembly: Assembly, runs: Mapping[str, int]) -> Iterator[Instruction]:
-    """What executes when each named loop or branch of the recipe runs so many times.
+    """What executes when each named section of the recipe runs so many times.
 
     Other loops run once, and other `when` bodies not at all.
     """
     statements, position = assembly.statements, 0
     places = {label: i for i, label in enumerate(statements) if isinstance(label, Label)}
-    trips: Counter[str] = Counter()
+    trips: Counter[Label] = Counter()
     while position < len(statements):
         statement = statements[position]
         position += 1
@@ -142,11 +142,10 @@ def _trace(assembly: Assembly, runs: Mapping[str, int]) -> Iterator[Instruction]
         yield statement
         if (label := statement.target) is None:
             continue
-        name = label.name.removeprefix("after_").removesuffix("_rest")
         if places[label] < position:
-            trips[name] = (trips[name] + 1) % runs.get(name, 1)
-            taken = trips[name] > 0
-        else:  # a branch either skips the body of that name, or goes to it
-            taken = bool(runs.get(name)) == (name == label.name)
+            trips[label] = (trips[label] + 1) % runs.get(label.section, 1)
+            taken = trips[label] > 0
+        else:
+            taken = bool(runs.get(label.section)) != label.skips
         if taken or not statement.falls_through:
             position = places[label]

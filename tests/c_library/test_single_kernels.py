@@ -4,6 +4,8 @@ import pytest
 from toolbox import ROOT, SOURCES, coff_to_elf, emulator, gcc, qkern_command, run
 
 from qkern._backends.native import runs_natively
+from qkern.cli._excerpt import _ALGORITHM_FOLDERS, _references
+from qkern.codegen import catalog
 
 ROLES = {
     "gemm": "CODES, false",
@@ -108,6 +110,12 @@ def test_a_kernel_with_no_packer_of_its_own_comes_with_the_librarys(tmp_path):
     qkern_command("generate", "-k", "panel_gemm", "-o", tmp_path)
     assert {"panel_pack.c", "panel.h"} <= set(listing(tmp_path / "reference"))
     assert "panel_pack.c" in (tmp_path / "qkern_kernels.h").read_text()
+
+
+def test_every_kernel_can_be_fed_from_the_packers_or_the_references():
+    assert all((SOURCES.src / folder).is_dir() for folder in _ALGORITHM_FOLDERS.values())
+    kernels = {kernel.role: kernel for kernel in catalog.all_kernels()}.values()
+    assert [kernel.name for kernel in kernels if not _references(kernel)] == []
 
 
 @pytest.mark.parametrize("wish", ["*", "gemm", "dwconv", "add"])
