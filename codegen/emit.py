@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from . import catalog, manifest
+from . import catalog, gemm_cost, manifest
 from .assemble import Assembly, assemble
 from .catalog.kernel import ALGORITHMS, TRAITS, Kernel
 from .catalog.targets import TARGETS, Target, with_bases
@@ -105,6 +105,7 @@ def shared_files() -> Files:
         traits=TRAITS,
         channel_arrays=CHANNEL_ARRAYS,
         algorithms=ALGORITHMS,
+        gemm_cost=gemm_cost,
         widest_vector=WIDEST_VECTOR,
     )
     return {

@@ -15,6 +15,7 @@ from .catalog.targets import Target
 from .cores import Core
 from .engines.mac import Tile
 from .errors import GeneratorError
+from .gemm_cost import RAGGED_COLUMN, WORTH_CHANGING, column_cost
 from .ir import Instruction, Label
 
 _MOST_ROWS, _MOST_VECTORS = 12, 8  # in a tile, and in one of its rows
@@ -22,8 +23,8 @@ _CALL_CYCLES = 40  # a rough allowance for the frame, and for the C that sets up
 _TRACED_TRIPS = 2  # of the main loop; further ones cost what it does alone
 _TILE_REPETITIONS = 10
 
-# The runtime's rules, from gemm_pack.c and conv_rows.c. A test holds the two sides together.
-_ADDING_ACROSS, _RAGGED_TILE, _MERGE_BELOW_CHANNELS = 32, 32, 32
+# As in the runtime's conv_rows.c. A test holds the two together.
+_MERGE_BELOW_CHANNELS = 32
 
 
 @dataclass(frozen=True)
@@ -72,17 +73,13 @@ def row_for(rows: Sequence[Row], layer: Layer) -> Row:
 
     def cost(row: Row) -> float:
         nr, kr = row.tile.nr, row.engine.kr
-        depth: float = layer.taps * (layer.run + -layer.run % kr)
-        if not row.always_exact:
-            depth = (depth + _ADDING_ACROSS) / 2
-        if "folds_signs" in row.engine.traits:
-            depth *= 1.25
+        column = column_cost(layer.taps * (layer.run + -layer.run % kr), row.engine.traits)
         padding = -layer.outputs % nr
-        return depth * (layer.outputs + padding) + (_RAGGED_TILE * nr if padding else 0)
+        return column * (layer.outputs + padding) + (RAGGED_COLUMN * nr if padding else 0)
 
     best = rows[0]
     for row in rows:
-        if 32 * cost(row) < 31 * cost(best):
+        if cost(row) < WORTH_CHANGING * cost(best):
             best = row
     return best
 

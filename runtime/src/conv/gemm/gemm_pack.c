@@ -1,25 +1,22 @@
 #include "conv/gemm/gemm_pack.h"
 
-/* In steps of depth: what it costs to add up a pair kernel's lanes, and to store a ragged tile. */
-enum { ADDING_ACROSS = 32, RAGGED_TILE = 32 };
-
-/* Roughly the time for one output pixel, padding included. `qkern tune` follows the same rule. */
+/* Roughly the time for one output pixel, padding included. */
 static double layout_cost(const qkern_conv *conv, const qk_kernel *kernel) {
   qk_runs runs = qk_runs_of(conv);
   double depth = (double)runs.taps * (double)qk_round_up(runs.k, kernel->kr);
-  if (kernel->traits & QK_SUMS_PAIRS) depth = (depth + ADDING_ACROSS) / 2;
-  if (kernel->traits & QK_FOLDS_SIGNS) depth *= 1.25; /* it prepares every weight */
   size_t columns = qk_round_up(conv->group_outputs, kernel->nr);
-  return depth * (double)columns + (columns > conv->group_outputs ? RAGGED_TILE * kernel->nr : 0);
+  size_t ragged = columns > conv->group_outputs ? QK_RAGGED_COLUMN_COST * kernel->nr : 0;
+  return qk_column_cost(depth, kernel->traits) * (double)columns + (double)ragged;
 }
 
-/* The target's first layout, unless a later one saves 3%. */
+/* The target's first layout, unless a later one is clearly cheaper. */
 static const qk_kernel *cheapest_layout(const qkern_conv *conv, uint32_t without_traits) {
   const qk_kernel *best = NULL;
   for (size_t i = 0; i < conv->target->kernel_count; i++) {
     const qk_kernel *kernel = &conv->target->kernels[i];
     if (kernel->role != QK_GEMM || kernel->traits & without_traits) continue;
-    if (!best || 32 * layout_cost(conv, kernel) < 31 * layout_cost(conv, best)) best = kernel;
+    if (!best || layout_cost(conv, kernel) < QK_WORTH_CHANGING * layout_cost(conv, best))
+      best = kernel;
   }
   return best;
 }
