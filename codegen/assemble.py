@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from .builder import Builder
 from .catalog.kernel import Kernel
-from .catalog.targets import Machine
+from .engines.target import Machine
 from .errors import GeneratorError
 from .ir import GENERAL, VECTOR, Comment, Instruction, Label, Mem, Program, Reg, Statement
 from .isa.base import label_text
-from .isa.frames import FRAMES, Frame, FrameNeeds
+from .isa.frames import Frame, FrameNeeds
 from .regalloc import Assignment, allocate
 from .rules import check_rules
 
@@ -49,7 +49,7 @@ class Assembly:
         banks = self.machine.isa.banks(self.machine.features)
         general, vector = (sorted(self.used(b) & banks[b].preserved) for b in (GENERAL, VECTOR))
         needs = FrameNeeds(general, vector, self.program.stack_bytes, self.machine.features)
-        return FRAMES[self.machine.isa.name](needs)
+        return self.machine.isa.frame(needs)
 
     def text(self, instruction: Instruction) -> str:
         return self.machine.isa.text(instruction, self.assignment, self.machine.features)

@@ -7,43 +7,13 @@ from dataclasses import dataclass
 from . import mca
 from .catalog.targets import TARGETS, Target
 from .errors import GeneratorError
-
-# Models that rank kernels sensibly, each with the best targets that its core runs. Any other is
-# only indicative: those of cortex-a53, a55, a510 and a9 rank well-tuned kernels backwards.
-TRUSTED = {
-    "cortex-a57": ("aarch64-neon", "aarch32-neon"),
-    "cortex-a72": ("aarch64-neon", "aarch32-neon"),
-    "neoverse-n1": ("aarch64-dot",),
-    "neoverse-n2": ("aarch64-i8mm",),
-    "neoverse-v2": ("aarch64-i8mm",),
-    "haswell": ("x86_64-avx2",),
-    "skylake": ("x86_64-avx2",),
-    "alderlake": ("x86_64-avxvnni",),
-    "icelake-server": ("x86_64-avx512vnni",),
-    "sapphirerapids": ("x86_64-avx512vnni", "x86_64-avxvnni"),
-    "znver3": ("x86_64-avx2",),
-    "znver4": ("x86_64-avx512vnni",),
-    "znver5": ("x86_64-avx512vnni", "x86_64-avxvnni"),
-}
+from .isa.base import Isa
 
 
-@dataclass(frozen=True)
-class _Profile:
-    cpu: str  # the model to use when none is named
-    multiply: str  # the target's widest multiply, writing register {}
-    macs: int  # of that instruction
-
-
-_PROFILES = {
-    "aarch32-neon": _Profile("cortex-a57", "vmull.s8 q{}, d30, d31", 8),
-    "aarch64-neon": _Profile("neoverse-n1", "smull v{}.8h, v30.8b, v31.8b", 8),
-    "aarch64-dot": _Profile("neoverse-n1", "sdot v{}.4s, v30.16b, v31.16b", 16),
-    "aarch64-i8mm": _Profile("neoverse-v2", "smmla v{}.4s, v30.16b, v31.16b", 32),
-    "x86_64-sse2": _Profile("znver3", "pmaddwd xmm{}, xmm15", 8),
-    "x86_64-avx2": _Profile("znver3", "vpmaddubsw ymm{}, ymm15, ymm15", 32),
-    "x86_64-avxvnni": _Profile("alderlake", "{{vex}} vpdpbusd ymm{}, ymm15, ymm15", 32),
-    "x86_64-avx512vnni": _Profile("icelake-server", "vpdpbusd zmm{}, zmm15, zmm15", 64),
-}
+def _best_targets(core: str) -> list[Target]:
+    """Those that trust this model. Any other is only indicative: the models of cortex-a53, a55,
+    a510 and a9 rank well-tuned kernels backwards."""
+    return [t for t in TARGETS.values() if t.machine and core in t.machine.cores.trusted]
 
 
 @dataclass(frozen=True)
@@ -51,12 +21,12 @@ class Core:
     """A model, as one target sees it."""
 
     name: str
-    isa: str
+    isa: Isa
     ceiling: float  # MAC/cycle, if it issued nothing but the target's widest multiply
 
     @property
     def indicative(self) -> bool:
-        return self.name not in TRUSTED
+        return not _best_targets(self.name)
 
 
 def _includes(best: Target, other: Target) -> bool:
@@ -68,14 +38,14 @@ def core_for(target: Target, cpu: str | None = None) -> Core:
     """Raises UnsuitableCpuError if that core cannot run the target."""
     if target.machine is None:
         raise GeneratorError(f"{target.name} is written in C, and has no generated loops")
-    profile, isa = _PROFILES[target.name], target.machine.isa.name
-    name = profile.cpu if cpu is None else cpu.strip().lower()
+    cores, isa = target.machine.cores, target.machine.isa
+    name = cores.default if cpu is None else cpu.strip().lower()
     if not name.replace("-", "").replace("_", "").isalnum() or name == "help":
-        raise GeneratorError(f"{cpu!r} is not the name of a core, such as {profile.cpu}")
+        raise GeneratorError(f"{cpu!r} is not the name of a core, such as {cores.default}")
     # llvm-mca would time an x86 instruction on a core that lacks it.
-    if name in TRUSTED and not any(_includes(TARGETS[best], target) for best in TRUSTED[name]):
-        raise mca.UnsuitableCpuError(f"{name} does not run {target.name}; try {profile.cpu}")
-    lines = [profile.multiply.format(register) for register in range(15)]
+    if (known := _best_targets(name)) and not any(_includes(best, target) for best in known):
+        raise mca.UnsuitableCpuError(f"{name} does not run {target.name}; try {cores.default}")
+    lines = [cores.multiply.format(register) for register in range(15)]
     # The difference of two lengths leaves out the cycles that fill and drain the pipeline.
     short, long = mca.simulate(isa, name, ["\n".join(lines), "\n".join(2 * lines)])
-    return Core(name, isa, round(profile.macs * len(lines) / (long.cycles - short.cycles), 1))
+    return Core(name, isa, round(cores.macs * len(lines) / (long.cycles - short.cycles), 1))

@@ -21,13 +21,6 @@ Files = dict[str, str]
 
 _LONGEST_NAME = 47  # what a qk_kernel holds
 
-# Other pointer sizes, big-endian ARM and Thumb-only CPUs get the portable target.
-ARCHITECTURE_TESTS = {
-    "x86_64": "(defined(__x86_64__) || defined(_M_X64)) && !defined(__ILP32__)",
-    "aarch64": "defined(__AARCH64EL__) && !defined(__ILP32__)",
-    "aarch32": "defined(__ARMEL__) && defined(__ARM_ARCH_ISA_ARM) && defined(__ELF__)",
-}
-
 
 @cache
 def _environment() -> jinja2.Environment:
@@ -38,7 +31,9 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals["architecture_tests"] = ARCHITECTURE_TESTS
+    environment.globals["architecture_tests"] = {
+        t.machine.isa.name: t.machine.isa.preprocessor_test for t in TARGETS.values() if t.machine
+    }
     return environment
 
 

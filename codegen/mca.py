@@ -16,9 +16,9 @@ from typing import Any
 from .assemble import Assembly
 from .errors import GeneratorError
 from .ir import Instruction
+from .isa.base import Isa
 
 _PREFERRED = "llvm-mca-19"  # the documented figures are this version's
-_TRIPLES = {"aarch32": "armv7a-linux-gnueabihf", "aarch64": "aarch64", "x86_64": "x86_64"}
 _SATURATED = 0.85  # of the cycles: a resource this busy is what limits the loop
 
 
@@ -55,19 +55,19 @@ def source_of(assembly: Assembly, instructions: Iterable[Instruction]) -> str:
     return re.sub(r"L\((\w+)\)", r".L\1", text)
 
 
-def simulate(isa: str, cpu: str, sources: Sequence[str], repetitions: int = 200) -> list[Timing]:
+def simulate(isa: Isa, cpu: str, sources: Sequence[str], repetitions: int = 200) -> list[Timing]:
     """One timing for each source."""
     return _simulate(find_tool(), isa, cpu, tuple(sources), repetitions) if sources else []
 
 
 @cache
 def _simulate(
-    tool: str, isa: str, cpu: str, sources: tuple[str, ...], repetitions: int
+    tool: str, isa: Isa, cpu: str, sources: tuple[str, ...], repetitions: int
 ) -> list[Timing]:
-    lines = [".intel_syntax noprefix"] if isa == "x86_64" else []
+    lines = list(isa.syntax)
     for source in sources:
         lines += ["# LLVM-MCA-BEGIN", source, "# LLVM-MCA-END"]
-    options = [f"-mtriple={_TRIPLES[isa]}", f"-mcpu={cpu}", f"-iterations={repetitions}"]
+    options = [f"-mtriple={isa.llvm_triple}", f"-mcpu={cpu}", f"-iterations={repetitions}"]
     done = subprocess.run(
         [tool, *options, "-json", "-instruction-info=false"],
         input="\n".join(lines) + "\n",
@@ -77,7 +77,7 @@ def _simulate(
         check=False,
     )
     if "not a recognized processor" in done.stderr:
-        raise UnsuitableCpuError(f"{tool} knows no {isa} core named {cpu!r}")
+        raise UnsuitableCpuError(f"{tool} knows no {isa.name} core named {cpu!r}")
     # It skips a line that it cannot assemble, and may still exit with 0.
     if error := re.search(r"error: (.*)", done.stderr):
         raise UnsuitableCpuError(f"{tool} cannot model this on {cpu}: {error[1]}")

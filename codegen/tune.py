@@ -10,10 +10,11 @@ from functools import lru_cache
 from . import mca
 from .analyze import hot_loops
 from .assemble import Assembly, assemble
-from .catalog.gemm import Row, row_kernels, rows_for
+from .catalog.gemm import row_kernels, rows_for
 from .catalog.targets import Target
 from .cores import Core
 from .engines.mac import Tile
+from .engines.target import GemmRow
 from .errors import GeneratorError
 from .gemm_cost import RAGGED_COLUMN, WORTH_CHANGING, column_cost
 from .ir import Instruction, Label
@@ -68,10 +69,10 @@ def fitting_tiles(target: Target) -> Iterator[Tile]:
             yield Tile(mr, nr)
 
 
-def row_for(rows: Sequence[Row], layer: Layer) -> Row:
+def row_for(rows: Sequence[GemmRow], layer: Layer) -> GemmRow:
     """The row whose layout the runtime gives the layer, if its weights pass any proof."""
 
-    def cost(row: Row) -> float:
+    def cost(row: GemmRow) -> float:
         nr, kr = row.tile.nr, row.engine.kr
         column = column_cost(layer.taps * (layer.run + -layer.run % kr), row.engine.traits)
         padding = -layer.outputs % nr
@@ -84,7 +85,7 @@ def row_for(rows: Sequence[Row], layer: Layer) -> Row:
     return best
 
 
-def predict_cycles(target: Target, rows: Sequence[Row], layer: Layer, core: Core) -> float:
+def predict_cycles(target: Target, rows: Sequence[GemmRow], layer: Layer, core: Core) -> float:
     """For the layer's kernels alone, with their data in cache and their branches foreseen."""
     row = row_for(rows, layer)
     mr, direct = row.tile.mr, layer.window == (1, 1)
@@ -96,11 +97,11 @@ def predict_cycles(target: Target, rows: Sequence[Row], layer: Layer, core: Core
 
 
 @lru_cache(maxsize=16)
-def _assembly(target: Target, row: Row, role: str) -> Assembly:
+def _assembly(target: Target, row: GemmRow, role: str) -> Assembly:
     return assemble(next(kernel for kernel in row_kernels(target, row) if kernel.role == role))
 
 
-def _call_cycles(target: Target, row: Row, m: int, layer: Layer, core: Core) -> float:
+def _call_cycles(target: Target, row: GemmRow, m: int, layer: Layer, core: Core) -> float:
     """One call, for `m` rows and every column."""
     role = "gemm" if layer.window == (1, 1) else "igemm"
     assembly = _assembly(target, row, role)

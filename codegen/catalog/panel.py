@@ -3,38 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from ..engines.mac import Tile
-from ..engines.panel_x86 import GROUP, ByteChains, PanelEngine, VnniWords, Words
+from ..engines.panel import GROUP, PanelEngine
+from ..engines.target import Panels, Winograd
+from ..engines.vector import VectorEngine
 from ..recipes import panel, winograd
-from ..recipes.results import CODES, SUMS
+from ..recipes.epilogue import FLOATS, SUMS, epilogues
 from .kernel import Kernel, layout_name
 from .targets import Target
 
-_ENGINES: list[tuple[str, str, type[PanelEngine]]] = [
-    ("panel8", "", ByteChains),
-    ("panel16", "_i16", Words),
-]
-# vpdpbusd takes twice the products of vpdpwssd, which leaves F(2x2) no gain with VNNI.
-_SCHEMES = {
-    "x86_64-avx2": (winograd.TWO, winograd.FOUR),
-    "x86_64-avxvnni": (winograd.FOUR,),
-    "x86_64-avx512vnni": (winograd.FOUR,),
-}
+_kernel = partial(Kernel, lendable=False)  # an extension's own GEMM beats them
 
 
 def kernels(target: Target) -> list[Kernel]:
-    if target.machine is None or target.name not in _SCHEMES:
-        return []
-    if target.name == "x86_64-avx2":
-        found = list(_panel(target))
-    else:
-        found = [_multiply(target, "_i16", "winograd4", VnniWords(target.machine.vectors))]
-    for scheme in _SCHEMES[target.name]:
-        found += _winograd(target, scheme)
-    return [replace(kernel, lendable=False) for kernel in found]
+    found: list[Kernel] = []
+    if target.machine and target.panels:
+        found += _panel(target, target.machine.vectors, target.panels)
+    if target.machine and target.winograd:
+        found += _winograd(target, target.machine.vectors, target.winograd)
+    return found
 
 
 def _panel_layout(engine: PanelEngine) -> str:
@@ -44,7 +33,7 @@ def _panel_layout(engine: PanelEngine) -> str:
 
 def _multiply(target: Target, suffix: str, algorithm: str, engine: PanelEngine) -> Kernel:
     tile = Tile(engine.pixels, GROUP)
-    return Kernel(
+    return _kernel(
         role=f"panel_gemm{suffix}",
         target=target,
         args=panel.GEMM_ARGS,
@@ -59,45 +48,52 @@ def _multiply(target: Target, suffix: str, algorithm: str, engine: PanelEngine) 
     )
 
 
-def _panel(target: Target) -> Iterator[Kernel]:
-    for algorithm, suffix, engine in _ENGINES:
-        yield Kernel(
+def _panel(target: Target, vectors: VectorEngine, panels: Panels) -> Iterator[Kernel]:
+    transposer = panels.transposer(vectors)
+    forms = ("panel8", "", panels.bytes), ("panel16", "_i16", panels.words)
+    for algorithm, suffix, engine in forms:
+        yield _kernel(
             role=f"panel_pack{suffix}",
             target=target,
             args=panel.PACK_ARGS,
             summary=panel.PACK_ARGS.doc,
-            recipe=partial(panel.pack, engine=engine(2)),
+            recipe=partial(panel.pack, engine=engine(vectors), transposer=transposer),
             algorithm=algorithm,
-            layout=_panel_layout(engine(2)),
+            layout=_panel_layout(engine(vectors)),
         )
         for halves in (2, 1):
-            yield _multiply(target, suffix, algorithm, engine(halves))
-    for suffix, (size, convert) in panel.CONVERSIONS.items():
-        yield Kernel(
-            role=f"panel_out{suffix}",
+            yield _multiply(target, suffix, algorithm, engine(vectors, halves))
+    for epilogue in epilogues(target.roundings, SUMS, FLOATS):
+        yield _kernel(
+            role=f"panel_out{epilogue.suffix}",
             target=target,
             args=panel.OUT_ARGS,
             summary=panel.OUT_ARGS.doc,
-            recipe=partial(panel.write_out, element_size=size, convert=convert),
+            recipe=partial(panel.write_out, transposer=transposer, epilogue=epilogue),
             algorithm="panel16",
-            layout=layout_name("panel_sums", 16),
+            layout=layout_name("panel_sums", 2 * vectors.lanes),
         )
 
 
-def _winograd(target: Target, scheme: winograd.Scheme) -> Iterator[Kernel]:
-    assert target.machine is not None
-    vectors, name, args = target.machine.vectors, f"winograd{scheme.outputs}", winograd.IN_ARGS
-    row = partial(
-        Kernel,
-        target=target,
-        algorithm=name,
-        layout=layout_name(name, 2 * vectors.lanes),
-        winograd_side=scheme.outputs,
-        winograd_channels=2 * vectors.lanes,
-    )
-    recipe = partial(winograd.transform_input, vectors=vectors, scheme=scheme)
-    yield row(role=f"{name}_in", args=args, summary=args.doc, recipe=recipe)
-    for result in (CODES, SUMS):
+def _winograd(target: Target, vectors: VectorEngine, choice: Winograd) -> Iterator[Kernel]:
+    if choice.multiply:
+        yield _multiply(target, "_i16", f"winograd{max(choice.sides)}", choice.multiply(vectors))
+    for side in choice.sides:
+        name, scheme, channels = f"winograd{side}", winograd.SCHEMES[side], 2 * vectors.lanes
+        row = partial(
+            _kernel,
+            target=target,
+            algorithm=name,
+            layout=layout_name(name, channels),
+            winograd_side=side,
+            winograd_channels=channels,
+        )
+        args = winograd.IN_ARGS
+        recipe = partial(winograd.transform_input, vectors=vectors, scheme=scheme)
+        yield row(role=f"{name}_in", args=args, summary=args.doc, recipe=recipe)
         args = winograd.OUT_ARGS
-        recipe = partial(winograd.transform_output, vectors=vectors, scheme=scheme, result=result)
-        yield row(role=f"{name}_out{result.suffix}", args=args, summary=args.doc, recipe=recipe)
+        transform = partial(winograd.transform_output, vectors=vectors, scheme=scheme)
+        for epilogue in epilogues(target.roundings, SUMS):
+            recipe = partial(transform, epilogue=epilogue)
+            role = f"{name}_out{epilogue.suffix}"
+            yield row(role=role, args=args, summary=args.doc, recipe=recipe)

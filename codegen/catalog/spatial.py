@@ -6,22 +6,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from ..engines.bytewise import LANE, BytewiseEngine
-from ..engines.bytewise_neon import AArch32Bytewise, AArch64Bytewise
-from ..engines.bytewise_x86 import Avx2Bytewise, Sse2Bytewise
 from ..engines.mac import Tile
+from ..engines.vector import LANE
 from ..recipes.move import COPY_ROWS_ARGS, TRANSPOSE_ARGS, copy_rows, transpose
 from ..recipes.pool import POOL_ARGS, Average, Maximum, MaximumAndIndex, Reduction, pool
 from ..spec import Struct
 from .kernel import Kernel
 from .targets import Target
-
-_ENGINES: dict[str, type[BytewiseEngine]] = {
-    "aarch32-neon": AArch32Bytewise,
-    "aarch64-neon": AArch64Bytewise,
-    "x86_64-sse2": Sse2Bytewise,
-    "x86_64-avx2": Avx2Bytewise,
-}
 
 # The widths of window that get an unrolled kernel of their own, beside the one for any width.
 _POOLS: list[tuple[str, str, type[Reduction], tuple[int, ...]]] = [
@@ -32,12 +23,12 @@ _POOLS: list[tuple[str, str, type[Reduction], tuple[int, ...]]] = [
 
 
 def kernels(target: Target) -> list[Kernel]:
-    if target.base not in (None, "portable"):
+    if target.is_extension:
         return []
-    engine = _ENGINES[target.name](target.machine.vectors) if target.machine else None
+    vectors = target.machine.vectors if target.machine else None
 
     def kernel(role: str, args: Struct, summary: str, recipe: Callable[..., None]) -> Kernel:
-        bound = partial(recipe, engine=engine) if engine else None
+        bound = partial(recipe, vectors=vectors) if vectors else None
         return Kernel(role=role, target=target, args=args, summary=summary, recipe=bound)
 
     pools = [
@@ -48,12 +39,12 @@ def kernels(target: Target) -> list[Kernel]:
             window_columns=columns,
         )
         for role, summary, reduction, unrolled in _POOLS
-        for preference, columns in enumerate((*unrolled, 0) if engine else (0,))
+        for preference, columns in enumerate((*unrolled, 0) if vectors else (0,))
     ]
-    tile = Tile(LANE, engine.width // 2 if engine else 8)
+    tile = Tile(LANE, vectors.width // 2 if vectors else 8)
     transposing = kernel("transpose", TRANSPOSE_ARGS, TRANSPOSE_ARGS.doc, transpose)
     return [
         *pools,
         kernel("copy_rows", COPY_ROWS_ARGS, COPY_ROWS_ARGS.doc, copy_rows),
-        replace(transposing, variant=str(tile) if engine else "", tile=tile),
+        replace(transposing, variant=str(tile) if vectors else "", tile=tile),
     ]

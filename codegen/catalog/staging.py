@@ -13,7 +13,7 @@ _ROWS = [("flip", FLIP_ARGS, flip, ""), ("row_sums", ROW_SUMS_ARGS, row_sums, "g
 
 
 def kernels(target: Target) -> list[Kernel]:
-    if target.base not in (None, "portable"):
+    if target.is_extension:
         return []
     vectors = target.machine.vectors if target.machine else None
     return [

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..builder import Builder
 from ..ir import Mem, Reg
-from ..spec import ChannelBlock, StructView
+from ..spec import ChannelBlock
 from .mac import Sums
 from .vector import VectorEngine
 
@@ -31,6 +31,7 @@ class DepthwiseEngine(ABC):
     steps_at_once = 1  # the most that `accumulate` is given
     tag = ""  # tells kernels apart where a target has two engines
     traits: tuple[str, ...] = ()
+    lendable = True  # False if every target that builds on its own has a better one for any weights
 
     def __init__(self, vectors: VectorEngine) -> None:
         self.vectors = vectors
@@ -72,5 +73,18 @@ class DepthwiseEngine(ABC):
     def accumulate(self, k: Builder, sums: Sums, steps: list[Step]) -> None:
         """Add each step's cell, times its weights, to each pixel's sums."""
 
-    def to_codes(self, k: Builder, values: Sequence[Reg], output: StructView) -> list[Reg]:
-        return self.vectors.to_codes(k, values, output)
+    def restore_order(self, k: Builder, codes: Sequence[Reg]) -> None:
+        """After the sums have been narrowed to codes."""
+        self.vectors.restore_order(k, codes)
+
+
+class SlidingEngine(DepthwiseEngine):
+    """Its cells are two rows of 16-bit codes, which it can also make in registers as it goes."""
+
+    @abstractmethod
+    def make_cell(self, k: Builder, name: str, first: Reg, second: Reg) -> list[Reg]:
+        """From two widened strips, which it leaves as they are."""
+
+    @abstractmethod
+    def multiply_add(self, k: Builder, total: Reg, start: Reg | Mem, a: Reg, b: Mem) -> None:
+        """total = start + the sum of each lane's two products."""

@@ -1,1 +1,1 @@
-"""One module an architecture: opcodes, register files, syntax and scalar code."""
+"""What the framework needs of an architecture. Each one's own is in its folder of engines."""

@@ -9,6 +9,7 @@ from typing import Protocol
 from ..errors import GeneratorError
 from ..ir import Instruction, Label, Mem, Opcode, Operand, Reg, Scalar, registers_in
 from ..regalloc import Assignment, Bank
+from .frames import Frame, FrameNeeds
 
 
 class Emitter(Protocol):
@@ -30,6 +31,9 @@ class Emitter(Protocol):
 
 class Isa(ABC):
     name: str
+    preprocessor_test: str  # where it fails, as for another pointer size, a build gets plain C
+    llvm_triple: str
+    syntax: tuple[str, ...] = ()  # directives without which an assembler misreads `text`
     word: int
     argument: int  # the register that brings the argument struct
     general_form: str
@@ -80,6 +84,9 @@ class Isa(ABC):
 
     @abstractmethod
     def banks(self, features: frozenset[str]) -> dict[str, Bank]: ...
+
+    @abstractmethod
+    def frame(self, needs: FrameNeeds) -> Frame: ...
 
     # Syntax
 

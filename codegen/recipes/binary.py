@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..builder import Builder
-from ..engines.elementwise import ElementwiseEngine
+from ..engines.binary import BinaryEngine
+from ..engines.vector import VectorEngine
 from ..ir import Reg
 from ..spec import Field, StructView
 from .elementwise import BOUNDS, FLIP, each_block, map_args
@@ -51,37 +52,36 @@ MUL_ARGS = map_args(
 
 def _combine(
     k: Builder,
-    engine: ElementwiseEngine,
+    vectors: VectorEngine,
     args: StructView,
     block: int,
     operation: Callable[[Reg, Reg], Reg],
 ) -> None:
-    vectors = engine.vectors
     flip, low, high = (vectors.splat(k, f.note, f) for f in (args.flip, args.min, args.max))
     with each_block(k, args, block, a=1, b=1, y=1) as (a, b, y):
         operands = vectors.load(k, "a_codes", a), vectors.load(k, "b_codes", b)
         for operand in operands:
             vectors.xor(k, operand, flip)
         codes = operation(*operands)
-        engine.clamp(k, codes, low, high)
+        vectors.clamp(k, codes, low, high)
         vectors.xor(k, codes, flip)
         vectors.store(k, y, codes)
 
 
-def add(k: Builder, engine: ElementwiseEngine, block: int) -> None:
-    args, quick_adder = k.args(ADD_ARGS), engine.quick_adder()
+def add(k: Builder, engine: BinaryEngine, block: int) -> None:
+    args, vectors, quick_adder = k.args(ADD_ARGS), engine.vectors, engine.quick_adder()
     if quick_adder is None:
-        _combine(k, engine, args, block, engine.adder(k, args))
+        _combine(k, vectors, args, block, engine.adder(k, args))
         return
     with k.when("quick", args.quick, "!=", 0) as otherwise:
-        _combine(k, engine, args, block, quick_adder(k, args))
+        _combine(k, vectors, args, block, quick_adder(k, args))
         otherwise()
-        _combine(k, engine, args, block, engine.adder(k, args))
+        _combine(k, vectors, args, block, engine.adder(k, args))
 
 
-def mul(k: Builder, engine: ElementwiseEngine, block: int) -> None:
+def mul(k: Builder, engine: BinaryEngine, block: int) -> None:
     args, vectors = k.args(MUL_ARGS), engine.vectors
-    multiply, round_floats = engine.multiplier(k, args), engine.rounder(k)
+    multiply, round_floats = engine.multiplier(k, args), vectors.rounder(k)
     multiplier = vectors.splat(k, "multiplier", args.multiplier)
     zero_point = vectors.splat(k, "zero_point", args.zero_point)
 
@@ -92,6 +92,6 @@ def mul(k: Builder, engine: ElementwiseEngine, block: int) -> None:
             vectors.multiply_floats(k, value, multiplier)
             round_floats(value)
             vectors.add_ints(k, value, zero_point)
-        return engine.narrow(k, products)
+        return vectors.narrow_to_bytes(k, products)
 
-    _combine(k, engine, args, block, requantized_product)
+    _combine(k, vectors, args, block, requantized_product)

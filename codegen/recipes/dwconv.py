@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from ..builder import Builder
 from ..engines.depthwise import WIDEST_STRIP, DepthwiseEngine, Step
-from ..engines.mac import Sums, flat
+from ..engines.mac import Sums
 from ..engines.vector import copy_bytes
 from ..ir import Mem, Reg
-from ..spec import OUTPUT, ChannelBlock, Field, Struct, StructView
-from .results import by_column, scale_sums
+from ..spec import ChannelBlock, Field, Struct, StructView
+from .epilogue import Epilogue
+from .parameters import ChannelsInLanes, load_output
 
 DWCONV_ARGS = Struct(
     "qk_dwconv_args",
@@ -64,12 +65,12 @@ GATHER_ARGS = Struct(
 )
 
 
-def dwconv(k: Builder, engine: DepthwiseEngine, size: int | None) -> None:
+def dwconv(k: Builder, engine: DepthwiseEngine, epilogue: Epilogue, size: int | None) -> None:
     """A filter of `size` x `size` is unrolled; None loops over the steps of any filter."""
     engine.prepare(k)
     args, vectors, strip = k.args(DWCONV_ARGS), engine.vectors, engine.strip
     channels = ChannelBlock(k.load("channels", args.channels), strip)
-    output = k.view(OUTPUT, k.load("output", args.output))
+    parameters = ChannelsInLanes(vectors, args, channels, load_output(k, args))
     first_x, first_y = k.load("first_x", args.x), k.load("first_y", args.y)
 
     with k.repeat("rows", k.load("rows_left", args.rows)):
@@ -80,14 +81,10 @@ def dwconv(k: Builder, engine: DepthwiseEngine, size: int | None) -> None:
             with k.when("last", left, "!=", 0) if pixels == 1 else loop:
                 if size:
                     sums = _unrolled_sums(k, engine, args, channels, x, pixels, size)
-                    for value in flat(sums):
-                        vectors.to_float(k, value)
-                    by_column(k, vectors, sums, channels, "scale", vectors.multiply_floats)
                 else:
                     sums = _looped_sums(k, engine, args, channels, x, pixels, outputs * engine.kr)
-                    scale_sums(k, vectors, sums, channels, output)
-                codes = engine.to_codes(k, flat(sums), output)
-                y_pixel = k.load("y_pixel", args.y_pixel)
+                codes = epilogue.apply(k, sums, parameters, engine.restore_order)
+                y_pixel = k.load("y_pixel", args.y_pixel) if pixels > 1 else 0
                 for pixel in range(pixels):
                     vectors.store_span(k, Mem(y), codes, pixel * strip, strip)
                     k.advance(y, y_pixel)

@@ -8,14 +8,14 @@ every window that it lies in, so only unfinished sums pass from one column to th
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..builder import Builder
-from ..engines.depthwise import WIDEST_STRIP
-from ..engines.depthwise_x86 import Avx2Depthwise
-from ..engines.mac import flat
+from ..engines.depthwise import WIDEST_STRIP, SlidingEngine
 from ..ir import Mem, Reg
-from ..spec import OUTPUT, ChannelBlock, Field, Struct, StructView
+from ..spec import ChannelBlock, Field, Struct, StructView
+from .epilogue import Epilogue
+from .parameters import ChannelsInLanes, load_output
 
 SLIDING_ARGS = Struct(
     "qk_dwconv_sliding_args",
@@ -47,11 +47,11 @@ class _Window:
     """The sums that have had one column, and two, and the cells of the newest column."""
 
     k: Builder
-    engine: Avx2Depthwise
+    engine: SlidingEngine
     args: StructView
-    channels: ChannelBlock
+    epilogue: Epilogue
+    parameters: ChannelsInLanes
     w: Reg
-    scales: list[Reg]
     is_signed: bool
     rows: list[Reg]
     at: Reg
@@ -71,7 +71,7 @@ class _Window:
 
         def widen(sources: list[Mem]) -> None:
             for words, source in zip(codes, sources, strict=True):
-                engine.widen(k, words, source, self.is_signed)
+                engine.vectors.load_as_words(k, words, source, self.is_signed)
 
         inside = [Mem(row, index=self.at) for row in self.rows]
         if is_padding is None:
@@ -82,10 +82,10 @@ class _Window:
                 otherwise()
                 widen(inside)
         k.advance(self.at, self.x_pixel)
-        self._upper = engine.interleave(k, "upper", codes[0], codes[1])
+        self._upper = engine.make_cell(k, "upper", codes[0], codes[1])
         if lower:
             before = codes[2] if first else self._third_rows[0]
-            self._lower = engine.interleave(k, "lower", before, codes[2])
+            self._lower = engine.make_cell(k, "lower", before, codes[2])
 
     def _add(self, sums: list[Reg], start: Sequence[Reg | Mem], cell: list[Reg], w: int) -> None:
         for i, (total, addend, codes) in enumerate(zip(sums, start, cell, strict=True)):
@@ -94,7 +94,7 @@ class _Window:
 
     def begin(self) -> None:
         lanes = range(0, self.engine.strip, self.engine.vectors.lanes)
-        bias = [self.channels.at("bias", n) for n in lanes]
+        bias = [self.parameters.block.at("bias", n) for n in lanes]
         self._add(self._one, bias, self._upper, _UPPER[0])
         self._add(self._one, self._one, self._lower, _LOWER_FIRST)
 
@@ -103,12 +103,11 @@ class _Window:
 
     def finish(self) -> list[Reg]:
         """The scaled sums of the window that ends here."""
-        sums, vectors = self._new_sums("sums"), self.engine.vectors
+        sums = self._new_sums("sums")
         self._add(sums, self._two, self._upper, _UPPER[2])
         self._add(sums, sums, self._lower, _LOWER_LAST)
-        for value, scale in zip(sums, self.scales, strict=True):
-            vectors.to_float(self.k, value)
-            vectors.multiply_floats(self.k, value, scale)
+        for column, value in enumerate(sums):
+            self.epilogue.scale(self.k, [[value]], replace(self.parameters, first_column=column))
         return sums
 
 
@@ -125,24 +124,24 @@ def _next_output(window: _Window, stride: int, last: bool) -> list[Reg]:
     return sums
 
 
-def sliding(k: Builder, engine: Avx2Depthwise, stride: int) -> None:
+def sliding(k: Builder, engine: SlidingEngine, epilogue: Epilogue, stride: int) -> None:
     engine.prepare(k)
     args, strip = k.args(SLIDING_ARGS), engine.strip
     channels = ChannelBlock(k.load("channels", args.channels), strip)
-    output = k.view(OUTPUT, k.load("output", args.output))
+    parameters = ChannelsInLanes(engine.vectors, args, channels, load_output(k, args))
     w, x_pixel = k.load("w", args.weights), k.load("x_pixel", args.x_pixel)
     table, first_y = k.load("table", args.x), k.load("first_y", args.y)
-    y_pixel, lanes = k.load("y_pixel", args.y_pixel), range(0, strip, engine.vectors.lanes)
-    scales = [engine.vectors.load(k, "scale", channels.at("scale", n)) for n in lanes]
+    y_pixel = k.load("y_pixel", args.y_pixel)
+    parameters.hold(k, epilogue.rounding.arrays)
 
     def filter_row(is_signed: bool) -> None:
         rows = [k.load(f"row{i}", Mem(table, i * k.word)) for i in range(3)]
         at, y = k.load("at", args.x_offset), k.load("y", first_y)
-        window = _Window(k, engine, args, channels, w, scales, is_signed, rows, at, x_pixel)
+        window = _Window(k, engine, args, epilogue, parameters, w, is_signed, rows, at, x_pixel)
 
         def emit(count: int, last: bool) -> None:
             sums = [_next_output(window, stride, last and i == count - 1) for i in range(count)]
-            codes = engine.to_codes(k, flat(sums), output)
+            codes = epilogue.to_codes(k, sums, parameters, engine.restore_order)
             for pixel in range(count):
                 engine.vectors.store_span(k, Mem(y), codes, pixel * strip, strip)
                 if not last or pixel < count - 1:

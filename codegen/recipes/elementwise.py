@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..builder import Builder
-from ..engines.elementwise import ElementwiseEngine
+from ..engines.lookup import LookupEngine
+from ..engines.vector import VectorEngine
 from ..ir import Mem
 from ..spec import Field, Struct, StructView
 
@@ -63,20 +64,20 @@ CLAMP_ARGS = map_args(
 )
 
 
-def lookup(k: Builder, engine: ElementwiseEngine, block: int) -> None:
+def lookup(k: Builder, engine: LookupEngine, block: int) -> None:
     args = k.args(LOOKUP_ARGS)
     look_up = engine.table_reader(k, k.load("table", args.table))
     with each_block(k, args, block, x=1, y=1) as (x, y):
         look_up(x, y)
 
 
-def clamp(k: Builder, engine: ElementwiseEngine, block: int) -> None:
-    args, vectors = k.args(CLAMP_ARGS), engine.vectors
+def clamp(k: Builder, vectors: VectorEngine, block: int) -> None:
+    args = k.args(CLAMP_ARGS)
     flip, low, high = (vectors.splat(k, f.note, f) for f in (args.flip, args.min, args.max))
     with each_block(k, args, block, x=1, y=1) as (x, y):
         values = [vectors.load(k, "codes", x + i) for i in range(0, block, vectors.width)]
         for codes in values:
             vectors.xor(k, codes, flip)
-            engine.clamp(k, codes, low, high)
+            vectors.clamp(k, codes, low, high)
             vectors.xor(k, codes, flip)
         vectors.store_span(k, y, values, 0, block)

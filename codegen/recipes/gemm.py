@@ -10,7 +10,8 @@ from ..engines.mac import MacEngine, Tile
 from ..engines.vector import VectorEngine
 from ..ir import GENERAL, Mem, Reg
 from ..spec import ChannelBlock, Field, Struct, StructView
-from .results import Result, add_outer_product
+from .epilogue import Epilogue
+from .parameters import ChannelsInLanes
 
 GEMM_ARGS = Struct(
     "qk_gemm_args",
@@ -81,13 +82,14 @@ def _each_tap(k: Builder, args: StructView, table: Reg, mr: int) -> Iterator[Non
 
 
 def gemm(
-    k: Builder, mac: MacEngine, rows: RowSource, result: Result, tile: Tile, unroll: int
+    k: Builder, mac: MacEngine, rows: RowSource, epilogue: Epilogue, tile: Tile, unroll: int
 ) -> None:
     """C = result(bias + A @ W). `rows` makes it direct or indirect."""
     args, vectors, stride = k.args(GEMM_ARGS), mac.vectors, mac.step * unroll
     w, columns_left = k.load("w", args.weights), k.load("columns_left", args.n)
     channels = ChannelBlock(k.load("channels", args.channels), tile.nr)
-    c = k.load("c", args.c)
+    parameters = ChannelsInLanes(vectors, args, channels, held_output=None)
+    c, element_size = k.load("c", args.c), epilogue.result.element_size
     mac.prepare(k)
 
     with k.repeat("columns", columns_left, tile.nr):
@@ -103,10 +105,10 @@ def gemm(
 
         with k.when("zero_points", args.row_sums, "!=", 0):
             k.comment("Take away each channel's weight zero point, times the sum of the row.")
-            add_outer_product(k, vectors, sums, args.row_sums, channels, "zero_point")
-        values = result.convert(k, vectors, sums, channels, args)
-        _store_tile(k, vectors, values, args, c, columns_left, tile, result.element_size)
-        k.advance(c, tile.nr * result.element_size)
+            parameters.add_outer_product(k, sums, args.row_sums, "zero_point")
+        values = epilogue.apply(k, sums, parameters)
+        _store_tile(k, vectors, values, args, c, columns_left, tile, element_size)
+        k.advance(c, tile.nr * element_size)
         k.advance(channels.base, channels.size)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..builder import Builder
-from ..engines.bytewise import LANE, BytewiseEngine
+from ..engines.vector import LANE, VectorEngine
 from ..ir import Mem
 from ..spec import Field, Struct
 from .runs import each_piece, largest_piece, last_offset
@@ -37,12 +37,12 @@ TRANSPOSE_ARGS = Struct(
 )
 
 
-def copy_rows(k: Builder, engine: BytewiseEngine) -> None:
+def copy_rows(k: Builder, vectors: VectorEngine) -> None:
     args = k.args(COPY_ROWS_ARGS)
     x, y, rows_left = k.load("x", args.x), k.load("y", args.y), k.load("rows_left", args.rows)
     x_stride, y_stride = k.load("x_stride", args.x_stride), k.load("y_stride", args.y_stride)
 
-    for piece in largest_piece(k, args.size, [engine.width, LANE, 8, 4, 2, 1]):
+    for piece in largest_piece(k, args.size, [vectors.width, LANE, 8, 4, 2, 1]):
         last = last_offset(k, args.size, piece)
         with k.repeat("rows", rows_left):
             with each_piece(k, last, piece) as offset:
@@ -50,12 +50,13 @@ def copy_rows(k: Builder, engine: BytewiseEngine) -> None:
                 if piece <= k.word:
                     k.store(destination.sized(piece), k.load("bytes", source.sized(piece)))
                 else:
-                    engine.store(k, destination, engine.load(k, "bytes", source, piece), piece)
+                    value = vectors.load(k, "bytes", source, piece)
+                    vectors.store(k, destination, value, size=piece)
             k.advance(x, x_stride)
             k.advance(y, y_stride)
 
 
-def transpose(k: Builder, engine: BytewiseEngine) -> None:
+def transpose(k: Builder, vectors: VectorEngine) -> None:
     """Four rounds of interleaving, each with elements of twice the size."""
     args = k.args(TRANSPOSE_ARGS)
     x, y = k.load("x", args.x), k.load("y", args.y)
@@ -66,23 +67,23 @@ def transpose(k: Builder, engine: BytewiseEngine) -> None:
 
     with k.repeat("blocks", k.load("blocks_left", args.blocks)):
         # A group holds some neighbouring rows, column by column.
-        groups = [[engine.load_interleaved(k, row(i), row(i + 1))] for i in range(0, LANE, 2)]
+        groups = [[vectors.load_interleaved(k, row(i), row(i + 1))] for i in range(0, LANE, 2)]
         for element in (2, 4, 8):
             groups = [
                 [
                     mixed
                     for even, odd in zip(upper, lower, strict=True)
-                    for mixed in engine.interleave(k, even, odd, element)
+                    for mixed in vectors.interleave(k, even, odd, element)
                 ]
                 for upper, lower in zip(groups[::2], groups[1::2], strict=True)
             ]
-        results = [(value, lane) for lane in range(0, engine.width, LANE) for value in groups[0]]
+        results = [(value, lane) for lane in range(0, vectors.width, LANE) for value in groups[0]]
         at, stored = k.load("at", y), k.label("stored")
         for column, (value, lane) in enumerate(results):
             if column:
                 k.isa.branch(k, columns, "==", column, stored)
                 k.advance(at, y_stride)
-            engine.vectors.store(k, Mem(at), value, lane, LANE)
+            vectors.store(k, Mem(at), value, lane, LANE)
         k.place(stored)
         k.advance(x, args.x_step)
         k.advance(y, args.y_step)

@@ -6,20 +6,12 @@ a step rather than a whole vector of them. Three kernels pack, multiply and writ
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-
 from ..builder import Builder
-from ..engines.panel_x86 import (
-    GROUP,
-    LINE,
-    VECTORS,
-    PanelEngine,
-    load_transposed,
-    store_transposed,
-)
-from ..ir import Mem, Reg
-from ..spec import OUTPUT, ChannelBlock, Field, Struct, StructView
+from ..engines.panel import GROUP, PanelEngine, PanelTransposer
+from ..ir import Mem
+from ..spec import ChannelBlock, Field, Struct
+from .epilogue import CODES, Epilogue
+from .parameters import PixelsInLanes, load_output
 
 PACK_ARGS = Struct(
     "qk_panel_pack_args",
@@ -68,15 +60,15 @@ _RUN = 16  # bytes of a pixel that are transposed at once
 _CACHE_LINE = 64
 
 
-def pack(k: Builder, engine: PanelEngine) -> None:
-    args = k.args(PACK_ARGS)
-    flip = VECTORS.splat(k, "flip", args.flip)
+def pack(k: Builder, engine: PanelEngine, transposer: PanelTransposer) -> None:
+    args, vectors = k.args(PACK_ARGS), engine.vectors
+    flip = vectors.splat(k, "flip", args.flip)
     lines_in_quad = 4 // engine.macs_in_dword
-    growth = LINE * lines_in_quad // 4  # bytes of the panel for one byte of a pixel
+    growth = engine.line * lines_in_quad // 4  # bytes of the panel for one byte of a pixel
     table, tap = k.load("table", args.rows), k.load("tap", args.panel)
 
     with k.repeat("taps", k.load("taps_left", args.taps)):
-        rows = [k.load(f"a{i}", Mem(table, i * k.word)) for i in range(8)]
+        rows = [k.load(f"a{i}", Mem(table, i * k.word)) for i in range(vectors.lanes)]
         at, line, left = k.load("at", args.a_offset), k.load("line", tap), k.load("left", args.k)
         with k.repeat("runs", left, _RUN):
             with k.when("overlap", left, "<", _RUN):
@@ -85,13 +77,13 @@ def pack(k: Builder, engine: PanelEngine) -> None:
                 k.advance(at, left)
                 k.update(left, "*", growth)
                 k.advance(line, left)
-            for i, codes in enumerate(load_transposed(k, [Mem(row, index=at) for row in rows])):
-                VECTORS.xor(k, codes, flip)
+            for i, codes in enumerate(transposer.load(k, [Mem(row, index=at) for row in rows])):
+                vectors.xor(k, codes, flip)
                 for j, vector in enumerate(engine.spread(k, codes)):
-                    VECTORS.store(k, Mem(line, LINE * (lines_in_quad * i + j)), vector)
+                    vectors.store(k, Mem(line, engine.line * (lines_in_quad * i + j)), vector)
             k.advance(at, _RUN)
             k.advance(line, growth * _RUN)
-        k.advance(table, 16 * k.word)
+        k.advance(table, 2 * vectors.lanes * k.word)
         k.advance(tap, args.tap_size)
 
 
@@ -109,7 +101,7 @@ def panel_gemm(k: Builder, engine: PanelEngine) -> None:
             engine.multiply(k, panel, stream, sums, engine.step)
             k.advance(panel, engine.line * engine.step)
             for offset in range(0, 4 * GROUP * engine.step * pace, _CACHE_LINE):
-                k.prefetcht0(Mem(ahead, offset, stream, pace))
+                engine.prefetch(k, Mem(ahead, offset, stream, pace))
         if engine.has_short_steps:
             with k.while_at_least("last_lines", lines, 1):
                 engine.multiply(k, panel, stream, sums, 1)
@@ -119,99 +111,22 @@ def panel_gemm(k: Builder, engine: PanelEngine) -> None:
     engine.repair(k, args.panel, stream, args.sums, args.repairs)
 
 
-@dataclass(frozen=True)
-class _Source:
-    """Eight pixels' sums, and the parameters of their channels."""
-
-    args: StructView
-    output: StructView
-    half: Reg
-    sums: Reg
-    block: ChannelBlock
-
-    def parameter(self, k: Builder, array: str, channel: int) -> Reg:
-        return VECTORS.splat(k, array, self.block.at(array) + channel * self.block.size)
-
-    def biased(self, k: Builder, channel: int) -> Reg:
-        value = self.parameter(k, "bias", channel)
-        k.vpaddd(value, value, Mem(self.sums, LINE * channel))
-        return value
-
-    def per_pixel(self, k: Builder, array: Mem) -> Mem:
-        first = k.compute("first", self.half, "*", VECTORS.width)
-        k.advance(first, array)
-        return Mem(first, note=array.note)
-
-
-def _codes(k: Builder, source: _Source, order: Reg) -> list[Reg]:
-    columns = []
-    for first in range(0, _RUN, 4):
-        values = {c: source.biased(k, c) for c in range(first, first + 4)}
-        for c, value in values.items():
-            VECTORS.to_float(k, value)
-            VECTORS.multiply_floats(k, value, source.parameter(k, "scale", c))
-        with k.when("careful", source.output.careful, "!=", 0):
-            for c, value in values.items():
-                VECTORS.add_floats(k, value, source.parameter(k, "offset", c))
-            VECTORS.limit_for_rounding(k, list(values.values()), source.output)
-        columns += VECTORS.to_packed_codes(k, list(values.values()), source.output)
-        k.vpshufb(columns[-1], columns[-1], order)
-    return columns
-
-
-def _sums(k: Builder, source: _Source, order: Reg) -> list[Reg]:
-    return [source.biased(k, c) for c in range(4)]
-
-
-def _floats(k: Builder, source: _Source, order: Reg) -> list[Reg]:
-    zero_points = source.per_pixel(k, source.args.row_zero_points)
-    scales = VECTORS.load(k, "row_scales", source.per_pixel(k, source.args.row_scales))
-    columns = _sums(k, source, order)
-    for c, value in enumerate(columns):
-        VECTORS.add_product(k, value, zero_points, source.parameter(k, "weight_sum", c))
-        VECTORS.to_float(k, value)
-        scale = source.parameter(k, "scale", c)
-        VECTORS.multiply_floats(k, scale, scales)
-        VECTORS.multiply_floats(k, value, scale)
-        VECTORS.add_floats(k, value, source.parameter(k, "offset", c))
-    VECTORS.clamp_floats(k, columns, source.output)
-    return columns
-
-
-Convert = Callable[[Builder, _Source, Reg], list[Reg]]
-# By the role's suffix: the size of a result, and how four vectors of dwords are made.
-CONVERSIONS: dict[str, tuple[int, Convert]] = {
-    "": (1, _codes),
-    "_i32": (4, _sums),
-    "_f32": (4, _floats),
-}
-
-
-def _byte_transposition(k: Builder) -> Reg:
-    """The vpshufb operand that transposes 4x4 bytes."""
-    order = k.vector("order")
-    k.vmovq(order.x, k.load("order", 0x0D0905010C080400))
-    k.vpinsrq(order.x, order.x, k.load("order", 0x0F0B07030E0A0602), 1)
-    k.vinserti128(order, order, order.x, 1)
-    return order
-
-
-def write_out(k: Builder, element_size: int, convert: Convert) -> None:
-    args, step = k.args(OUT_ARGS), _RUN // element_size
-    output = k.view(OUTPUT, k.load("output", args.output))
-    order = _byte_transposition(k) if element_size == 1 else k.vector("unused")
+def write_out(k: Builder, transposer: PanelTransposer, epilogue: Epilogue) -> None:
+    args, vectors, element_size = k.args(OUT_ARGS), transposer.vectors, epilogue.result.element_size
+    line, step, output = 2 * vectors.width, _RUN // element_size, load_output(k, args)
+    reorder = transposer.code_sorter(k) if epilogue.result is CODES else None
     stride = k.load("stride", args.c_stride)
-    stride3 = k.compute("stride3", stride, "*", 3)
+    write = transposer.writer(k, stride)
     half = k.load("half", 0)
 
     with k.loop("halves") as halves:
-        sums = k.compute("sums", half, "*", VECTORS.width)
+        sums = k.compute("sums", half, "*", vectors.width)
         k.advance(sums, args.sums)
-        c = k.compute("c", half, "*", 8)
+        c = k.compute("c", half, "*", vectors.lanes)
         k.update(c, "*", stride)
         k.advance(c, args.c)
         block = ChannelBlock(k.load("channels", args.channels), 1)
-        moving = [(sums, LINE), (block.base, block.size), (c, element_size)]
+        moving = [(sums, line), (block.base, block.size), (c, element_size)]
         left = k.load("channels_left", args.n)
         with k.repeat("channels", left, step):
             with k.when("overlap", left, "<", step):
@@ -219,12 +134,13 @@ def write_out(k: Builder, element_size: int, convert: Convert) -> None:
                 k.update(left, "-", step)
                 for pointer, size in moving:
                     k.advance(pointer, k.compute("back", left, "*", size))
-            columns = convert(k, _Source(args, output, half, sums, block), order)
-            c4 = k.general("c4")
-            k.lea(c4, Mem(c, index=stride, scale=4))
-            rows = [Mem(c), Mem(c, index=stride), Mem(c, index=stride, scale=2)]
-            rows.append(Mem(c, index=stride3))
-            store_transposed(k, rows + [replace(row, base=c4) for row in rows], columns)
+            columns = []
+            for first in range(0, step, GROUP):
+                parameters = PixelsInLanes(vectors, args, block, output, half, first_column=first)
+                places = [Mem(sums, line * (first + i)) for i in range(GROUP)]
+                row = [parameters.load_with_bias(k, place, i) for i, place in enumerate(places)]
+                columns += epilogue.apply(k, [row], parameters, reorder)
+            write(c, columns)
             for pointer, size in moving:
                 k.advance(pointer, size * step)
         k.advance(half, 1)

@@ -6,9 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 from ..builder import Builder
-from ..engines.bytewise import LANE, BytewiseEngine
+from ..engines.vector import LANE, Op, VectorEngine
 from ..ir import Mem, Reg
-from ..spec import OUTPUT, Field, Struct, StructView
+from ..spec import Field, Struct, StructView
+from .parameters import load_output
 from .runs import each_piece, largest_piece, last_offset
 
 POOL_ARGS = Struct(
@@ -44,9 +45,9 @@ class Reduction(ABC):
 
     vectors_at_once = 1
 
-    def __init__(self, k: Builder, engine: BytewiseEngine, args: StructView, piece: int) -> None:
-        self.k, self.engine, self.vectors, self.args = k, engine, engine.vectors, args
-        self.piece, self.size = piece, min(piece, engine.width)
+    def __init__(self, k: Builder, vectors: VectorEngine, args: StructView, piece: int) -> None:
+        self.k, self.vectors, self.args = k, vectors, args
+        self.piece, self.size = piece, min(piece, vectors.width)
         self.offsets = range(0, piece, self.size)
         self.flip = self.vectors.splat(k, "flip", args.flip)
 
@@ -56,7 +57,7 @@ class Reduction(ABC):
 
     def codes(self, tap: Reg) -> Iterator[Reg]:
         for offset in self.offsets:
-            codes = self.engine.load(self.k, "codes", Mem(tap, offset), self.size)
+            codes = self.vectors.load(self.k, "codes", Mem(tap, offset), self.size)
             self.vectors.xor(self.k, codes, self.flip)
             yield codes
 
@@ -95,7 +96,7 @@ class Maximum(Reduction):
 
     def add(self, tap: Reg) -> None:
         for best, codes in zip(self.best, self.codes(tap), strict=True):
-            self.engine.maximum(self.k, best, codes)
+            self.vectors.update(self.k, Op.MAX_U8, best, codes)
 
     def finish(self, offset: Reg) -> list[Reg]:
         for best in self.best:
@@ -108,15 +109,15 @@ class MaximumAndIndex(Maximum):
 
     vectors_at_once = 1
 
-    def __init__(self, k: Builder, engine: BytewiseEngine, args: StructView, piece: int) -> None:
-        super().__init__(k, engine, args, piece)
+    def __init__(self, k: Builder, vectors: VectorEngine, args: StructView, piece: int) -> None:
+        super().__init__(k, vectors, args, piece)
         self.indices = k.load("indices", args.indices)
         self.corner = self.vectors.splat(k, "corner", args.index)
         self.step = self.vectors.splat(k, "index_step", args.index_column_step)
 
     def start(self) -> None:
         super().start()
-        k, copy = self.k, self.engine.copy
+        k, copy = self.k, self.vectors.copy
         self.here = copy(k, "here", self.corner)
         self.winners = [copy(k, "winners", self.corner) for _ in range(self.vectors_of(4))]
 
@@ -125,22 +126,22 @@ class MaximumAndIndex(Maximum):
         self._move(self.here, self.args.index_row_skip)
 
     def add(self, tap: Reg) -> None:
-        k, engine = self.k, self.engine
+        k, vectors = self.k, self.vectors
         (best,), (codes,) = self.best, self.codes(tap)
-        masks = [engine.at_least(k, best, codes)]
-        engine.maximum(k, best, codes)
+        masks = [vectors.at_least(k, best, codes)]
+        vectors.update(k, Op.MAX_U8, best, codes)
         for element in (1, 2):
-            masks = engine.widen(k, masks, element, self.vectors_of(2 * element), is_mask=True)
+            masks = vectors.widen(k, masks, element, self.vectors_of(2 * element), is_mask=True)
         for winners, mask in zip(self.winners, masks, strict=True):
-            engine.replace_unless(k, winners, self.here, mask)
-        self.vectors.add_ints(k, self.here, self.step)
+            vectors.replace_unless(k, winners, self.here, mask)
+        vectors.add_ints(k, self.here, self.step)
 
     def finish(self, offset: Reg) -> list[Reg]:
         k = self.k
         at = k.compute("at", offset, "<<", 3)
         k.advance(at, self.indices)
         for i in range(self.vectors_of(8)):
-            wide = self.engine.widen_half(k, self.winners[i // 2], 4, i % 2 == 1, False)
+            wide = self.vectors.widen_half(k, self.winners[i // 2], 4, i % 2 == 1, False)
             for lane in range(0, self.size, LANE):
                 place = Mem(at, 8 * lane + LANE * i)
                 self.vectors.store(k, place, wide, lane, min(LANE, 8 * self.size))
@@ -171,10 +172,10 @@ class Average(Reduction):
             stretch = k.load("stretch", _TAPS_IN_16_BITS)
             k.assign_if(stretch, count, count, "<", stretch)
             super().add_taps(tap, step, stretch)
-            self.engine.add_widened(k, self.sums, self.short, 2)
+            self.vectors.add_widened(k, self.sums, self.short, 2)
 
     def add(self, tap: Reg) -> None:
-        self.engine.add_widened(self.k, self.short, list(self.codes(tap)), 1)
+        self.vectors.add_widened(self.k, self.short, list(self.codes(tap)), 1)
 
     def finish(self, offset: Reg) -> list[Reg]:
         k, vectors = self.k, self.vectors
@@ -182,20 +183,20 @@ class Average(Reduction):
         for value in self.sums:
             vectors.to_float(k, value)
             vectors.multiply_floats(k, value, multiplier)
-        output = k.view(OUTPUT, k.load("output", self.args.output))
+        output = load_output(k, self.args)
         vectors.limit_for_rounding(k, self.sums, output)
-        return [self.engine.narrow_to_codes(k, self.sums, output)]
+        return vectors.floats_to_codes(k, self.sums, output)
 
 
-def pool(k: Builder, engine: BytewiseEngine, reduction: type[Reduction], columns: int = 0) -> None:
+def pool(k: Builder, vectors: VectorEngine, reduction: type[Reduction], columns: int = 0) -> None:
     """`columns` fixes the width of the window, so that its rows are unrolled."""
     args = k.args(POOL_ARGS)
     x, y, pixels_left = k.load("x", args.x), k.load("y", args.y), k.load("pixels_left", args.pixels)
     column_step = k.load("column_step", args.column_step)
-    pieces = [reduction.vectors_at_once * engine.width, engine.width, LANE, 8, 1]
+    pieces = [reduction.vectors_at_once * vectors.width, vectors.width, LANE, 8, 1]
 
     for piece in largest_piece(k, args.channels, pieces):
-        window, last = reduction(k, engine, args, piece), last_offset(k, args.channels, piece)
+        window, last = reduction(k, vectors, args, piece), last_offset(k, args.channels, piece)
         with k.repeat("pixels", pixels_left):
             with each_piece(k, last, piece) as offset:
                 window.start()
@@ -205,7 +206,7 @@ def pool(k: Builder, engine: BytewiseEngine, reduction: type[Reduction], columns
                     k.advance(row, args.row_step)
                 results, at = window.finish(offset), k.compute("at", y, "+", offset)
                 for place, codes in zip(window.offsets, results, strict=True):
-                    engine.store(k, Mem(at, place), codes, window.size)
+                    vectors.store(k, Mem(at, place), codes, size=window.size)
             window.next_pixel()
             k.advance(x, args.pixel_step)
             k.advance(y, args.channels)

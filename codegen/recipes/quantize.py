@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ..builder import Builder
-from ..engines.elementwise import ElementwiseEngine
 from ..engines.vector import VectorEngine
 from ..ir import Mem, Reg
 from ..spec import Field, Struct, StructView
@@ -73,9 +72,9 @@ def _blocks(
             yield x, y, lambda at: shared
 
 
-def quantize(k: Builder, engine: ElementwiseEngine, block: int, each: bool = False) -> None:
-    args, vectors = k.args(QUANTIZE_EACH_ARGS if each else QUANTIZE_ARGS), engine.vectors
-    flip, round_floats = vectors.splat(k, "flip", args.flip), engine.rounder(k)
+def quantize(k: Builder, vectors: VectorEngine, block: int, each: bool = False) -> None:
+    args = k.args(QUANTIZE_EACH_ARGS if each else QUANTIZE_ARGS)
+    flip, round_floats = vectors.splat(k, "flip", args.flip), vectors.rounder(k)
     with _blocks(k, vectors, args, block, each, x=4, y=1) as (x, y, parameters):
         values = [vectors.load(k, "steps", x + i * vectors.width) for i in range(4)]
         for i, value in enumerate(values):
@@ -83,17 +82,17 @@ def quantize(k: Builder, engine: ElementwiseEngine, block: int, each: bool = Fal
             vectors.multiply_floats(k, value, factor)
             round_floats(value)
             vectors.add_ints(k, value, offset)
-        codes = engine.narrow(k, values)
-        engine.restore_order(k, codes)
+        codes = vectors.narrow_to_bytes(k, values)
+        vectors.restore_order(k, [codes])
         vectors.xor(k, codes, flip)
         vectors.store(k, y, codes)
 
 
-def dequantize(k: Builder, engine: ElementwiseEngine, block: int, each: bool = False) -> None:
-    args, vectors = k.args(DEQUANTIZE_EACH_ARGS if each else DEQUANTIZE_ARGS), engine.vectors
+def dequantize(k: Builder, vectors: VectorEngine, block: int, each: bool = False) -> None:
+    args = k.args(DEQUANTIZE_EACH_ARGS if each else DEQUANTIZE_ARGS)
     flip = vectors.splat(k, "flip", args.flip)
     with _blocks(k, vectors, args, block, each, x=1, y=4) as (x, y, parameters):
-        for i, value in enumerate(engine.widen(k, x)):
+        for i, value in enumerate(vectors.load_as_ints(k, x)):
             factor, offset = parameters(i * vectors.width)
             vectors.xor(k, value, flip)
             vectors.add_ints(k, value, offset)
@@ -102,15 +101,15 @@ def dequantize(k: Builder, engine: ElementwiseEngine, block: int, each: bool = F
             vectors.store(k, y + i * vectors.width, value)
 
 
-def scan_range(k: Builder, engine: ElementwiseEngine, block: int) -> None:
-    args, vectors = k.args(RANGE_ARGS), engine.vectors
+def scan_range(k: Builder, vectors: VectorEngine, block: int) -> None:
+    args = k.args(RANGE_ARGS)
     offsets = range(0, 4 * block, vectors.width)
-    lows = [engine.constant(k, "low", _NEGATIVE_ZERO) for _ in offsets]
+    lows = [vectors.constant(k, "low", _NEGATIVE_ZERO) for _ in offsets]
     highs = [vectors.zero(k, "high") for _ in offsets]
     x, stride = k.load("x", args.x), k.load("stride", args.stride)
     with k.repeat("rows", k.load("rows_left", args.rows)):
         for low, high, offset in zip(lows, highs, offsets, strict=True):
-            engine.extend_range(k, low, high, vectors.load(k, "floats", Mem(x, offset)))
+            vectors.extend_range(k, low, high, vectors.load(k, "floats", Mem(x, offset)))
         k.advance(x, stride)
     for bounds, field in ((lows, args.low), (highs, args.high)):
         vectors.store_span(k, Mem(k.load("bounds", field)), bounds, 0, 4 * block)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..builder import Builder
-from ..engines.vector import VectorEngine
-from ..ir import Mem
+from ..engines.vector import Op, VectorEngine
+from ..ir import Mem, Reg
 from ..spec import WIDEST_VECTOR, Field, Struct
 
 ROW_SUMS_ARGS = Struct(
@@ -31,16 +31,23 @@ def row_sums(k: Builder, vectors: VectorEngine) -> None:
     rows_left = k.load("rows_left", args.m)
     tap_stride = k.compute("tap_stride", rows_left, "<<", k.word.bit_length() - 1)
 
+    def unsigned_codes(a: Reg) -> Reg:
+        codes = vectors.load(k, "codes", Mem(a))
+        vectors.xor(k, codes, flip)
+        return codes
+
     with k.repeat("rows", rows_left):
         total, table = vectors.zero(k, "total"), k.load("table", rows)
         with k.repeat("taps", k.load("taps_left", args.taps)):
             a, left = k.load("a", Mem(table)), k.load("left", args.whole)
             k.advance(a, args.a_offset)
             with k.while_at_least("vectors", left, vectors.width):
-                vectors.add_bytes(k, total, Mem(a), flip, None)
+                vectors.add_bytes(k, total, unsigned_codes(a))
                 k.advance(a, vectors.width)
             k.advance(a, args.last)
-            vectors.add_bytes(k, total, Mem(a), flip, mask)
+            last = unsigned_codes(a)
+            vectors.update(k, Op.AND, last, mask)
+            vectors.add_bytes(k, total, last)
             k.advance(table, tap_stride)
         vectors.store_total(k, Mem(sums), total)
         k.advance(sums, 4)

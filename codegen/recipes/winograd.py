@@ -8,15 +8,16 @@ enough, which the packer proves.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from ..builder import Builder
-from ..engines.panel_x86 import GROUP
-from ..engines.vector import VectorEngine
-from ..engines.vector_x86 import constant
+from ..engines.panel import GROUP
+from ..engines.vector import Op, VectorEngine
 from ..ir import Mem, Reg
 from ..spec import ChannelBlock, Field, Struct
-from .results import Result
+from .epilogue import Epilogue
+from .parameters import ChannelsInLanes
 
 IN_ARGS = Struct(
     "qk_winograd_in_args",
@@ -49,27 +50,34 @@ OUT_ARGS = Struct(
 )
 
 
+# By the size of an element.
+_ADD = {2: Op.ADD_I16, 4: Op.ADD_I32}
+_SUBTRACT = {2: Op.SUBTRACT_I16, 4: Op.SUBTRACT_I32}
+_SHIFT_LEFT = {2: Op.SHIFT_LEFT_I16, 4: Op.SHIFT_LEFT_I32}
+
+
 @dataclass(frozen=True)
 class Term:
     """A vector of wrapping integers, with operators that emit their instruction."""
 
     k: Builder
-    lanes: str  # "w" or "d"
+    vectors: VectorEngine
+    element: int  # bytes
     reg: Reg
 
-    def _emit(self, mnemonic: str, other: Reg | int) -> Term:
+    def _emit(self, ops: dict[int, Op], other: Reg | int) -> Term:
         result = self.k.vector("term")
-        self.k.emit(mnemonic + self.lanes, result, self.reg, other)
-        return Term(self.k, self.lanes, result)
+        self.vectors.operate(self.k, ops[self.element], result, self.reg, other)
+        return replace(self, reg=result)
 
     def __add__(self, other: Term) -> Term:
-        return self._emit("vpadd", other.reg)
+        return self._emit(_ADD, other.reg)
 
     def __sub__(self, other: Term) -> Term:
-        return self._emit("vpsub", other.reg)
+        return self._emit(_SUBTRACT, other.reg)
 
     def __lshift__(self, bits: int) -> Term:
-        return self + self if bits == 1 else self._emit("vpsll", bits)
+        return self + self if bits == 1 else self._emit(_SHIFT_LEFT, bits)
 
 
 @dataclass(frozen=True)
@@ -111,7 +119,8 @@ def _output4(m: Sequence[Term]) -> list[Term]:
     return [first, (odd1 << 1) + odd2, even1 + even2, last]
 
 
-TWO, FOUR = Scheme(_input2, _output2, 1, (1, 1)), Scheme(_input4, _output4, 3, (3, 2, 1, 1))
+# By the side of a tile of results.
+SCHEMES = {2: Scheme(_input2, _output2, 1, (1, 1)), 4: Scheme(_input4, _output4, 3, (3, 2, 1, 1))}
 
 
 def _walk(
@@ -130,16 +139,17 @@ def transform_input(k: Builder, vectors: VectorEngine, scheme: Scheme) -> None:
     x, stream = k.load("x", args.x), k.load("stream", args.stream)
     row_stride = k.load("row_stride", args.row_stride)
     position_stride = k.load("position_stride", args.position_stride)
+    words = partial(Term, k, vectors, 2)
 
     def widen(source: Mem) -> Reg:
         codes = k.vector("codes")
-        k.vpmovsxbw(codes, source)
+        vectors.load_as_words(k, codes, source, is_signed=True)
         return codes
 
     with k.repeat("channels", k.load("channels_left", args.channels), width // 2):
         column, halfway = k.load("column", x), k.load("halfway", args.scratch)
         with k.repeat("columns", k.load("columns_left", size)):
-            codes = [Term(k, "w", reg) for reg in _walk(k, column, row_stride, size, widen)]
+            codes = [words(reg) for reg in _walk(k, column, row_stride, size, widen)]
             for i, term in enumerate(scheme.transform_input(codes)):
                 vectors.store(k, Mem(halfway, i * size * width), term.reg)
             k.advance(column, args.pixel_stride)
@@ -148,7 +158,7 @@ def transform_input(k: Builder, vectors: VectorEngine, scheme: Scheme) -> None:
         position, halfway = k.load("position", stream), k.load("halfway", args.scratch)
         with k.repeat("rows", k.load("rows_left", size)):
             row = [vectors.load(k, "term", Mem(halfway, j * width)) for j in range(size)]
-            for term in scheme.transform_input([Term(k, "w", reg) for reg in row]):
+            for term in scheme.transform_input([words(reg) for reg in row]):
                 for start in (0, width // 2):
                     vectors.store(k, Mem(position, GROUP * start), term.reg, start, width // 2)
                 k.advance(position, position_stride)
@@ -157,9 +167,9 @@ def transform_input(k: Builder, vectors: VectorEngine, scheme: Scheme) -> None:
         k.advance(stream, GROUP * width)
 
 
-def transform_output(k: Builder, vectors: VectorEngine, scheme: Scheme, result: Result) -> None:
+def transform_output(k: Builder, vectors: VectorEngine, scheme: Scheme, epilogue: Epilogue) -> None:
     args, size, halves = k.args(OUT_ARGS), scheme.inputs, (0, vectors.width)
-    line = 2 * vectors.width
+    line, ints = 2 * vectors.width, partial(Term, k, vectors, 4)
     column, halfway = k.load("column", args.products), k.load("halfway", args.scratch)
     position_stride = k.load("position_stride", args.position_stride)
     row_stride = k.compute("row_stride", position_stride, "*", size)
@@ -167,29 +177,30 @@ def transform_output(k: Builder, vectors: VectorEngine, scheme: Scheme, result: 
         for half in halves:
             start = k.compute("start", column, "+", half) if half else column
             products = _walk(k, start, row_stride, size, lambda at: vectors.load(k, "term", at))
-            for i, term in enumerate(scheme.transform_output([Term(k, "d", r) for r in products])):
+            for i, term in enumerate(scheme.transform_output([ints(r) for r in products])):
                 vectors.store(k, Mem(halfway, i * size * line + half), term.reg)
         k.advance(column, position_stride)
         k.advance(halfway, line)
 
     halfway, c = k.load("halfway", args.scratch), k.load("c", args.c)
     channels = ChannelBlock(k.load("channels", args.channels), 2 * vectors.lanes)
+    parameters = ChannelsInLanes(vectors, args, channels, held_output=None)
     if scheme.odd_factor > 1:
-        inverse = constant(k, "inverse", pow(scheme.odd_factor**2, -1, 2**32))
+        inverse = vectors.constant(k, "inverse", pow(scheme.odd_factor**2, -1, 2**32))
     for i, row_shift in enumerate(scheme.shifts):
         k.comment(f"Row {i} of the tile.")
         sums: list[list[Reg]] = [[] for _ in scheme.shifts]
         for half in halves:
             places = [Mem(halfway, (i * size + j) * line + half) for j in range(size)]
-            row = [Term(k, "d", vectors.load(k, "term", place)) for place in places]
+            row = [ints(vectors.load(k, "term", place)) for place in places]
             for j, term in enumerate(scheme.transform_output(row)):
                 if scheme.odd_factor > 1:
-                    k.vpmulld(term.reg, term.reg, inverse)
-                k.vpsrad(term.reg, term.reg, row_shift + scheme.shifts[j])
-                k.vpaddd(term.reg, term.reg, channels.at("bias", half // 4))
+                    vectors.update(k, Op.MULTIPLY_I32, term.reg, inverse)
+                vectors.update(k, Op.SHIFT_RIGHT_I32, term.reg, row_shift + scheme.shifts[j])
+                parameters.add_bias(k, term.reg, half // vectors.width)
                 sums[j].append(term.reg)
-        values = result.convert(k, vectors, sums, channels, args)
-        pixel, pixel_size = k.load("pixel", c), channels.nr * result.element_size
+        values = epilogue.apply(k, sums, parameters)
+        pixel, pixel_size = k.load("pixel", c), channels.nr * epilogue.result.element_size
         for j in range(scheme.outputs):
             k.advance(pixel, args.pixel_stride if j else 0)
             vectors.store_span(k, Mem(pixel), values, j * pixel_size, pixel_size)

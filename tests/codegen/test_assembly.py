@@ -10,9 +10,10 @@ from qkern.codegen import emit
 from qkern.codegen.assemble import assemble
 from qkern.codegen.catalog.kernel import Kernel
 from qkern.codegen.catalog.targets import find_target
+from qkern.codegen.engines.aarch64.isa import AARCH64
 from qkern.codegen.errors import GeneratorError
 from qkern.codegen.ir import Instruction, Mem, Opcode
-from qkern.codegen.isa.frames import FRAMES, FrameNeeds
+from qkern.codegen.isa.frames import FrameNeeds
 from qkern.codegen.spec import OUTPUT
 
 CLANG_TRIPLES = {
@@ -119,7 +120,7 @@ def test_windows_calls_kernels_by_their_own_convention(triple, flags, register):
 
 
 def test_windows_on_arm_saves_only_neighbours_in_pairs():
-    frame = FRAMES["aarch64"](FrameNeeds([19, 21, 22], [8, 15], 0, frozenset()))
+    frame = AARCH64.frame(FrameNeeds([19, 21, 22], [8, 15], 0, frozenset()))
     assert re.findall(r"seh_(save_\w+ \w+)", "\n".join(frame.prologue)) == [
         "save_reg_x x19",
         "save_regp_x x21",

@@ -7,7 +7,7 @@ from toolbox import assembly_targets, qkern_command
 import qkern
 from qkern.codegen import catalog
 from qkern.codegen.builder import Builder
-from qkern.codegen.catalog.gemm import ROWS, rows_for
+from qkern.codegen.catalog.gemm import rows_for
 from qkern.codegen.catalog.targets import TARGETS
 from qkern.codegen.engines.mac import Tile
 from qkern.codegen.errors import GeneratorError
@@ -95,13 +95,13 @@ def test_a_shallow_layer_does_not_pay_for_a_deep_step(name):
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in ROWS if len({r.tile.nr for r in ROWS[n]}) > 1] + NEON[1:]
+    "name", [n for n in TARGETS if len({r.tile.nr for r in TARGETS[n].gemm}) > 1] + NEON[1:]
 )
 def test_tune_expects_the_layout_that_the_runtime_chooses(name):
     sizes = [(9, 16), (40, 24), (33, 8), (64, 32), (64, 64), (100, 80), (200, 250), (64, 240)]
     layers = [Layer(1, 6, *size) for size in sizes]  # too few pixels for AVX2's panels
     layers += [Layer(2, 3, inputs, 20, (3, 2)) for inputs in (3, 8, 31, 32, 33)]
-    rows = [row_for(ROWS[name], layer) for layer in layers]
+    rows = [row_for(TARGETS[name].gemm, layer) for layer in layers]
     assert len(set(rows)) > 1
     for layer, row in zip(layers, rows, strict=True):
         assert f"gemm_{row.tile}{row.engine.tag}_" in _kernel_of(name, layer), layer

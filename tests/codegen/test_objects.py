@@ -10,9 +10,9 @@ from toolbox import ROOT, SOURCES, attempt, coff_to_elf, gcc, generated_library,
 from qkern.codegen.assemble import assemble
 from qkern.codegen.catalog.kernel import Kernel
 from qkern.codegen.catalog.targets import find_target
+from qkern.codegen.engines.x86.isa import X86_64
 from qkern.codegen.errors import GeneratorError
 from qkern.codegen.ir import Mem
-from qkern.codegen.isa.x86 import X86_64
 from qkern.codegen.lower import lower
 from qkern.codegen.objects import OBJECT_TARGETS
 from qkern.codegen.spec import OUTPUT

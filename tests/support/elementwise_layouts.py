@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from qkern.codegen.catalog.elementwise import ENGINES
+from qkern.codegen.catalog.targets import TARGETS
 
 # For the longer tests: the other targets borrow these very kernels.
-own_kernels = pytest.mark.parametrize("target", [*ENGINES, "portable"], indirect=True)
+_OWNERS = [t.name for t in TARGETS.values() if t.lookup or t.binary or not t.is_extension]
+own_kernels = pytest.mark.parametrize("target", _OWNERS, indirect=True)
 
 
 def channels_last(array):

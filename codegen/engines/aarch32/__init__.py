@@ -1,0 +1,1 @@
+"""ARMv7-A with NEON."""

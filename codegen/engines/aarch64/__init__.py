@@ -1,0 +1,1 @@
+"""AArch64: NEON and its int8 extensions."""

@@ -1,0 +1,1 @@
+"""What AArch32 and AArch64 share."""

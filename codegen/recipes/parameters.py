@@ -1,0 +1,108 @@
+"""Where an epilogue finds its parameters, for each way in which sums can lie in vectors.
+
+Sums are rows of vectors. Channels change along a row, and pixels from one row to the next:
+
+    ChannelsInLanes               PixelsInLanes
+    pixel 0  [c0 c1 ..][c8 ..]    channel 0    channel 1
+    pixel 1  [c0 c1 ..][c8 ..]    [p0 p1 ..]   [p0 p1 ..]
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+
+from ..builder import Builder
+from ..engines.mac import Sums
+from ..engines.vector import VectorEngine
+from ..ir import Mem, Reg
+from ..spec import OUTPUT, ChannelBlock, StructView
+
+
+def load_output(k: Builder, args: StructView) -> StructView:
+    return k.view(OUTPUT, k.load("output", args.output))
+
+
+@dataclass
+class Parameters(ABC):
+    vectors: VectorEngine
+    args: StructView  # the kernel's, with `output`, and the fields for rows if results are floats
+    block: ChannelBlock
+    held_output: StructView | None  # if the kernel has a register to spare for it
+    first_column: int = field(default=0, kw_only=True)  # where in a whole row the sums start
+
+    def output(self, k: Builder) -> StructView:
+        return self.held_output or load_output(k, self.args)
+
+    @abstractmethod
+    def channel(self, k: Builder, array: str, column: int) -> Reg:
+        """The entries of one of the block's arrays, for the lanes of a column of the sums."""
+
+    @abstractmethod
+    def by_row(self, k: Builder, name: str, per_pixel: Mem) -> Iterator[Reg]:
+        """The entries of the array that `per_pixel` points to, for each row in turn."""
+
+    @abstractmethod
+    def add_outer_product(self, k: Builder, sums: Sums, per_pixel: Mem, array: str) -> None:
+        """sums[pixel][channel] += per_pixel[pixel] * array[channel]."""
+
+
+@dataclass
+class ChannelsInLanes(Parameters):
+    held: dict[Mem, Reg] = field(default_factory=dict)
+
+    def _place(self, array: str, column: int) -> Mem:
+        return self.block.at(array, (self.first_column + column) * self.vectors.lanes)
+
+    def hold(self, k: Builder, arrays: Iterable[str]) -> None:
+        """Load these arrays now, and keep them in registers."""
+        for array in arrays:
+            for column in range(self.block.nr // self.vectors.lanes):
+                self.held[self._place(array, column)] = self.channel(k, array, column)
+
+    def add_bias(self, k: Builder, sums: Reg, column: int) -> None:
+        self.vectors.add_ints(k, sums, self._place("bias", column))
+
+    def channel(self, k: Builder, array: str, column: int) -> Reg:
+        place = self._place(array, column)
+        return self.held[place] if place in self.held else self.vectors.load(k, array, place)
+
+    def by_row(self, k: Builder, name: str, per_pixel: Mem) -> Iterator[Reg]:
+        entries = k.load(per_pixel.note, per_pixel)
+        return (self.vectors.splat(k, name, Mem(entries, 4 * row)) for row in count())
+
+    def add_outer_product(self, k: Builder, sums: Sums, per_pixel: Mem, array: str) -> None:
+        for row, factor in zip(sums, self.by_row(k, "factor", per_pixel), strict=False):
+            for column, value in enumerate(row):
+                self.vectors.add_product(k, value, self._place(array, column), factor)
+
+
+@dataclass
+class PixelsInLanes(Parameters):
+    """The sums are one row, and each channel has a block of its own."""
+
+    vector_index: Reg  # which vector of the arrays for pixels goes with the sums
+
+    def _place(self, k: Builder, per_pixel: Mem) -> Mem:
+        first = k.compute("first", self.vector_index, "*", self.vectors.width)
+        k.advance(first, per_pixel)
+        return Mem(first, note=per_pixel.note)
+
+    def load_with_bias(self, k: Builder, sums: Mem, column: int) -> Reg:
+        value = self.channel(k, "bias", column)
+        self.vectors.add_ints(k, value, sums)
+        return value
+
+    def channel(self, k: Builder, array: str, column: int) -> Reg:
+        offset = (self.first_column + column) * self.block.size
+        return self.vectors.splat(k, array, self.block.at(array) + offset)
+
+    def by_row(self, k: Builder, name: str, per_pixel: Mem) -> Iterator[Reg]:
+        yield self.vectors.load(k, name, self._place(k, per_pixel))
+
+    def add_outer_product(self, k: Builder, sums: Sums, per_pixel: Mem, array: str) -> None:
+        (row,), factors = sums, self._place(k, per_pixel)
+        for column, value in enumerate(row):
+            self.vectors.add_product(k, value, factors, self.channel(k, array, column))
