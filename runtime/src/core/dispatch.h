@@ -22,6 +22,9 @@ struct qkern_target {
   size_t kernel_count;
   const struct qk_algorithm *const *algorithms; /* for convolutions: best first, then NULL */
   const qkern_target *base;                     /* supplies the kernels that this one lacks */
+  struct {
+    double winograd, direct; /* products in a cycle for each lane; 0 if it has no Winograd */
+  } rates;
 };
 
 extern const qkern_target *const qk_targets[]; /* best first, then NULL */

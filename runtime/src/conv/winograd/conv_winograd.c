@@ -264,19 +264,6 @@ static bool fits(const qk_job *job) {
          p->groups == 1 && p->in_channels <= MOST_INPUTS && job->y.dtype != QKERN_FLOAT32;
 }
 
-/* Products in a cycle for each lane of a panel: of 16 bits here, and of 8 in a direct algorithm. */
-typedef struct {
-  double words, bytes;
-} rates;
-
-static bool has_vnni(const qk_job *job) {
-  return job->conv->target->features & (QK_CPU_AVXVNNI | QK_CPU_AVX512VNNI);
-}
-
-static rates rates_of(const qk_job *job) {
-  return has_vnni(job) ? (rates){1.8, 3.5} : (rates){1.44, 1.75};
-}
-
 /* Rough cycles: the products, or waiting for weights that outgrow the cache, and the transforms. */
 static double cost(const qk_job *job, const scheme *s) {
   const qk_kernel *multiply = multiply_kernel(job->conv->target);
@@ -285,7 +272,7 @@ static double cost(const qk_job *job, const scheme *s) {
   double inputs = (double)qk_round_up(job->x.channels, 2 * multiply->kr);
   double outputs = (double)qk_round_up(job->y.channels, multiply->mr), lanes = multiply->mr;
   double positions = (double)(s->size * s->size), weights = positions * inputs * outputs;
-  double products = tiles * weights / (lanes * rates_of(job).words);
+  double products = tiles * weights / (lanes * job->conv->target->rates.winograd);
   double waiting = 2 * weights > WEIGHT_BYTES_IN_CACHE ? weights / 2.5 : 0;
   return (products > waiting ? products : waiting) +
          tiles * positions * ((3.2 * inputs + 6.4 * outputs) / lanes + 4);
@@ -294,13 +281,21 @@ static double cost(const qk_job *job, const scheme *s) {
 static bool beats_direct(const qk_job *job, const scheme *s) {
   size_t lanes = multiply_kernel(job->conv->target)->mr;
   double results = (double)qk_job_pixels(job) * (double)qk_round_up(job->y.channels, lanes);
-  double each = (double)job->conv->depth / rates_of(job).bytes + 4.8;
+  double each = (double)job->conv->depth / job->conv->target->rates.direct + 4.8;
   return cost(job, s) < results * each / (double)lanes;
 }
 
-/* With VNNI, F(2x2) never beats the direct algorithm, and its kernels are left out. */
+/* A target on which F(2x2) never beats the direct algorithm leaves it out. */
+static bool has_two(const qkern_target *target) {
+  extern const qk_algorithm qk_winograd2_algorithm;
+  for (const qk_algorithm *const *algorithm = target->algorithms; *algorithm; algorithm++)
+    if (*algorithm == &qk_winograd2_algorithm) return true;
+  return false;
+}
+
 static bool four_pays(const qk_job *job) {
-  return beats_direct(job, &four) && (has_vnni(job) || cost(job, &four) < cost(job, &two));
+  return beats_direct(job, &four) &&
+         (!has_two(job->conv->target) || cost(job, &four) < cost(job, &two));
 }
 
 static bool two_pays(const qk_job *job) { return beats_direct(job, &two); }
