@@ -16,6 +16,7 @@ import click
 from .._backends.native import runs_natively
 from .._build.targets import find_target
 from .._ops.context import default_target
+from ..codegen import catalog
 from ..codegen.catalog.gemm import rows_for
 from ..codegen.catalog.targets import TARGETS
 from ..codegen.engines.mac import Tile
@@ -25,8 +26,10 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def target_names(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> list[str]:
+    """By the generator's list, which has a new target before its folder exists."""
     try:
-        names = [find_target(name).name for value in values for name in value.split(",")]
+        words = [word for value in values for word in value.split(",")]
+        names = [catalog.targets.find_target(word).name for word in words]
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
     return list(dict.fromkeys(names))

@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 
 from .._build.targets import TARGETS
+from .._build.targets import find_target as find_generated
 from .._build.toolchain import Sources
 from .._verify.report import Report, junit, verify_targets
 from ..codegen import folder
@@ -76,7 +77,7 @@ def command(
 
     with _sources(source, targets, tile, unroll) as sources, progress_line() as show:
         show("building")
-        reports = verify_targets([TARGETS[name] for name in targets], sources, seed, only, show)
+        reports = verify_targets(list(map(find_generated, targets)), sources, seed, only, show)
     reports = [report for report in reports if report.outcomes or report.obstacle]
     if not reports:
         raise click.ClickException(f"no kernel or operator matches {only!r}")

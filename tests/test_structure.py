@@ -10,6 +10,8 @@ import pytest
 from toolbox import ROOT, run
 
 import qkern
+from qkern.codegen.builder import Builder
+from qkern.codegen.engines.x86.isa import X86_64
 
 FOLDERS = {"qkern": "runtime/qkern", "qkern.codegen": "codegen", "qkern.cli": "cli"}
 PUBLIC = """
@@ -161,3 +163,66 @@ def test_the_public_names():
 def test_only_the_importers_are_public_modules():
     names = {path.stem for path in (ROOT / "runtime/qkern").iterdir() if path.name[0] not in "_."}
     assert names == {"onnx", "torch", "py"}  # the last is py.typed
+
+
+# Each may use those before it. The generator's other files, such as emit.py, stand above them all.
+GENERATOR_ROOMS = [
+    ["errors", "ir", "spec", "regalloc", "rules", "isa", "builder"],
+    ["engines"],
+    ["recipes"],
+    ["catalog", "assemble"],  # the catalog assembles a tile to learn whether it fits
+]
+ARCHITECTURE_FOLDERS = {file.parent.name for file in ROOT.glob("codegen/engines/*/__init__.py")}
+
+
+def test_a_room_of_the_generator_uses_only_those_under_it():
+    levels = {name: level for level, names in enumerate(GENERATOR_ROOMS) for name in names}
+    upward = []
+    for file, name in imports("qkern.codegen", "codegen"):
+        room = file.split("/")[1].removesuffix(".py")
+        if room in levels and levels.get(name.split(".")[2], len(levels)) > levels[room]:
+            upward.append((file, name))
+    assert upward == []
+
+
+def test_an_architecture_is_used_by_no_other_and_by_nothing_above_the_engines():
+    assert {"x86", "arm", "aarch32", "aarch64"} <= ARCHITECTURE_FOLDERS
+    strays = []
+    for file, name in imports("qkern.codegen", "codegen"):
+        for folder in ARCHITECTURE_FOLDERS:
+            place = file.split("/")[1:-1]
+            shares_arm = folder == "arm" and place[-1:] in (["aarch32"], ["aarch64"])
+            allowed = place in (["engines"], ["engines", folder]) or shares_arm
+            if within(name, f"qkern.codegen.engines.{folder}") and not allowed:
+                strays.append((file, name))
+    assert strays == []
+
+
+def instructions_named(source):
+    """The builder, always called `k`, takes any name that it does not have for a mnemonic."""
+    neutral = set(dir(Builder(X86_64, frozenset()))) - {"emit", "program"}
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Attribute) and ast.unparse(node.value) in ("k", "self.k"):
+            yield from {node.attr} - neutral
+        elif isinstance(node, ast.Call) and ast.unparse(node).startswith("getattr(k,"):
+            yield "getattr"
+
+
+def test_recipes_name_no_instruction():
+    sample = "k.load('a', 0); k.vpaddd(a); self.k.emit('sdot'); getattr(k, name)"
+    assert sorted(instructions_named(sample)) == ["emit", "getattr", "vpaddd"]
+    files = sorted(ROOT.glob("codegen/recipes/*.py"))
+    assert len(files) > 10
+    assert [(f.name, word) for f in files for word in instructions_named(f.read_text())] == []
+
+
+def test_only_its_own_folder_of_the_generator_names_a_target():
+    named = [
+        (file.name, node.value)
+        for file in ROOT.glob("codegen/**/*.py")
+        if file.parent.name not in ARCHITECTURE_FOLDERS
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.Constant)
+        and re.fullmatch(r"(x86_64|aarch\d\d)-\w+", str(node.value))
+    ]
+    assert named == []

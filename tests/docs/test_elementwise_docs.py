@@ -1,13 +1,12 @@
 """Runs the code of docs/elementwise.md and docs/custom-layer.md."""
 
-import os
 import re
 import shlex
 import shutil
 import sys
 
 import numpy as np
-from toolbox import ROOT, SOURCES, run
+from toolbox import ROOT, SOURCES, copy_checkout, run
 
 from qkern._build.cache import native_library
 from qkern._build.toolchain import LIBRARY_NAME
@@ -71,11 +70,7 @@ def test_a_layer_as_a_table():
 
 
 def test_a_layer_as_a_new_recipe(tmp_path):
-    for folder in ("cli", "codegen", "generated", "runtime", "templates"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
-    for package in ("cli", "codegen"):  # what an editable install arranges
-        (tmp_path / "runtime/qkern" / package).symlink_to(tmp_path / package)
-    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "runtime")}}
+    options = copy_checkout(tmp_path)
 
     printed = []
     for language, code, path in blocks("custom-layer.md")[1:]:

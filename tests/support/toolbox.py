@@ -90,6 +90,15 @@ def qkern_command(*words, fails=False):
     return result.output
 
 
+def copy_checkout(folder):
+    """Returns the options with which `run` makes Python use the copy."""
+    for name in ("cli", "codegen", "generated", "runtime", "templates"):
+        shutil.copytree(ROOT / name, folder / name)
+    for package in ("cli", "codegen"):  # what an editable install arranges
+        (folder / "runtime/qkern" / package).symlink_to(folder / package)
+    return {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(folder / "runtime")}}
+
+
 def made_once(tmp_path_factory, name, fill):
     """A folder that `fill` makes for all tests and workers of a run. Its path has a space."""
     base = tmp_path_factory.getbasetemp()
