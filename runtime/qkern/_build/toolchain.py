@@ -58,7 +58,8 @@ class Sources:
 
     def interface_headers(self) -> list[Path]:
         """What Python may call: the public API, and the private one if this library has it."""
-        return [*sorted(self.include.glob("*.h")), *self.src.glob("graph/program.h")]
+        private = [self.src / "core/steps.h", self.src / "graph/program.h"]
+        return [*sorted(self.include.glob("*.h")), *filter(Path.exists, private)]
 
     def header_files(self) -> list[Path]:
         headers = [*self.include.glob("*.h"), *self.src.glob("**/*.h"), *self.generated.glob("*.h")]

@@ -55,7 +55,7 @@ static qkern_status load_channel(qkern_conv *conv, const qkern_conv_params *p, s
                                                  : (double)((const float *)p->bias)[c];
   QK_REQUIRE(qk_is_finite(channel->bias), "bias %zu is %g; it must be finite", c, channel->bias);
 
-  qk_magnitudes sums = qk_load_filter(conv, c, qk_at(p->weights, c * conv->depth), flip);
+  qk_magnitudes sums = qk_weigh_filter(conv, c);
   uint64_t most = QK_HEAVIEST_FILTER;
   QK_REQUIRE(!runs_whole || (sums.positive <= most && sums.negative <= most),
              "the sum of output channel %zu could overflow int32: its weights of one sign add up "
@@ -68,7 +68,7 @@ static qkern_status load_channel(qkern_conv *conv, const qkern_conv_params *p, s
 }
 
 static qkern_status create(const qkern_context *context, const qkern_conv_params *p,
-                           bool runs_whole, qkern_conv **result) {
+                           bool runs_whole, bool keeps_weights, qkern_conv **result) {
   QK_REQUIRE(p && result, "params or conv is NULL");
   *result = NULL;
   QK_TRY(check_params(p));
@@ -76,7 +76,7 @@ static qkern_status create(const qkern_context *context, const qkern_conv_params
   size_t size = sizeof(qkern_conv);
   size_t packed = qk_reserve(&size, QK_MAX_ALGORITHMS * sizeof *(*result)->packed);
   size_t channels = qk_reserve(&size, qk_mul(p->out_channels, sizeof(qk_channel)));
-  size_t weights = qk_reserve(&size, p->out_channels * depth);
+  size_t weights = qk_reserve(&size, keeps_weights ? p->out_channels * depth : 0);
   qkern_conv *conv = qk_allocate(size);
   if (!conv) return qk_no_memory();
   *conv = (qkern_conv){
@@ -85,7 +85,7 @@ static qkern_status create(const qkern_context *context, const qkern_conv_params
       .group_inputs = p->in_channels / p->groups,
       .group_outputs = p->out_channels / p->groups,
       .depth = depth,
-      .weights = qk_at(conv, weights),
+      .weights = keeps_weights ? qk_at(conv, weights) : p->weights,
       .channels = qk_at(conv, channels),
       .packed = qk_at(conv, packed),
   };
@@ -98,10 +98,14 @@ static qkern_status create(const qkern_context *context, const qkern_conv_params
     conv->params.output_max = INFINITY;
   }
   for (size_t i = 0; i < QK_MAX_ALGORITHMS; i++) atomic_init(&conv->packed[i], NULL);
+  if (keeps_weights)
+    qk_copy_weights(qk_at(conv, weights), p->weights, p->out_channels * depth,
+                    qk_flip(p->weight_dtype) ^ 0x80);
 
   qkern_status status = QKERN_OK;
   for (size_t c = 0; c < p->out_channels && status == QKERN_OK; c++)
     status = load_channel(conv, p, c, runs_whole);
+  if (!keeps_weights) conv->weights = NULL;
   if (status == QKERN_OK)
     *result = conv;
   else
@@ -112,12 +116,17 @@ static qkern_status create(const qkern_context *context, const qkern_conv_params
 qkern_status qkern_conv_create(const qkern_context *context, const qkern_conv_params *p,
                                qkern_conv **result) {
   QK_IN_DEFAULT_FLOAT_MODE(qkern_conv_create(context, p, result));
-  return create(context, p, true, result);
+  return create(context, p, true, true, result);
 }
 
 qkern_status qk_conv_create_for_parts(const qkern_context *context, const qkern_conv_params *p,
                                       qkern_conv **result) {
-  return create(context, p, false, result);
+  return create(context, p, false, true, result);
+}
+
+qkern_status qk_conv_create_without_weights(const qkern_context *context,
+                                            const qkern_conv_params *p, qkern_conv **result) {
+  return create(context, p, true, false, result);
 }
 
 void qkern_conv_destroy(qkern_conv *conv) {
@@ -153,28 +162,57 @@ qkern_status qkern_conv_shape(const qkern_conv *conv, const qkern_tensor *x, qke
   return QKERN_OK;
 }
 
-qk_job qk_dense_job(const qkern_context *context, const qkern_conv *conv, const qkern_tensor *x,
-                    const qkern_tensor *y) {
-  qk_job job = {.context = context, .conv = conv, .x = *x, .y = *y};
-  job.top = -(ptrdiff_t)conv->params.pad_top;
-  job.left = -(ptrdiff_t)conv->params.pad_left;
-  job.y_pixel = y->channels * qk_element_size(y->dtype);
-  job.y_row = y->width * job.y_pixel;
-  job.y_image = y->height * job.y_row;
+qkern_status qk_check_layer_tensors(const qkern_tensor *x, const qkern_tensor *y) {
+  QK_TRY(qk_check_codes("x", x));
+  QK_TRY(qk_check_tensor("y", y));
+  QK_REQUIRE(y->dtype == x->dtype || y->dtype == QKERN_INT32, "y must have x's dtype, or int32");
+  return QKERN_OK;
+}
+
+static void space_pixels(qk_job *job, size_t y_pixel) {
+  job->y_pixel = y_pixel;
+  job->y_row = job->y.width * y_pixel;
+  job->y_image = job->y.height * job->y_row;
+}
+
+qk_job qk_dense_job(const qkern_conv *conv, const qkern_tensor *x, const qkern_tensor *y) {
+  const qkern_conv_params *p = &conv->params;
+  qk_job job = {conv,
+                conv->weights,
+                *x,
+                *y,
+                .bounds = {p->output_min, p->output_max},
+                .top = -(ptrdiff_t)p->pad_top,
+                .left = -(ptrdiff_t)p->pad_left};
+  space_pixels(&job, y->channels * qk_element_size(y->dtype));
   return job;
+}
+
+qkern_status qk_plan_conv(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
+  const qk_layer_step *step = o->params;
+  QK_TRY(qk_check_layer_tensors(o->x, o->y));
+  qk_job job = qk_dense_job(step->layer, o->x, o->y);
+  job.weights = step->weights;
+  job.bounds = step->bounds;
+  job.top = -(ptrdiff_t)step->pad_top, job.left = -(ptrdiff_t)step->pad_left;
+  space_pixels(&job, step->y_pixel);
+  QK_TRY(qk_plan_job(context, &job, plan));
+  return *plan ? qk_fuse(context, o, (qk_conv_plan *)*plan) : QKERN_OK;
+}
+
+/* As the layer was created; its params are the layer. */
+static qkern_status plan_whole(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
+  qkern_tensor expected;
+  QK_TRY(qk_check_layer_tensors(o->x, o->y));
+  QK_TRY(qkern_conv_shape(o->params, o->x, &expected));
+  QK_TRY(qk_check_shape("y", o->y, &expected));
+  qk_job job = qk_dense_job(o->params, o->x, o->y);
+  return qk_plan_job(context, &job, plan);
 }
 
 qkern_status qkern_conv_run(const qkern_context *context, const qkern_conv *conv,
                             const qkern_tensor *x, const qkern_tensor *y) {
-  QK_IN_DEFAULT_FLOAT_MODE(qkern_conv_run(context, conv, x, y));
-  qkern_tensor expected;
-  QK_TRY(qk_check_codes("x", x));
-  QK_TRY(qk_check_tensor("y", y));
-  QK_REQUIRE(y->dtype == x->dtype || y->dtype == QKERN_INT32, "y must have x's dtype, or int32");
-  QK_TRY(qkern_conv_shape(conv, x, &expected));
-  QK_TRY(qk_check_shape("y", y, &expected));
-  qk_job job = qk_dense_job(context, conv, x, y);
-  return qk_conv_execute(&job);
+  return qk_run_once(context, plan_whole, &(qk_operands){y, x, NULL, conv});
 }
 
 qkern_status qkern_conv_prepare(const qkern_conv *conv, const qkern_tensor *x,
@@ -185,6 +223,6 @@ qkern_status qkern_conv_prepare(const qkern_conv *conv, const qkern_tensor *x,
   qkern_tensor y = *x;
   QK_TRY(qkern_conv_shape(conv, x, &y));
   QK_TRY(qk_check_description("the result", &y));
-  qk_job job = qk_dense_job(NULL, conv, x, &y);
+  qk_job job = qk_dense_job(conv, x, &y);
   return qk_conv_describe(&job, info);
 }

@@ -1,11 +1,12 @@
-/* What the convolution algorithms share: the layer, one call of it, and its requantization. */
+/* What the convolution algorithms share: the layer, a job for it, its epilogue and its plan. */
 #ifndef QK_CONV_H
 #define QK_CONV_H
 
-#include <stdatomic.h>
-
-#include "gemm/layouts.h"
+#include "core/plan.h"
+#include "core/steps.h"
 #include "core/tensor.h"
+#include "gemm/layouts.h"
+#include "gemm/tiling.h"
 
 typedef struct qk_channel {
   double bias; /* real, or in accumulator units */
@@ -16,15 +17,13 @@ typedef struct qk_channel {
   uint32_t positive, negative;
 } qk_channel;
 
-typedef struct qk_plan qk_plan;
-
 /* The head of an algorithm's packed weights, which are one allocation and never change.
  * Its kernels sum (weight - zero point) * (unsigned code - center), and then `surplus` more. */
 typedef struct qk_packed {
   size_t groups, nr; /* channel blocks hold nr channels, and restart at each of these groups */
   int32_t center;
-  const uint32_t *surplus; /* for each output channel, or NULL for none */
-  _Atomic(qk_plan *) spare_plan;
+  const uint32_t *surplus;            /* for each output channel, or NULL for none */
+  _Atomic(void *) spare_epilogues[2]; /* of the last calls: [1] for int32 results */
 } qk_packed;
 
 struct qkern_conv {
@@ -33,31 +32,50 @@ struct qkern_conv {
   size_t group_inputs, group_outputs;
   size_t depth; /* weights in one filter */
   bool has_zero_points;
-  int8_t *weights; /* [out_channels][kernel_height][kernel_width][group_inputs] */
+  /* [out_channels][kernel_height][kernel_width][group_inputs]. NULL if each job brings them. */
+  const int8_t *weights;
   qk_channel *channels;
   _Atomic(qk_packed *) *packed; /* [QK_MAX_ALGORITHMS], made on first use */
 };
 
-/* One call. Unlike the public API it can start anywhere in x, and write to a strided y. */
+/* What to compute. Unlike the public API it can start anywhere in x, and write to a strided y. */
 typedef struct qk_job {
-  const qkern_context *context;
   const qkern_conv *conv;
-  qkern_tensor x, y;
+  const int8_t *weights; /* the layer's, for as long as planning takes */
+  qkern_tensor x, y;     /* their data is not used */
+  qkern_bounds bounds;
   ptrdiff_t top, left;            /* where the first window starts: negative in the padding */
+  size_t y_offset;                /* of the first pixel, from the run's y */
   size_t y_pixel, y_row, y_image; /* strides, in bytes */
-  const float *row_scales;        /* float results: the quantization of each pixel of x */
-  const int32_t *row_zero_points; /* as unsigned codes; both are readable for mr more entries */
 } qk_job;
 
-/* What depends on the scales and zero points of x and y. */
-struct qk_plan {
+/* For float results, the run's `other` is this: the quantization of each pixel of x. */
+typedef struct qk_row_quantization {
+  float *scales;
+  int32_t *zero_points; /* as unsigned codes; both are readable for mr more entries */
+} qk_row_quantization;
+
+/* What turns sums into results, for every algorithm: the bias, the rounding and the clamp. */
+typedef struct qk_epilogue {
   struct qk_output output;
-  qkern_tensor x, y;   /* made for these */
-  bool finish_in_c;    /* see qk_conv_finish_in_c */
+  qkern_tensor x, y; /* made for these */
+  qkern_bounds bounds;
+  bool finish_in_c;    /* see qk_plan_finish_in_c */
   size_t block_size;   /* bytes of a channel block */
   size_t group_blocks; /* channel blocks in a group */
   char *blocks;
-};
+} qk_epilogue;
+
+/* The head of each algorithm's plan. */
+typedef struct qk_conv_plan {
+  qk_plan head;
+  qk_job job;
+  const qk_packed *packed;
+  const qk_epilogue *epilogue;
+  qk_plan *table, *add; /* the rest of the epilogue; each may be NULL */
+  size_t other_pixel;   /* bytes between the pixels of what is added */
+  qk_plan *sums;        /* if it finishes in C */
+} qk_conv_plan;
 
 typedef struct qk_algorithm {
   const char *name;
@@ -66,9 +84,12 @@ typedef struct qk_algorithm {
   bool (*pays)(const qk_job *job);
   /* Leaves *packed NULL if it cannot prove that these weights give exact results. */
   qkern_status (*pack)(const qkern_conv *conv, qk_packed **packed);
-  qkern_status (*run)(const qk_job *job, const qk_packed *packed, const qk_plan *plan);
   /* The kernel that does most of the work, for users to see. */
   const qk_kernel *(*kernel)(const qk_job *job, const qk_packed *packed);
+  /* Fills in the zeroed rest of a plan of `plan_size` bytes. Each of its tasks ends in qk_finish.
+   */
+  void (*plan)(const qkern_context *context, qk_conv_plan *plan);
+  size_t plan_size;
 } qk_algorithm;
 
 /* The most that a channel's weights of one sign may add up to, if every sum is to fit int32. */
@@ -79,24 +100,40 @@ enum { QK_HEAVIEST_FILTER = INT32_MAX / 255 };
 qkern_status qk_conv_create_for_parts(const qkern_context *context, const qkern_conv_params *params,
                                       qkern_conv **conv);
 
-/* Copies channel c's weights, made int8 by xor with `flip`, and adds them up. */
-qk_magnitudes qk_load_filter(qkern_conv *conv, size_t c, const uint8_t *weights, uint8_t flip);
+/* qkern_conv_create, for int8 weights that the layer does not copy: each qk_layer_step has them. */
+qkern_status qk_conv_create_without_weights(const qkern_context *context,
+                                            const qkern_conv_params *params, qkern_conv **conv);
 
-/* A job with the layer's own padding and a dense y. */
-qk_job qk_dense_job(const qkern_context *context, const qkern_conv *conv, const qkern_tensor *x,
-                    const qkern_tensor *y);
-/* Chooses an algorithm and runs it. The tensors must have been checked. */
-qkern_status qk_conv_execute(const qk_job *job);
+/* Copies weights, made int8 by xor with `flip`. */
+void qk_copy_weights(int8_t *to, const uint8_t *from, size_t count, uint8_t flip);
+qk_magnitudes qk_weigh_filter(const qkern_conv *conv, size_t c);
+
+/* Their params are a qk_layer_step. */
+qk_planner qk_plan_conv, qk_plan_conv_transpose;
+
+/* The checks that convolutions share with transposed ones. */
+qkern_status qk_check_layer_tensors(const qkern_tensor *x, const qkern_tensor *y);
+
+/* A job with the layer's own padding and bounds, and a dense y. */
+qk_job qk_dense_job(const qkern_conv *conv, const qkern_tensor *x, const qkern_tensor *y);
+/* Chooses an algorithm, and packs for it unless that is done. The tensors must have been checked.
+ */
+qkern_status qk_plan_job(const qkern_context *context, const qk_job *job, qk_plan **plan);
 qkern_status qk_conv_describe(const qk_job *job, qkern_conv_info *info);
 void qk_conv_release_packed(qkern_conv *conv);
 
-/* A call borrows the spare plan, remakes it if it was made for other scales, and gives it back. */
-qkern_status qk_borrow_plan(const qk_job *job, qk_packed *packed, qk_plan **plan);
-void qk_return_plan(qk_packed *packed, qk_plan *plan);
+/* Takes the layer's spare epilogue, or a new one, and remakes it if it was for other scales. */
+qkern_status qk_take_epilogue(qk_conv_plan *plan, qk_packed *packed);
+
+/* Plans the step's table and its add, if it has them. */
+qkern_status qk_fuse(const qkern_context *context, const qk_operands *operands, qk_conv_plan *plan);
+/* Applies those to some channels of a block, which the calling task has just written. */
+void qk_finish(const qk_conv_plan *plan, const qk_run *run, qk_block block, size_t channel,
+               size_t channels);
 
 /* For a bias that leaves int32 beside sums that span half of it (a depth above 32,000): the
  * kernels' float offset could cancel there, so this takes int32 sums and scales them in double. */
-qkern_status qk_conv_finish_in_c(const qk_job *job);
+qkern_status qk_plan_finish_in_c(const qkern_context *context, qk_conv_plan *plan);
 
 /* Channel c's weights, cut into runs of k. */
 static inline qk_filter qk_filter_of(const qkern_conv *conv, size_t c, size_t k) {
@@ -120,8 +157,10 @@ static inline bool qk_job_is_dense(const qk_job *job) {
   return job->y_row == job->y.width * job->y_pixel && job->y_image == job->y.height * job->y_row;
 }
 
-static inline char *qk_job_output(const qk_job *job, size_t image, size_t row, size_t column) {
-  return qk_at(job->y.data, image * job->y_image + row * job->y_row + column * job->y_pixel);
+static inline char *qk_job_output(const qk_job *job, const qk_run *run, size_t image, size_t row,
+                                  size_t column) {
+  size_t offset = image * job->y_image + row * job->y_row + column * job->y_pixel;
+  return qk_at(run->y, job->y_offset + offset);
 }
 
 #endif

@@ -14,10 +14,13 @@ static bool wanted(const qk_algorithm *algorithm, const qk_job *job) {
 
 /* Threads that race here each pack, and all but one throw their work away: no lock, so a fork
  * can never inherit one that is held. */
-static qkern_status pack_once(const qkern_conv *conv, size_t index, qk_packed **packed) {
+static qkern_status pack_once(const qk_job *job, size_t index, qk_packed **packed) {
+  const qkern_conv *conv = job->conv;
   if ((*packed = atomic_load(&conv->packed[index]))) return QKERN_OK;
   qk_packed *made = NULL;
-  QK_TRY(conv->target->algorithms[index]->pack(conv, &made));
+  qkern_conv with_weights = *conv;
+  with_weights.weights = job->weights;
+  QK_TRY(conv->target->algorithms[index]->pack(&with_weights, &made));
   if (atomic_compare_exchange_strong(&conv->packed[index], packed, made ? made : &declined))
     *packed = made ? made : &declined;
   else
@@ -30,23 +33,26 @@ static qkern_status choose(const qk_job *job, const qk_algorithm **chosen, qk_pa
   const qk_algorithm *const *algorithms = job->conv->target->algorithms;
   for (size_t i = 0;; i++) {
     if (algorithms[i + 1] && !wanted(algorithms[i], job)) continue;
-    QK_TRY(pack_once(job->conv, i, packed));
+    QK_TRY(pack_once(job, i, packed));
     *chosen = algorithms[i];
     if (*packed != &declined) return QKERN_OK;
   }
 }
 
-qkern_status qk_conv_execute(const qk_job *job) {
+qkern_status qk_plan_job(const qkern_context *context, const qk_job *job, qk_plan **plan) {
   if (qk_elements(&job->y) == 0) return QKERN_OK;
   const qk_algorithm *algorithm;
   qk_packed *packed;
-  qk_plan *plan;
   QK_TRY(choose(job, &algorithm, &packed));
-  QK_TRY(qk_borrow_plan(job, packed, &plan));
-  qkern_status status =
-      plan->finish_in_c ? qk_conv_finish_in_c(job) : algorithm->run(job, packed, plan);
-  qk_return_plan(packed, plan);
-  return status;
+  qk_conv_plan *p = qk_new_plan(algorithm->plan_size, plan);
+  if (!p) return qk_no_memory();
+  p->head.algorithm = algorithm->name;
+  p->job = *job;
+  p->packed = packed;
+  QK_TRY(qk_take_epilogue(p, packed));
+  if (p->epilogue->finish_in_c) return qk_plan_finish_in_c(context, p);
+  algorithm->plan(context, p);
+  return QKERN_OK;
 }
 
 qkern_status qk_conv_describe(const qk_job *job, qkern_conv_info *info) {
@@ -62,7 +68,7 @@ void qk_conv_release_packed(qkern_conv *conv) {
   for (size_t i = 0; i < QK_MAX_ALGORITHMS; i++) {
     qk_packed *packed = atomic_load(&conv->packed[i]);
     if (!packed || packed == &declined) continue;
-    qk_release(atomic_load(&packed->spare_plan));
+    for (size_t n = 0; n < 2; n++) qk_release(atomic_load(&packed->spare_epilogues[n]));
     qk_release(packed);
   }
 }

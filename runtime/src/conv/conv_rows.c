@@ -7,40 +7,13 @@ enum {
   BYTES_WORTH_A_COPY = 256, /* starting a copy takes about as long as moving these */
 };
 
-qk_block qk_block_shape(const qkern_tensor *y, size_t pixels, size_t unit) {
-  qk_block shape = {.images = 1, .rows = 1, .columns = y->width};
-  if (pixels < y->width) {
-    shape.columns = qk_min(y->width, qk_round_up(qk_even_part(y->width, pixels), unit));
-    return shape;
-  }
-  shape.rows = qk_even_part(y->height, pixels / y->width);
-  if (shape.rows == y->height) shape.images = qk_even_part(y->batch, pixels / y->width / y->height);
-  return shape;
-}
-
-size_t qk_block_count(const qkern_tensor *y, qk_block shape) {
-  return qk_divide_up(y->batch, shape.images) * qk_divide_up(y->height, shape.rows) *
-         qk_divide_up(y->width, shape.columns);
-}
-
-qk_block qk_nth_block(const qkern_tensor *y, qk_block shape, size_t n) {
-  size_t across = qk_divide_up(y->width, shape.columns), down = qk_divide_up(y->height, shape.rows);
-  qk_block block = {.image = n / across / down * shape.images,
-                    .row = n / across % down * shape.rows,
-                    .column = n % across * shape.columns};
-  block.images = qk_min(shape.images, y->batch - block.image);
-  block.rows = qk_min(shape.rows, y->height - block.row);
-  block.columns = qk_min(shape.columns, y->width - block.column);
-  return block;
-}
-
 /* How many of `count` places from `start` lie before `limit`. */
 static size_t before(ptrdiff_t start, size_t count, size_t limit) {
   return start >= (ptrdiff_t)limit ? 0 : qk_min(count, (size_t)((ptrdiff_t)limit - start));
 }
 
-void qk_stage(const qk_job *job, size_t image, ptrdiff_t top, ptrdiff_t left, size_t rows,
-              size_t columns, uint8_t flip, uint8_t *to) {
+void qk_stage(const qk_job *job, const qk_run *run, size_t image, ptrdiff_t top, ptrdiff_t left,
+              size_t rows, size_t columns, uint8_t flip, uint8_t *to) {
   const qkern_tensor *x = &job->x;
   const qk_kernel *copy = flip ? qk_best_kernel(job->conv->target, QK_FLIP) : NULL;
   int padding = (uint8_t)x->zero_point ^ flip;
@@ -54,7 +27,7 @@ void qk_stage(const qk_job *job, size_t image, ptrdiff_t top, ptrdiff_t left, si
       continue;
     }
     size_t pixel = (image * x->height + row) * x->width + (left < 0 ? 0 : (size_t)left);
-    struct qk_flip_args args = {qk_at(x->data, pixel * x->channels), to + start, end - start,
+    struct qk_flip_args args = {qk_at(run->x, pixel * x->channels), to + start, end - start,
                                 0x01010101u * flip};
     memset(to, padding, start);
     if (copy)
@@ -84,15 +57,15 @@ static size_t span(size_t outputs, size_t stride, size_t kernel, size_t dilation
   return (outputs - 1) * stride + qk_extent(kernel, dilation);
 }
 
-qk_reader qk_new_reader(const qk_job *job, size_t pixels, size_t unit, bool signed_input,
-                        size_t least, size_t *scratch_size) {
+qk_reader qk_new_reader(qk_job *job, size_t pixels, size_t unit, bool signed_input, size_t least,
+                        size_t *scratch_size) {
   const qkern_conv_params *p = &job->conv->params;
-  qk_reader reader = {.job = *job, .runs = qk_runs_of(job->conv)};
-  qkern_tensor *x = &reader.job.x, *y = &reader.job.y;
+  qk_reader reader = {.job = job, .runs = qk_runs_of(job->conv)};
+  qkern_tensor *x = &job->x, *y = &job->y;
   if (qk_is_pointwise(job)) {
     x->width = y->width = qk_job_pixels(job);
     x->batch = x->height = y->batch = y->height = 1;
-    reader.job.y_image = reader.job.y_row = y->width * job->y_pixel;
+    job->y_image = job->y_row = y->width * job->y_pixel;
   }
   reader.shape = qk_block_shape(y, pixels, unit);
   reader.flip = (x->dtype == QKERN_INT8) == signed_input ? 0 : 0x80;
@@ -126,8 +99,8 @@ static ptrdiff_t clip(ptrdiff_t *start, size_t *count, size_t limit) {
   return first;
 }
 
-qk_cursor qk_open_block(const qk_reader *reader, size_t n, void *scratch) {
-  const qk_job *job = &reader->job;
+qk_cursor qk_open_block(const qk_reader *reader, const qk_run *run, size_t n, void *scratch) {
+  const qk_job *job = reader->job;
   const qkern_conv_params *p = &job->conv->params;
   const qkern_tensor *x = &job->x;
   qk_block block = qk_nth_block(&job->y, reader->shape, n);
@@ -135,8 +108,9 @@ qk_cursor qk_open_block(const qk_reader *reader, size_t n, void *scratch) {
   memset(padding, (uint8_t)x->zero_point ^ reader->flip, reader->padding_size);
   qk_cursor cursor = {
       .reader = reader,
+      .run = run,
       .block = block,
-      .window = qk_at(x->data, block.image * x->height * x->width * x->channels),
+      .window = qk_at(run->x, block.image * x->height * x->width * x->channels),
       .padding = padding,
       .top = job->top + (ptrdiff_t)(block.row * p->stride_height),
       .left = job->left + (ptrdiff_t)(block.column * p->stride_width),
@@ -156,7 +130,7 @@ qk_cursor qk_open_block(const qk_reader *reader, size_t n, void *scratch) {
   uint8_t *window = qk_at(scratch, reader->window_at);
   size_t image_size = cursor.height * cursor.width * x->channels;
   for (size_t i = 0; i < block.images; i++)
-    qk_stage(job, block.image + i, top, left, cursor.height, cursor.width, reader->flip,
+    qk_stage(job, run, block.image + i, top, left, cursor.height, cursor.width, reader->flip,
              window + i * image_size);
   memset(window + block.images * image_size, 0, SLACK);
   cursor.window = window;
@@ -166,11 +140,11 @@ qk_cursor qk_open_block(const qk_reader *reader, size_t n, void *scratch) {
 size_t qk_pixels_in_line(const qk_cursor *c) {
   if (c->image == c->block.images) return 0;
   size_t rows = (c->block.images - c->image) * c->block.rows - c->row;
-  return (qk_job_is_dense(&c->reader->job) ? rows : 1) * c->block.columns - c->column;
+  return (qk_job_is_dense(c->reader->job) ? rows : 1) * c->block.columns - c->column;
 }
 
 char *qk_cursor_output(const qk_cursor *c) {
-  return qk_job_output(&c->reader->job, c->block.image + c->image, c->block.row + c->row,
+  return qk_job_output(c->reader->job, c->run, c->block.image + c->image, c->block.row + c->row,
                        c->block.column + c->column);
 }
 
@@ -178,7 +152,7 @@ char *qk_cursor_output(const qk_cursor *c) {
  * sides fail one comparison. */
 static void point_along_row(const qk_cursor *c, size_t count, size_t stride,
                             const uint8_t **restrict table) {
-  const qkern_conv_params *p = &c->reader->job.conv->params;
+  const qkern_conv_params *p = &c->reader->job->conv->params;
   size_t across = c->reader->runs.merged ? 1 : p->kernel_width, channels = p->in_channels;
   size_t step = p->stride_width, row = (size_t)c->top + c->row * p->stride_height;
   const uint8_t *window = c->window, *padding = c->padding;
@@ -198,7 +172,7 @@ static void point_along_row(const qk_cursor *c, size_t count, size_t stride,
 static uint8_t *copy_along_row(const qk_cursor *c, size_t count, size_t stride,
                                const uint8_t **table, uint8_t *to) {
   const qk_reader *reader = c->reader;
-  const qkern_conv_params *p = &reader->job.conv->params;
+  const qkern_conv_params *p = &reader->job->conv->params;
   size_t run = reader->runs.merged ? p->kernel_width : 1, across = p->kernel_width / run;
   size_t step = p->stride_width, together = step <= run ? count : 1; /* runs that touch */
   size_t columns = (together - 1) * step + run;
@@ -206,7 +180,7 @@ static uint8_t *copy_along_row(const qk_cursor *c, size_t count, size_t stride,
     size_t down = c->row * p->stride_height + tap / across * p->dilation_height;
     for (size_t n = 0; n < count; to += columns * p->in_channels) {
       size_t along = (c->column + n) * step + tap % across * p->dilation_width;
-      qk_stage(&reader->job, c->block.image + c->image, c->top + (ptrdiff_t)down,
+      qk_stage(reader->job, c->run, c->block.image + c->image, c->top + (ptrdiff_t)down,
                c->left + (ptrdiff_t)along, 1, columns, reader->flip, to);
       for (size_t i = 0; i < together; i++) table[n++] = to + i * step * p->in_channels;
     }
@@ -216,7 +190,7 @@ static uint8_t *copy_along_row(const qk_cursor *c, size_t count, size_t stride,
 
 /* Whether the next `count` pixels lie in one row and read no padding, and then where they start. */
 static bool lie_inside(const qk_cursor *c, size_t count, size_t *start) {
-  const qkern_conv_params *p = &c->reader->job.conv->params;
+  const qkern_conv_params *p = &c->reader->job->conv->params;
   size_t across = c->reader->runs.merged ? 1 : p->kernel_width;
   size_t row = (size_t)c->top + c->row * p->stride_height;
   size_t column = (size_t)c->left + c->column * p->stride_width;

@@ -4,20 +4,9 @@
 
 #include "conv/conv.h"
 
-/* A box of output pixels: whole images, whole rows of one image, or a part of one row. */
-typedef struct qk_block {
-  size_t image, row, column;
-  size_t images, rows, columns;
-} qk_block;
-
-/* Cuts the output into equal boxes of about `pixels`. Parts of a row are multiples of `unit`. */
-qk_block qk_block_shape(const qkern_tensor *y, size_t pixels, size_t unit);
-size_t qk_block_count(const qkern_tensor *y, qk_block shape);
-qk_block qk_nth_block(const qkern_tensor *y, qk_block shape, size_t n);
-
 /* Copies a window of one image, which may reach into the padding, with its codes xor `flip`. */
-void qk_stage(const qk_job *job, size_t image, ptrdiff_t top, ptrdiff_t left, size_t rows,
-              size_t columns, uint8_t flip, uint8_t *to);
+void qk_stage(const qk_job *job, const qk_run *run, size_t image, ptrdiff_t top, ptrdiff_t left,
+              size_t rows, size_t columns, uint8_t flip, uint8_t *to);
 
 /* A filter is `taps` runs of k adjacent input bytes. With few channels, a whole row of the filter
  * is one run, which saves both pointers and padding of the depth. */
@@ -33,7 +22,7 @@ bool qk_is_pointwise(const qk_job *job);
 
 /* How a job reads its input, and where in a worker's scratch it keeps what it needs for that. */
 typedef struct qk_reader {
-  qk_job job; /* pointwise jobs are flattened to one row of pixels */
+  const qk_job *job;
   qk_runs runs;
   qk_block shape;
   uint8_t flip;
@@ -42,13 +31,15 @@ typedef struct qk_reader {
   size_t padding_at, padding_size, window_at;
 } qk_reader;
 
-/* `signed_input` is the kernels' kind of code, and they read at least `least` bytes of a run. */
-qk_reader qk_new_reader(const qk_job *job, size_t pixels, size_t unit, bool signed_input,
-                        size_t least, size_t *scratch_size);
+/* `signed_input` is the kernels' kind of code, and they read at least `least` bytes of a run.
+ * A pointwise job is flattened to one row of pixels. */
+qk_reader qk_new_reader(qk_job *job, size_t pixels, size_t unit, bool signed_input, size_t least,
+                        size_t *scratch_size);
 
 /* Walks the pixels of one block. */
 typedef struct qk_cursor {
   const qk_reader *reader;
+  const qk_run *run;
   qk_block block;
   size_t image, row, column; /* the next pixel, within the block */
   const uint8_t *window, *padding;
@@ -58,7 +49,7 @@ typedef struct qk_cursor {
   size_t table_start, table_pixels; /* of the last table; no pixels unless it can be moved */
 } qk_cursor;
 
-qk_cursor qk_open_block(const qk_reader *reader, size_t n, void *scratch);
+qk_cursor qk_open_block(const qk_reader *reader, const qk_run *run, size_t n, void *scratch);
 
 /* How many of the pixels to come lie at one stride in the output, and where the first does. */
 size_t qk_pixels_in_line(const qk_cursor *cursor);

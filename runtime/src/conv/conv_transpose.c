@@ -176,55 +176,101 @@ qkern_status qkern_conv_transpose_shape(const qkern_conv_transpose *t, const qke
 
 /* Narrows *size to the outputs of one phase, and says where the first one's window starts in x.
  * Returns the place of that output. */
-static size_t place_phase(const axis *a, size_t phase, size_t *size, ptrdiff_t *window) {
+static size_t place_phase(const axis *a, size_t crop, size_t phase, size_t *size,
+                          ptrdiff_t *window) {
   ptrdiff_t stride = (ptrdiff_t)a->stride;
-  ptrdiff_t origin = (ptrdiff_t)(phase * a->dilation) - (ptrdiff_t)a->before; /* of input 0 */
+  ptrdiff_t origin = (ptrdiff_t)(phase * a->dilation) - (ptrdiff_t)crop; /* of input 0 */
   ptrdiff_t first = (origin % stride + stride) % stride;
   *window = (first - origin) / stride - (ptrdiff_t)((taps_of(a, phase) - 1) * a->lattice.apart);
   *size = (size_t)first < *size ? qk_divide_up(*size - (size_t)first, a->stride) : 0;
   return (size_t)first;
 }
 
-static qk_job phase_job(const qkern_context *context, const qkern_conv_transpose *t, size_t index,
-                        const qkern_tensor *x, const qkern_tensor *y) {
-  qk_job job = qk_dense_job(context, t->phases[index], x, y);
-  size_t row = place_phase(&t->down, index / t->across.phases, &job.y.height, &job.top);
-  size_t column = place_phase(&t->across, index % t->across.phases, &job.y.width, &job.left);
-  if (y->data && qk_elements(&job.y)) job.y.data = qk_job_output(&job, 0, row, column);
+/* As the layer was created. */
+static qk_layer_step own_step(const qkern_conv_transpose *t) {
+  const qkern_conv_params *p = &t->phases[0]->params;
+  return (qk_layer_step){.layer = t,
+                         .pad_top = t->down.before,
+                         .pad_left = t->across.before,
+                         .bounds = {p->output_min, p->output_max}};
+}
+
+static qk_job phase_job(const qk_layer_step *step, size_t index, const qkern_tensor *x,
+                        const qkern_tensor *y) {
+  const qkern_conv_transpose *t = step->layer;
+  qk_job job = qk_dense_job(t->phases[index], x, y);
+  size_t down = index / t->across.phases, across = index % t->across.phases;
+  size_t row = place_phase(&t->down, step->pad_top, down, &job.y.height, &job.top);
+  size_t column = place_phase(&t->across, step->pad_left, across, &job.y.width, &job.left);
+  job.bounds = step->bounds;
+  job.y_offset = row * job.y_row + column * job.y_pixel;
   job.y_row *= qk_min(t->down.stride, y->height);
   job.y_pixel *= qk_min(t->across.stride, y->width);
   return job;
 }
 
-/* Computes the first pixel of y from no input, and copies it to all the others. */
-static qkern_status fill_with_bias(const qkern_conv_transpose *t, qkern_tensor x, qkern_tensor y) {
+/* Its parts are the phases, after one that computes the first pixel of y from no input. */
+typedef struct {
+  qk_plan head;
+  qk_plan *bias_only;
+  size_t y_size, y_pixel;
+} transposed_plan;
+
+static void repeat_first_pixel(const transposed_plan *p, void *y) {
   enum { BYTES_IN_CACHE = 8 << 10 };
-  size_t size = qk_elements(&y) * qk_element_size(y.dtype);
-  x.batch = x.height = x.width = x.channels = y.batch = y.height = y.width = 1;
-  qk_job job = qk_dense_job(&(qkern_context){.threads = 1}, t->bias_only, &x, &y);
-  QK_TRY(qk_conv_execute(&job));
-  for (size_t done = job.y_pixel, piece = done; done < size; done += piece) {
-    piece = qk_min(piece < BYTES_IN_CACHE ? done : piece, size - done);
-    memcpy(qk_at(y.data, done), y.data, piece);
+  for (size_t done = p->y_pixel, piece = done; done < p->y_size; done += piece) {
+    piece = qk_min(piece < BYTES_IN_CACHE ? done : piece, p->y_size - done);
+    memcpy(qk_at(y, done), y, piece);
+  }
+}
+
+static qkern_status run_parts(const void *plan, const qk_run *run) {
+  const transposed_plan *p = plan;
+  for (const qk_plan *part = p->head.parts; part; part = part->next_part) {
+    QK_TRY(qk_run_plan(part, run));
+    if (part == p->bias_only) repeat_first_pixel(p, run->y);
   }
   return QKERN_OK;
 }
 
+qkern_status qk_plan_conv_transpose(const qkern_context *context, const qk_operands *o,
+                                    qk_plan **plan) {
+  const qk_layer_step *step = o->params;
+  const qkern_conv_transpose *t = step->layer;
+  QK_TRY(qk_check_layer_tensors(o->x, o->y));
+  qkern_tensor x = *o->x, y = *o->y;
+  if (!qk_elements(&y)) return QKERN_OK;
+  transposed_plan *p = qk_new_plan(sizeof *p, plan);
+  if (!p) return qk_no_memory();
+  p->head.run = run_parts;
+  for (size_t i = phase_count(t); i-- > 0;) { /* the first has the most weights */
+    qk_job job = phase_job(step, i, &x, &y);
+    qk_plan *part = NULL;
+    QK_TRY(qk_adopt(*plan, &part, qk_plan_job(context, &job, &part)));
+    if (part) p->head.kernel = part->kernel, p->head.algorithm = part->algorithm;
+  }
+  if (!t->bias_only) return QKERN_OK;
+  p->y_pixel = y.channels * qk_element_size(y.dtype);
+  p->y_size = y.batch * y.height * y.width * p->y_pixel;
+  x.batch = x.height = x.width = x.channels = y.batch = y.height = y.width = 1;
+  qk_job job = qk_dense_job(t->bias_only, &x, &y);
+  job.bounds = step->bounds;
+  return qk_adopt(*plan, &p->bias_only, qk_plan_job(context, &job, &p->bias_only));
+}
+
+/* Its params are the layer. */
+static qkern_status plan_whole(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
+  qkern_tensor expected;
+  QK_TRY(qk_check_layer_tensors(o->x, o->y));
+  QK_TRY(qkern_conv_transpose_shape(o->params, o->x, &expected));
+  QK_TRY(qk_check_shape("y", o->y, &expected));
+  qk_layer_step step = own_step(o->params);
+  return qk_plan_conv_transpose(context, &(qk_operands){o->y, o->x, NULL, &step}, plan);
+}
+
 qkern_status qkern_conv_transpose_run(const qkern_context *context, const qkern_conv_transpose *t,
                                       const qkern_tensor *x, const qkern_tensor *y) {
-  QK_IN_DEFAULT_FLOAT_MODE(qkern_conv_transpose_run(context, t, x, y));
-  qkern_tensor expected;
-  QK_TRY(qk_check_codes("x", x));
-  QK_TRY(qk_check_tensor("y", y));
-  QK_REQUIRE(y->dtype == x->dtype || y->dtype == QKERN_INT32, "y must have x's dtype, or int32");
-  QK_TRY(qkern_conv_transpose_shape(t, x, &expected));
-  QK_TRY(qk_check_shape("y", y, &expected));
-  if (t->bias_only && y->batch) QK_TRY(fill_with_bias(t, *x, *y));
-  for (size_t i = 0; i < phase_count(t); i++) {
-    qk_job job = phase_job(context, t, i, x, y);
-    QK_TRY(qk_conv_execute(&job));
-  }
-  return QKERN_OK;
+  return qk_run_once(context, plan_whole, &(qk_operands){y, x, NULL, t});
 }
 
 qkern_status qkern_conv_transpose_prepare(const qkern_conv_transpose *t, const qkern_tensor *x,
@@ -233,11 +279,11 @@ qkern_status qkern_conv_transpose_prepare(const qkern_conv_transpose *t, const q
   QK_TRY(qk_check_description("x", x));
   QK_REQUIRE(info, "info is NULL");
   qkern_tensor y = *x;
-  y.data = NULL;
   QK_TRY(qkern_conv_transpose_shape(t, x, &y));
   QK_TRY(qk_check_description("the result", &y));
+  qk_layer_step step = own_step(t);
   for (size_t i = phase_count(t); i-- > 0;) { /* the first has the most weights */
-    qk_job job = phase_job(NULL, t, i, x, &y);
+    qk_job job = phase_job(&step, i, x, &y);
     job.y.height = qk_max(1, job.y.height);
     job.y.width = qk_max(1, job.y.width);
     QK_TRY(qk_conv_describe(&job, info));

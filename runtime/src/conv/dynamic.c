@@ -1,6 +1,5 @@
 /* Dynamic linear layers: scan, quantize, and a GEMM that writes floats. */
 #include "conv/conv.h"
-#include "core/parallel.h"
 #include "floats/quantize.h"
 
 #define SMALLEST_SCALE 6.1e-5
@@ -64,55 +63,61 @@ static void cover(qk_span span, float *scale, int32_t *zero_point) {
   *zero_point = (int32_t)qk_round(-low / step);
 }
 
+/* Its own tasks take rows of x. The scratch starts with that of its parts. */
 typedef struct {
-  const qkern_target *target;
-  const qkern_tensor *x, *codes;
-  size_t rows, task_rows;
-  float *scales;
-  int32_t *zero_points;
-} quantization;
+  qk_plan head;
+  const qkern_dynamic *layer;
+  qk_plan *floats, *sums; /* the same GEMM, for either kind of result */
+  const qk_kernel *range, *quantize;
+  size_t rows, depth, task_rows;
+  size_t codes_at, scales_at, zero_points_at, spans_at;
+  bool per_row;
+} dynamic_plan;
 
-/* Each row is quantized straight after its scan, while it is still in cache. */
-static void quantize_rows(const void *job, size_t task, void *scratch) {
-  const quantization *q = job;
-  const qk_kernel *range = qk_best_kernel(q->target, QK_RANGE);
-  struct qk_quantize_args args = {0};
-  qk_map_job map = {qk_best_kernel(q->target, QK_QUANTIZE),
-                    &args,
-                    sizeof args,
-                    .y = qk_array_of(q->codes),
-                    .input_count = 1,
-                    .inputs = {qk_array_of(q->x)}};
-  size_t depth = q->x->channels;
+static qk_row_quantization rows_in(const dynamic_plan *p, const qk_run *run) {
+  return (qk_row_quantization){qk_at(run->scratch, p->scales_at),
+                               qk_at(run->scratch, p->zero_points_at)};
+}
+
+static void scan_rows(const void *plan, const qk_run *run, size_t task, void *scratch) {
+  const dynamic_plan *p = plan;
+  size_t first = task * p->task_rows, rows = qk_min(p->task_rows, p->rows - first);
+  qk_span *span = (qk_span *)qk_at(run->scratch, p->spans_at) + task;
   (void)scratch;
-  for (size_t row = task * q->task_rows; row < qk_min(q->rows, (task + 1) * q->task_rows); row++) {
-    const void *floats = qk_at(q->x->data, 4 * row * depth);
-    qk_span span = {0, 0};
-    qk_scan(range, floats, depth, &span);
-    cover(span, &q->scales[row], &q->zero_points[row]);
-    args.factor = 1 / q->scales[row];
-    args.offset = q->zero_points[row];
-    qk_map_run(&map, depth, qk_at(q->codes->data, row * depth), &floats);
+  *span = (qk_span){0, 0};
+  qk_scan(p->range, (const float *)run->x + first * p->depth, rows * p->depth, span);
+}
+
+/* A row with its own scale is quantized straight after its scan, while it is still in cache. */
+static void quantize_rows(const void *plan, const qk_run *run, size_t task, void *scratch) {
+  const dynamic_plan *p = plan;
+  qk_row_quantization q = rows_in(p, run);
+  struct qk_quantize_args args = {0};
+  qk_map_job map = {p->quantize,      &args,
+                    sizeof args,      .y.element_size = 1,
+                    .input_count = 1, .inputs[0].element_size = 4};
+  size_t first = task * p->task_rows, end = qk_min(p->rows, first + p->task_rows);
+  size_t together = p->per_row ? 1 : end - first;
+  (void)scratch;
+  for (size_t row = first; row < end; row += together) {
+    const void *floats = (const float *)run->x + row * p->depth;
+    if (p->per_row) {
+      qk_span span = {0, 0};
+      qk_scan(p->range, floats, p->depth, &span);
+      cover(span, &q.scales[row], &q.zero_points[row]);
+    }
+    args.factor = 1 / q.scales[row];
+    args.offset = q.zero_points[row];
+    qk_map_run(&map, together * p->depth, run->scratch + p->codes_at + row * p->depth, &floats);
   }
 }
 
-static qkern_status quantize_per_row(const qkern_context *context, quantization *q) {
-  size_t workers = qk_workers(context, 0.4 * (double)qk_elements(q->x));
-  q->task_rows = qk_divide_up(q->rows, workers * TASKS_PER_WORKER);
-  return qk_parallel(context, workers, qk_divide_up(q->rows, q->task_rows), 0, quantize_rows, q);
-}
-
-static qkern_status quantize_per_tensor(const qkern_context *context, const quantization *q) {
-  qk_span span;
-  qkern_tensor codes = *q->codes;
-  QK_TRY(qk_scan_tensor(context, q->x, &span));
-  cover(span, &codes.scale, &codes.zero_point);
-  if (codes.scale == 0) return qk_not_finite();
-  for (size_t row = 0; row < q->rows; row++) {
-    q->scales[row] = codes.scale;
-    q->zero_points[row] = codes.zero_point;
-  }
-  return qkern_quantize(context, q->x, &codes, NULL);
+static void cover_all_rows(const dynamic_plan *p, const qk_run *run) {
+  qk_row_quantization q = rows_in(p, run);
+  qk_run_tasks(&p->head, scan_rows, run);
+  cover(qk_joined_span(qk_at(run->scratch, p->spans_at), p->head.tasks), q.scales, q.zero_points);
+  for (size_t row = 1; row < p->rows; row++)
+    q.scales[row] = q.scales[0], q.zero_points[row] = q.zero_points[0];
 }
 
 /* ARMv7 NEON takes denormals for zero, and CPUs differ in the NaN that 0 * infinity gives. Neither
@@ -122,42 +127,43 @@ static bool kernels_agree(const qkern_dynamic *layer, float scale) {
          layer->greatest_scale * scale <= FLT_MAX;
 }
 
-/* Takes int32 sums in y, and turns them into floats where they lie. */
-static qkern_status finish_in_c(qk_job job, const quantization *q) {
-  const qkern_conv *conv = job.conv;
-  job.y.dtype = QKERN_INT32;
-  QK_TRY(qk_conv_execute(&job));
-  char *at = job.y.data;
-  for (size_t row = 0; row < q->rows; row++)
-    for (const qk_channel *c = conv->channels; c < conv->channels + job.y.channels; c++, at += 4) {
+/* Turns int32 sums into floats where they lie. */
+static void finish_in_c(const dynamic_plan *p, qk_row_quantization q, char *at) {
+  const qkern_conv *conv = p->layer->conv;
+  const qk_channel *end = conv->channels + conv->params.out_channels;
+  for (size_t row = 0; row < p->rows; row++)
+    for (const qk_channel *c = conv->channels; c < end; c++, at += 4) {
       uint32_t sum;
       memcpy(&sum, at, 4);
-      sum -= (uint32_t)q->zero_points[row] * (uint32_t)c->weight_sum;
-      float product = sum ? (float)(int32_t)sum * (c->scale * q->scales[row]) : 0;
+      sum -= (uint32_t)q.zero_points[row] * (uint32_t)c->weight_sum;
+      float product = sum ? (float)(int32_t)sum * (c->scale * q.scales[row]) : 0;
       float value = (float)qk_clamp(product + (float)c->bias, conv->params.output_min + 0.0f,
                                     conv->params.output_max + 0.0f);
       memcpy(at, &value, 4);
     }
+}
+
+static qkern_status run_dynamic(const void *plan, const qk_run *run) {
+  const dynamic_plan *p = plan;
+  qk_row_quantization q = rows_in(p, run);
+  memset(q.scales + p->rows, 0, 4 * SPARE_ROWS);
+  memset(q.zero_points + p->rows, 0, 4 * SPARE_ROWS);
+  if (!p->per_row) cover_all_rows(p, run);
+  qk_run_tasks(&p->head, quantize_rows, run);
+  bool agree = true;
+  for (size_t row = 0; row < p->rows; row++) {
+    if (q.scales[row] == 0) return qk_not_finite();
+    agree &= kernels_agree(p->layer, q.scales[row]);
+  }
+  qk_run product = {run->context, run->y, run->scratch + p->codes_at, &q, run->scratch};
+  QK_TRY(qk_run_plan(agree ? p->floats : p->sums, &product));
+  if (!agree) finish_in_c(p, q, run->y);
   return QKERN_OK;
 }
 
-static qkern_status multiply(const qkern_context *context, const qkern_dynamic *layer,
-                             const quantization *q, const qkern_tensor *y) {
-  bool agree = true;
-  for (size_t row = 0; row < q->rows; row++) {
-    if (q->scales[row] == 0) return qk_not_finite();
-    agree &= kernels_agree(layer, q->scales[row]);
-  }
-  qk_job job = qk_dense_job(context, layer->conv, q->codes, y);
-  if (!agree) return finish_in_c(job, q);
-  job.row_scales = q->scales;
-  job.row_zero_points = q->zero_points;
-  return qk_conv_execute(&job);
-}
-
-/* Every run gives the GEMM the same scale and zero point, so its plan is made only once. */
-static qkern_tensor codes_of(const qkern_tensor *x, void *data) {
-  return (qkern_tensor){data, x->batch, x->height, x->width, x->channels, QKERN_UINT8, 1, 0};
+/* Every run gives the GEMM the same scale and zero point, so its epilogue is made only once. */
+static qkern_tensor codes_of(const qkern_tensor *x) {
+  return (qkern_tensor){NULL, x->batch, x->height, x->width, x->channels, QKERN_UINT8, 1, 0};
 }
 
 static qkern_status result_of(const qkern_dynamic *layer, const qkern_tensor *x, qkern_tensor *y) {
@@ -169,31 +175,51 @@ static qkern_status result_of(const qkern_dynamic *layer, const qkern_tensor *x,
   return qk_check_description("the result", y);
 }
 
-qkern_status qkern_dynamic_run(const qkern_context *context, const qkern_dynamic *layer,
-                               const qkern_tensor *x, const qkern_tensor *y, int32_t per_row) {
-  QK_IN_DEFAULT_FLOAT_MODE(qkern_dynamic_run(context, layer, x, y, per_row));
+typedef struct {
+  const qkern_dynamic *layer;
+  bool per_row;
+} dynamic_step;
+
+static qkern_status plan_dynamic(const qkern_context *context, const qk_operands *o,
+                                 qk_plan **plan) {
+  const dynamic_step *step = o->params;
+  const qkern_tensor *x = o->x;
   qkern_tensor expected;
   QK_TRY(qk_check_floats("x", x));
-  QK_TRY(qk_check_floats("y", y));
-  QK_TRY(result_of(layer, x, &expected));
-  QK_TRY(qk_check_shape("y", y, &expected));
-  size_t rows = qk_elements(x) / x->channels, size = qk_elements(x);
-  if (rows == 0) return QKERN_OK;
-  size_t scales = qk_reserve(&size, qk_mul(rows + SPARE_ROWS, 4));
-  size_t zero_points = qk_reserve(&size, qk_mul(rows + SPARE_ROWS, 4));
-  qkern_tensor codes = codes_of(x, qk_allocate(size));
-  if (!codes.data) return qk_no_memory();
+  QK_TRY(qk_check_floats("y", o->y));
+  QK_TRY(result_of(step->layer, x, &expected));
+  QK_TRY(qk_check_shape("y", o->y, &expected));
+  if (!qk_elements(x)) return QKERN_OK;
+  dynamic_plan *p = qk_new_plan(sizeof *p, plan);
+  if (!p) return qk_no_memory();
+  const qkern_conv *conv = step->layer->conv;
+  p->head.run = run_dynamic;
+  p->layer = step->layer, p->per_row = step->per_row;
+  p->range = qk_best_kernel(conv->target, QK_RANGE);
+  p->quantize = qk_best_kernel(conv->target, QK_QUANTIZE);
+  p->depth = x->channels, p->rows = qk_elements(x) / p->depth;
+  size_t workers =
+      qk_plan_workers(context, *plan, (p->per_row ? 0.4 : 0.2) * (double)qk_elements(x));
+  p->task_rows = qk_divide_up(p->rows, workers > 1 ? workers * TASKS_PER_WORKER : 1);
+  qk_plan_tasks(*plan, quantize_rows, qk_divide_up(p->rows, p->task_rows), 0);
 
-  qkern_context own = context ? *context : (qkern_context){0};
-  own.target = layer->conv->target;
-  quantization q = {
-      own.target, x, &codes, rows, 0, qk_at(codes.data, scales), qk_at(codes.data, zero_points)};
-  memset(q.scales + rows, 0, 4 * SPARE_ROWS);
-  memset(q.zero_points + rows, 0, 4 * SPARE_ROWS);
-  qkern_status status = per_row ? quantize_per_row(&own, &q) : quantize_per_tensor(&own, &q);
-  if (status == QKERN_OK) status = multiply(&own, layer, &q, y);
-  qk_release(codes.data);
-  return status;
+  qkern_tensor codes = codes_of(x);
+  qk_job job = qk_dense_job(conv, &codes, o->y);
+  QK_TRY(qk_adopt(*plan, &p->floats, qk_plan_job(context, &job, &p->floats)));
+  job.y.dtype = QKERN_INT32;
+  QK_TRY(qk_adopt(*plan, &p->sums, qk_plan_job(context, &job, &p->sums)));
+  size_t *size = &p->head.scratch_size;
+  p->codes_at = qk_reserve(size, qk_elements(x));
+  p->scales_at = qk_reserve(size, qk_mul(p->rows + SPARE_ROWS, 4));
+  p->zero_points_at = qk_reserve(size, qk_mul(p->rows + SPARE_ROWS, 4));
+  p->spans_at = qk_reserve(size, p->head.tasks * sizeof(qk_span));
+  return QKERN_OK;
+}
+
+qkern_status qkern_dynamic_run(const qkern_context *context, const qkern_dynamic *layer,
+                               const qkern_tensor *x, const qkern_tensor *y, int32_t per_row) {
+  dynamic_step step = {layer, per_row != 0};
+  return qk_run_once(context, plan_dynamic, &(qk_operands){y, x, NULL, &step});
 }
 
 qkern_status qkern_dynamic_prepare(const qkern_dynamic *layer, const qkern_tensor *x,
@@ -203,7 +229,7 @@ qkern_status qkern_dynamic_prepare(const qkern_dynamic *layer, const qkern_tenso
   QK_TRY(qk_check_description("x", x));
   QK_TRY(result_of(layer, x, &y));
   QK_REQUIRE(info, "info is NULL");
-  qkern_tensor codes = codes_of(x, NULL);
-  qk_job job = qk_dense_job(NULL, layer->conv, &codes, &y);
+  qkern_tensor codes = codes_of(x);
+  qk_job job = qk_dense_job(layer->conv, &codes, &y);
   return qk_conv_describe(&job, info);
 }

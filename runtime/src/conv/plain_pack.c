@@ -1,10 +1,12 @@
-/* A layer's own copy of its weights, from which each algorithm packs. */
+/* The loops over a layer's plain weights, from which each algorithm packs. */
 #include "conv/conv.h"
 
-qk_magnitudes qk_load_filter(qkern_conv *conv, size_t c, const uint8_t *restrict weights,
-                             uint8_t flip) {
-  int8_t *restrict copy = conv->weights + c * conv->depth;
-  for (size_t i = 0, depth = conv->depth; i < depth; i++) copy[i] = (int8_t)(weights[i] ^ flip);
-  qk_filter filter = {copy, 1, conv->depth, conv->channels[c].zero_point};
+void qk_copy_weights(int8_t *restrict to, const uint8_t *restrict from, size_t count,
+                     uint8_t flip) {
+  for (size_t i = 0; i < count; i++) to[i] = (int8_t)(from[i] ^ flip);
+}
+
+qk_magnitudes qk_weigh_filter(const qkern_conv *conv, size_t c) {
+  qk_filter filter = qk_filter_of(conv, c, conv->depth);
   return qk_magnitudes_of(&filter);
 }

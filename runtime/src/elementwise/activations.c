@@ -1,41 +1,6 @@
-/* Activations: their tables, and running a table or a clamp. The tables use only the four basic
- * operations, which IEEE 754 fixes, so they are the same on every CPU and with every libm. */
+/* Activations: their tables, and running a table or a clamp. */
 #include "elementwise/map.h"
-
-/* e^x - 1 for |x| up to 1/2, by Taylor's series. */
-static double small_expm1(double x) {
-  double sum = 0;
-  for (int n = 17; n > 0; n--) sum = (1 + sum) * x / n;
-  return sum;
-}
-
-/* Beyond 700 either way, no float can tell the difference. */
-static double exponential(double x) {
-  const double ln2_high = 0x1.62e42feep-1, ln2_low = 0x1.a39ef35793c76p-33;
-  x = qk_clamp(x, -700, 700);
-  double twos = qk_round(x / (ln2_high + ln2_low)), power;
-  uint64_t bits = (uint64_t)((int32_t)twos + 1023) << 52;
-  memcpy(&power, &bits, sizeof power);
-  return (1 + small_expm1(x - twos * ln2_high - twos * ln2_low)) * power;
-}
-
-static double hyperbolic_tangent(double x) {
-  double grown = x > -0.25 && x < 0.25 ? small_expm1(2 * x) : exponential(2 * x) - 1;
-  return grown / (grown + 2);
-}
-
-/* The standard normal distribution: a series near zero, and Laplace's continued fraction beyond. */
-static double normal_distribution(double x) {
-  if (x < -30 || x > 30) return x > 0;
-  double density = exponential(-x * x / 2) * 0.3989422804014327, size = x < 0 ? -x : x, rest = 0;
-  if (size < 2.5) {
-    for (int n = 71; n > 1; n -= 2) rest = (1 + rest) * x * x / n;
-    return 0.5 + density * x * (1 + rest);
-  }
-  for (int n = 80; n > 0; n--) rest = n / (size + rest);
-  double tail = density / (size + rest);
-  return x < 0 ? tail : 1 - tail;
-}
+#include "elementwise/real_functions.h"
 
 /* Zero times a value that overflowed is still zero. */
 static float times(float a, float b) { return a == 0 || b == 0 ? 0 : a * b; }
@@ -44,12 +9,12 @@ static float gate(float x) { return (float)qk_clamp(x + 3, 0, 6); }
 
 static float activate(const qkern_activation *activation, float x) {
   switch (activation->function) {
-    case QKERN_SIGMOID: return 1 / (1 + (float)exponential(-x));
+    case QKERN_SIGMOID: return 1 / (1 + (float)qk_exp(-x));
     case QKERN_HARDSIGMOID: return gate(x) / 6;
-    case QKERN_TANH: return (float)hyperbolic_tangent(x);
+    case QKERN_TANH: return (float)qk_tanh(x);
     case QKERN_HARDSWISH: return times(x, gate(x)) / 6;
-    case QKERN_SILU: return x < -700 ? 0 : (float)(x / (1 + exponential(-x)));
-    case QKERN_GELU: return x < -30 ? 0 : (float)(x * normal_distribution(x));
+    case QKERN_SILU: return x < -700 ? 0 : (float)(x / (1 + qk_exp(-x)));
+    case QKERN_GELU: return x < -30 ? 0 : (float)(x * qk_normal_distribution(x));
     default: return x > 0 ? x : times(x, activation->negative_slope);
   }
 }
@@ -85,20 +50,21 @@ static qkern_status check_tensors(const qkern_tensor *x, const qkern_tensor *y) 
   return qk_check_shape("y", y, x);
 }
 
-qkern_status qkern_lookup(const qkern_context *context, const qkern_tensor *x,
-                          const qkern_tensor *y, const void *table) {
-  QK_IN_DEFAULT_FLOAT_MODE(qkern_lookup(context, x, y, table));
-  QK_TRY(check_tensors(x, y));
-  QK_REQUIRE(table, "table is NULL");
-  struct qk_lookup_args args = {.table = table};
+qkern_status qk_plan_lookup(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
+  QK_TRY(check_tensors(o->x, o->y));
+  QK_REQUIRE(o->params, "table is NULL");
+  void *table = qk_allocate(256);
+  if (!table) return qk_no_memory();
+  struct qk_lookup_args args = {.table = memcpy(table, o->params, 256)};
   const qk_kernel *kernel = qk_best_kernel(qk_target(context), QK_LOOKUP);
-  qk_map_job job = {kernel, &args, sizeof args, 0.4, qk_array_of(y), 1, {qk_array_of(x)}};
-  return qk_map(context, &job);
+  qk_map_job job = {kernel, &args, sizeof args, 0.4, qk_array_of(o->y), 1, {qk_array_of(o->x)},
+                    table};
+  return qk_plan_map(context, &job, plan);
 }
 
-qkern_status qkern_clamp(const qkern_context *context, const qkern_tensor *x, const qkern_tensor *y,
-                         const qkern_bounds *bounds) {
-  QK_IN_DEFAULT_FLOAT_MODE(qkern_clamp(context, x, y, bounds));
+qkern_status qk_plan_clamp(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
+  const qkern_tensor *x = o->x, *y = o->y;
+  const qkern_bounds *bounds = o->params;
   QK_TRY(check_tensors(x, y));
   QK_REQUIRE(y->dtype == x->dtype && y->scale == x->scale && y->zero_point == x->zero_point,
              "y must have the dtype, scale and zero point of x");
@@ -107,6 +73,16 @@ qkern_status qkern_clamp(const qkern_context *context, const qkern_tensor *x, co
                                .min = qk_four_times(qk_quantize(y, bounds->min)),
                                .max = qk_four_times(qk_quantize(y, bounds->max))};
   const qk_kernel *kernel = qk_best_kernel(qk_target(context), QK_CLAMP);
-  qk_map_job job = {kernel, &args, sizeof args, 0.1, qk_array_of(y), 1, {qk_array_of(x)}};
-  return qk_map(context, &job);
+  qk_map_job job = {kernel, &args, sizeof args, 0.1, qk_array_of(y), 1, {qk_array_of(x)}, NULL};
+  return qk_plan_map(context, &job, plan);
+}
+
+qkern_status qkern_lookup(const qkern_context *context, const qkern_tensor *x,
+                          const qkern_tensor *y, const void *table) {
+  return qk_run_once(context, qk_plan_lookup, &(qk_operands){y, x, NULL, table});
+}
+
+qkern_status qkern_clamp(const qkern_context *context, const qkern_tensor *x, const qkern_tensor *y,
+                         const qkern_bounds *bounds) {
+  return qk_run_once(context, qk_plan_clamp, &(qk_operands){y, x, NULL, bounds});
 }

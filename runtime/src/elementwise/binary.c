@@ -1,7 +1,7 @@
 /* Adding and multiplying tensors of codes. */
 #include "elementwise/map.h"
 
-_Static_assert(sizeof(struct qk_add_args) <= QK_MAP_LARGEST_ARGS, "qk_map copies the arguments");
+_Static_assert(sizeof(struct qk_add_args) <= QK_MAP_LARGEST_ARGS, "a plan copies the arguments");
 
 static qkern_status check_operands(const qkern_tensor *a, const qkern_tensor *b,
                                    const qkern_tensor *y, const qkern_bounds *bounds) {
@@ -28,11 +28,12 @@ static qkern_status check_operands(const qkern_tensor *a, const qkern_tensor *b,
   .a_zero_point = qk_four_times(qk_unsigned_zero(a)),               \
   .b_zero_point = qk_four_times(qk_unsigned_zero(b))
 
-static qkern_status run(const qkern_context *context, qk_role role, const void *args, size_t size,
-                        const qkern_tensor *a, const qkern_tensor *b, const qkern_tensor *y) {
-  const qk_kernel *kernel = qk_best_kernel(qk_target(context), role);
-  qk_map_job job = {kernel, args, size, 0.35, qk_array_of(y), 2, {qk_array_of(a), qk_array_of(b)}};
-  return qk_map(context, &job);
+static qkern_status plan_kernel(const qkern_context *context, qk_role role, const void *args,
+                                size_t size, const qk_operands *o, qk_plan **plan) {
+  qk_map_job job = {
+      qk_best_kernel(qk_target(context), role),   args, size, 0.35, qk_array_of(o->y), 2,
+      {qk_array_of(o->x), qk_array_of(o->other)}, NULL};
+  return qk_plan_map(context, &job, plan);
 }
 
 /* Whether some pair of codes could sum to a whole number of steps and a half. Modulo one step, each
@@ -80,9 +81,9 @@ static void try_quick_add(struct qk_add_args *args) {
   args->quick = 1;
 }
 
-qkern_status qkern_add(const qkern_context *context, const qkern_tensor *a, const qkern_tensor *b,
-                       const qkern_tensor *y, const qkern_bounds *bounds) {
-  QK_IN_DEFAULT_FLOAT_MODE(qkern_add(context, a, b, y, bounds));
+qkern_status qk_plan_add(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
+  const qkern_tensor *a = o->x, *b = o->other, *y = o->y;
+  const qkern_bounds *bounds = o->params;
   QK_TRY(check_operands(a, b, y, bounds));
   float ra = a->scale / y->scale, rb = b->scale / y->scale, larger = ra > rb ? ra : rb;
   QK_REQUIRE(larger < 0x1p21f,
@@ -103,17 +104,27 @@ qkern_status qkern_add(const qkern_context *context, const qkern_tensor *a, cons
     args.offset[i] = (int16_t)(2 * qk_unsigned_zero(y) + 1);
   }
   try_quick_add(&args);
-  return run(context, QK_ADD, &args, sizeof args, a, b, y);
+  return plan_kernel(context, QK_ADD, &args, sizeof args, o, plan);
 }
 
-qkern_status qkern_mul(const qkern_context *context, const qkern_tensor *a, const qkern_tensor *b,
-                       const qkern_tensor *y, const qkern_bounds *bounds) {
-  QK_IN_DEFAULT_FLOAT_MODE(qkern_mul(context, a, b, y, bounds));
+qkern_status qk_plan_mul(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
+  const qkern_tensor *a = o->x, *b = o->other, *y = o->y;
+  const qkern_bounds *bounds = o->params;
   QK_TRY(check_operands(a, b, y, bounds));
   struct qk_mul_args args = {SHARED_FIELDS(a, b, y, bounds),
                              .multiplier = (a->scale * b->scale) * (1 / y->scale),
                              .zero_point = qk_unsigned_zero(y)};
   QK_REQUIRE(qk_is_finite(args.multiplier), "the multiplier, %g * %g / %g, is not a finite float",
              (double)a->scale, (double)b->scale, (double)y->scale);
-  return run(context, QK_MUL, &args, sizeof args, a, b, y);
+  return plan_kernel(context, QK_MUL, &args, sizeof args, o, plan);
+}
+
+qkern_status qkern_add(const qkern_context *context, const qkern_tensor *a, const qkern_tensor *b,
+                       const qkern_tensor *y, const qkern_bounds *bounds) {
+  return qk_run_once(context, qk_plan_add, &(qk_operands){y, a, b, bounds});
+}
+
+qkern_status qkern_mul(const qkern_context *context, const qkern_tensor *a, const qkern_tensor *b,
+                       const qkern_tensor *y, const qkern_bounds *bounds) {
+  return qk_run_once(context, qk_plan_mul, &(qk_operands){y, a, b, bounds});
 }

@@ -2,22 +2,23 @@
  * spelled out in a small buffer, which serves again for as long as the pieces repeat it. */
 #include "elementwise/map.h"
 
-#include "core/parallel.h"
-
 enum { BUFFER_SIZE = 8 << 10, TASKS_PER_WORKER = 4, LAST = QK_MAP_RANK - 1 };
 
+/* How every elementwise kernel's arguments start, with as many inputs as it has. */
+typedef struct {
+  size_t size;
+  void *y;
+  const void *inputs[QK_MAP_INPUTS];
+} args_head;
+
 void qk_map_run(const qk_map_job *job, size_t size, void *y, const void *const *inputs) {
-  struct {
-    size_t size;
-    void *y;
-    const void *inputs[QK_MAP_INPUTS];
-  } head = {qk_max(size, job->kernel->kr), y, {NULL}};
+  args_head head = {qk_max(size, job->kernel->kr), y, {NULL}};
   uint32_t padded[1 + QK_MAP_INPUTS][QK_MAP_LARGEST_BLOCK];
   bool is_short = size < head.size;
   for (size_t i = 0; i < job->input_count; i++) {
     head.inputs[i] = is_short ? padded[1 + i] : inputs[i];
     if (!is_short) continue;
-    memset(padded[1 + i], 0, sizeof *padded);
+    memset(padded[1 + i], 0, head.size * job->inputs[i].element_size);
     memcpy(padded[1 + i], inputs[i], size * job->inputs[i].element_size);
   }
   if (is_short) head.y = padded[0];
@@ -30,7 +31,9 @@ void qk_map_run(const qk_map_job *job, size_t size, void *y, const void *const *
 }
 
 typedef struct {
-  const qk_map_job *job;
+  qk_plan head;
+  qk_map_job job;
+  _Alignas(void *) char args[QK_MAP_LARGEST_ARGS];
   size_t shape[QK_MAP_RANK];
   size_t strides[QK_MAP_INPUTS][QK_MAP_RANK]; /* in bytes; 0 repeats */
   size_t inner[QK_MAP_RANK];                  /* elements of the result in one index */
@@ -38,6 +41,28 @@ typedef struct {
   size_t pieces, task_pieces;
   bool buffered[QK_MAP_INPUTS];
 } map_plan;
+
+/* A kernel's last block would step back over codes that it has replaced, so it gets whole blocks.
+ */
+void qk_map_in_place(const qk_plan *plan, qk_rows_in_place r) {
+  const qk_map_job *job = &((const map_plan *)plan)->job;
+  size_t whole = r.size - r.size % job->kernel->kr;
+  union {
+    args_head head;
+    char bytes[QK_MAP_LARGEST_ARGS];
+  } args;
+  memcpy(&args, job->args, sizeof args);
+  args.head.size = whole;
+  for (size_t row = 0; row < r.rows; row++) {
+    uint8_t *y = r.y + row * r.y_stride;
+    const uint8_t *other = job->input_count > 1 ? r.other + row * r.other_stride : y;
+    args.head.inputs[0] = args.head.y = y;
+    if (job->input_count > 1) args.head.inputs[1] = other;
+    if (whole) qk_call(job->kernel, &args);
+    if (whole < r.size)
+      qk_map_run(job, r.size - whole, y + whole, (const void *[]){y + whole, other + whole});
+  }
+}
 
 /* Heads a worker's scratch, and says what its buffers hold. */
 typedef struct {
@@ -48,7 +73,7 @@ _Static_assert(QK_MAP_INPUTS * sizeof(buffer_contents) <= QK_WIDEST_VECTOR, "thi
 
 /* Joins neighbouring dimensions that every input treats alike. */
 static void join_dimensions(map_plan *p) {
-  const qk_map_job *job = p->job;
+  const qk_map_job *job = &p->job;
   size_t at = QK_MAP_RANK, sizes[QK_MAP_INPUTS], elements = 1;
   for (size_t i = 0; i < job->input_count; i++) sizes[i] = job->inputs[i].element_size;
   for (size_t d = QK_MAP_RANK; d-- > 0;) {
@@ -76,7 +101,7 @@ static bool repeats_from(const map_plan *p, size_t input, size_t dimension) {
 /* Writes out `count` indices of dimension d. */
 static void spell_out(const map_plan *p, size_t input, size_t d, size_t count, const char *from,
                       char *to) {
-  size_t element_size = p->job->inputs[input].element_size, stride = p->strides[input][d];
+  size_t element_size = p->job.inputs[input].element_size, stride = p->strides[input][d];
   size_t size = p->inner[d] * element_size, total = count * size;
   if (d < LAST) {
     for (size_t i = 0; i < (stride ? count : 1); i++)
@@ -94,13 +119,14 @@ static void spell_out(const map_plan *p, size_t input, size_t d, size_t count, c
   }
 }
 
-static void run_piece(const map_plan *p, size_t piece, void *scratch) {
-  const qk_map_job *job = p->job;
+static void run_piece(const map_plan *p, const qk_run *run, size_t piece, void *scratch) {
+  const qk_map_job *job = &p->job;
   size_t across = qk_divide_up(p->shape[p->cut], p->step), outer = piece / across;
   size_t first = piece % across * p->step, count = qk_min(p->step, p->shape[p->cut] - first);
   const void *inputs[QK_MAP_INPUTS];
   for (size_t i = 0; i < job->input_count; i++) {
-    const char *source = qk_at(job->inputs[i].data, first * p->strides[i][p->cut]);
+    const void *data = job->inputs[i].constant ? job->inputs[i].constant : i ? run->other : run->x;
+    const char *source = qk_at(data, first * p->strides[i][p->cut]);
     for (size_t d = p->cut, rest = outer; rest && d-- > 0; rest /= p->shape[d])
       source += rest % p->shape[d] * p->strides[i][d];
     inputs[i] = source;
@@ -114,36 +140,45 @@ static void run_piece(const map_plan *p, size_t piece, void *scratch) {
     inputs[i] = buffer;
   }
   size_t start = (outer * p->shape[p->cut] + first) * p->inner[p->cut];
-  qk_map_run(job, count * p->inner[p->cut], qk_at(job->y.data, start * job->y.element_size),
-             inputs);
+  qk_map_run(job, count * p->inner[p->cut], qk_at(run->y, start * job->y.element_size), inputs);
 }
 
-static void run_task(const void *plan, size_t task, void *scratch) {
+static void run_task(const void *plan, const qk_run *run, size_t task, void *scratch) {
   const map_plan *p = plan;
   size_t end = qk_min(p->pieces, (task + 1) * p->task_pieces);
-  for (size_t piece = task * p->task_pieces; piece < end; piece++) run_piece(p, piece, scratch);
+  for (size_t piece = task * p->task_pieces; piece < end; piece++)
+    run_piece(p, run, piece, scratch);
 }
 
-qkern_status qk_map(const qkern_context *context, const qk_map_job *job) {
+qkern_status qk_plan_map(const qkern_context *context, const qk_map_job *job, qk_plan **plan) {
+  map_plan *p = qk_new_plan(sizeof *p, plan);
+  if (!p) {
+    qk_release(job->owned);
+    return qk_no_memory();
+  }
+  p->head.owned = job->owned;
+  p->head.kernel = job->kernel;
+  p->job = *job;
+  p->job.args = memcpy(p->args, job->args, job->args_size);
   for (size_t d = 0; d < QK_MAP_RANK; d++)
-    if (job->y.shape[d] == 0) return QKERN_OK;
-  map_plan p = {.job = job};
-  join_dimensions(&p);
-  size_t elements = p.shape[0] * p.inner[0];
-  size_t workers = qk_workers(context, job->cycles * (double)elements);
+    if (job->y.shape[d] == 0) return QKERN_OK; /* with no tasks */
+  join_dimensions(p);
+  size_t elements = p->shape[0] * p->inner[0];
+  size_t workers = qk_plan_workers(context, *plan, job->cycles * (double)elements);
   size_t tasks = workers > 1 ? workers * TASKS_PER_WORKER : 1;
 
   size_t most = qk_divide_up(elements, tasks), scratch_size = 0;
   for (size_t i = 0; i < job->input_count; i++)
-    if (repeats_from(&p, i, 0)) most = qk_min(most, BUFFER_SIZE / job->inputs[i].element_size);
-  while (p.inner[p.cut] > most) p.cut++;
-  p.step = most / p.inner[p.cut];
-  if (p.cut == LAST) p.step = qk_round_up(p.step, QK_MAP_LARGEST_BLOCK); /* whole cache lines */
-  p.pieces = elements / p.inner[p.cut] / p.shape[p.cut] * qk_divide_up(p.shape[p.cut], p.step);
-  p.task_pieces = qk_divide_up(p.pieces, tasks);
+    if (repeats_from(p, i, 0)) most = qk_min(most, BUFFER_SIZE / job->inputs[i].element_size);
+  while (p->inner[p->cut] > most) p->cut++;
+  size_t length = p->shape[p->cut];
+  p->step = most / p->inner[p->cut];
+  if (p->cut == LAST) p->step = qk_round_up(p->step, QK_MAP_LARGEST_BLOCK); /* whole cache lines */
+  p->pieces = elements / p->inner[p->cut] / length * qk_divide_up(length, p->step);
+  p->task_pieces = qk_divide_up(p->pieces, tasks);
   for (size_t i = 0; i < job->input_count; i++)
-    if ((p.buffered[i] = repeats_from(&p, i, p.cut)))
+    if ((p->buffered[i] = repeats_from(p, i, p->cut)))
       scratch_size = QK_WIDEST_VECTOR + (i + 1) * BUFFER_SIZE;
-  return qk_parallel(context, workers, qk_divide_up(p.pieces, p.task_pieces), scratch_size,
-                     run_task, &p);
+  qk_plan_tasks(*plan, run_task, qk_divide_up(p->pieces, p->task_pieces), scratch_size);
+  return QKERN_OK;
 }

@@ -2,21 +2,20 @@
 #ifndef QK_MAP_H
 #define QK_MAP_H
 
-#include "core/dispatch.h"
+#include "core/plan.h"
 #include "core/tensor.h"
 
 enum { QK_MAP_RANK = 4, QK_MAP_INPUTS = 3, QK_MAP_LARGEST_BLOCK = 64, QK_MAP_LARGEST_ARGS = 192 };
 
 /* A dense array. Each of its dimensions is that of the result, or 1 to repeat it. */
 typedef struct qk_array {
-  void *data;
-  size_t element_size; /* 1 or 4 */
+  const void *constant; /* NULL: the first input is the run's x, and the second its other */
+  size_t element_size;  /* 1 or 4 */
   size_t shape[QK_MAP_RANK];
 } qk_array;
 
 static inline qk_array qk_array_of(const qkern_tensor *t) {
-  return (qk_array){
-      t->data, qk_element_size(t->dtype), {t->batch, t->height, t->width, t->channels}};
+  return (qk_array){NULL, qk_element_size(t->dtype), {t->batch, t->height, t->width, t->channels}};
 }
 
 typedef struct qk_map_job {
@@ -28,12 +27,27 @@ typedef struct qk_map_job {
   qk_array y;
   size_t input_count;
   qk_array inputs[QK_MAP_INPUTS];
+  void *owned; /* NULL, or memory that the rest points to, for the plan to free */
 } qk_map_job;
 
-qkern_status qk_map(const qkern_context *context, const qk_map_job *job);
+/* The plan has its own copy of the job and of its args. */
+qkern_status qk_plan_map(const qkern_context *context, const qk_map_job *job, qk_plan **plan);
 
 /* One call of the job's kernel, on this thread, for any number of elements. */
 void qk_map_run(const qk_map_job *job, size_t size, void *y, const void *const *inputs);
+
+/* Rows of codes, which are replaced where they lie. */
+typedef struct qk_rows_in_place {
+  uint8_t *y;
+  const uint8_t *other;
+  size_t rows, size, y_stride, other_stride;
+} qk_rows_in_place;
+
+/* Runs the kernel of a plan from codes to codes on these rows, whatever shape it was made for. */
+void qk_map_in_place(const qk_plan *plan, qk_rows_in_place rows);
+
+/* Their params are the last argument of the public function. */
+qk_planner qk_plan_lookup, qk_plan_clamp, qk_plan_add, qk_plan_mul;
 
 /* A byte in each quarter of a word, as kernels take it. */
 static inline uint32_t qk_four_times(int32_t byte) { return 0x01010101u * (uint8_t)byte; }

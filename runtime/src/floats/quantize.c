@@ -34,14 +34,16 @@ static qkern_status load_axis(const qkern_tensor *codes, const qkern_per_axis *p
   return QKERN_OK;
 }
 
-static qkern_status convert_per_axis(const qkern_context *context, const qkern_tensor *x,
-                                     const qkern_tensor *y, const qkern_per_axis *per_axis) {
+static qkern_status plan_per_axis(const qkern_context *context, const qk_operands *o,
+                                  qk_plan **plan) {
+  const qkern_tensor *x = o->x, *y = o->y;
+  const qkern_per_axis *per_axis = o->params;
   QK_TRY(qk_check_dimension(per_axis));
   qk_map_job job = conversion(x, y);
   size_t length = job.y.shape[per_axis->dimension];
   QK_REQUIRE(!length || (per_axis->scales && per_axis->zero_points),
              "scales or zero_points is NULL");
-  float *factors = qk_allocate(qk_mul(length, 8));
+  float *factors = job.owned = qk_allocate(qk_mul(length, 8));
   if (!factors) return qk_no_memory();
   int32_t *offsets = qk_at(factors, 4 * length);
   job.input_count = 3;
@@ -57,7 +59,7 @@ static qkern_status convert_per_axis(const qkern_context *context, const qkern_t
   qkern_status status =
       load_axis(to_codes ? y : x, per_axis, length, to_codes, factors, offsets, &ordinary);
   job.kernel = kernel_for(context, to_codes ? QK_QUANTIZE_EACH : QK_DEQUANTIZE_EACH, ordinary);
-  if (status == QKERN_OK) status = qk_map(context, &job);
+  if (status == QKERN_OK) return qk_plan_map(context, &job, plan);
   qk_release(factors);
   return status;
 }
@@ -71,13 +73,13 @@ static qkern_status check_codes(const char *name, const qkern_tensor *t, bool ha
   return qk_check_codes(name, &plain);
 }
 
-qkern_status qkern_quantize(const qkern_context *context, const qkern_tensor *x,
-                            const qkern_tensor *y, const qkern_per_axis *per_axis) {
-  QK_IN_DEFAULT_FLOAT_MODE(qkern_quantize(context, x, y, per_axis));
+qkern_status qk_plan_quantize(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
+  const qkern_tensor *x = o->x, *y = o->y;
+  bool per_axis = o->params;
   QK_TRY(qk_check_floats("x", x));
   QK_TRY(check_codes("y", y, per_axis));
   QK_TRY(qk_check_shape("y", y, x));
-  if (per_axis) return convert_per_axis(context, x, y, per_axis);
+  if (per_axis) return plan_per_axis(context, o, plan);
   struct qk_quantize_args args = {.factor = 1 / y->scale,
                                   .offset = qk_unsigned_zero(y),
                                   .flip = qk_four_times(qk_flip(y->dtype))};
@@ -85,21 +87,32 @@ qkern_status qkern_quantize(const qkern_context *context, const qkern_tensor *x,
   job.kernel = kernel_for(context, QK_QUANTIZE, is_ordinary(y->scale));
   job.args = &args;
   job.args_size = sizeof args;
-  return qk_map(context, &job);
+  return qk_plan_map(context, &job, plan);
 }
 
-qkern_status qkern_dequantize(const qkern_context *context, const qkern_tensor *x,
-                              const qkern_tensor *y, const qkern_per_axis *per_axis) {
-  QK_IN_DEFAULT_FLOAT_MODE(qkern_dequantize(context, x, y, per_axis));
+qkern_status qk_plan_dequantize(const qkern_context *context, const qk_operands *o,
+                                qk_plan **plan) {
+  const qkern_tensor *x = o->x, *y = o->y;
+  bool per_axis = o->params;
   QK_TRY(check_codes("x", x, per_axis));
   QK_TRY(qk_check_floats("y", y));
   QK_TRY(qk_check_shape("y", y, x));
-  if (per_axis) return convert_per_axis(context, x, y, per_axis);
+  if (per_axis) return plan_per_axis(context, o, plan);
   struct qk_dequantize_args args = {
       .factor = x->scale, .offset = -qk_unsigned_zero(x), .flip = qk_flip(x->dtype)};
   qk_map_job job = conversion(x, y);
   job.kernel = kernel_for(context, QK_DEQUANTIZE, is_ordinary(x->scale));
   job.args = &args;
   job.args_size = sizeof args;
-  return qk_map(context, &job);
+  return qk_plan_map(context, &job, plan);
+}
+
+qkern_status qkern_quantize(const qkern_context *context, const qkern_tensor *x,
+                            const qkern_tensor *y, const qkern_per_axis *per_axis) {
+  return qk_run_once(context, qk_plan_quantize, &(qk_operands){y, x, NULL, per_axis});
+}
+
+qkern_status qkern_dequantize(const qkern_context *context, const qkern_tensor *x,
+                              const qkern_tensor *y, const qkern_per_axis *per_axis) {
+  return qk_run_once(context, qk_plan_dequantize, &(qk_operands){y, x, NULL, per_axis});
 }

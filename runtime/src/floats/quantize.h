@@ -1,8 +1,11 @@
-/* The parts of quantizing that dynamic layers share. */
+/* Quantizing, and the parts of it that dynamic layers share. */
 #ifndef QK_QUANTIZE_H
 #define QK_QUANTIZE_H
 
 #include "elementwise/map.h"
+
+/* Their params are a qkern_per_axis, or NULL. */
+qk_planner qk_plan_quantize, qk_plan_dequantize;
 
 /* The bits of the lowest and the highest float so far, less their signs. Zeros start a scan. */
 typedef struct qk_span {
@@ -11,8 +14,8 @@ typedef struct qk_span {
 
 /* Extends the span over `count` floats, on this thread. */
 void qk_scan(const qk_kernel *range, const float *x, size_t count, qk_span *span);
-/* The span of all of x, on any number of threads. */
-qkern_status qk_scan_tensor(const qkern_context *context, const qkern_tensor *x, qk_span *span);
+/* The span that covers `count` others. */
+qk_span qk_joined_span(const qk_span *spans, size_t count);
 
 /* False if the span met NaN or infinity. */
 bool qk_span_bounds(qk_span span, float *low, float *high);

@@ -1,7 +1,7 @@
 /* The elementwise kernels in plain C. Their blocks are one element. */
 #include "core/tensor.h"
 
-/* qk_map builds the arguments as bytes, so they are copied out rather than cast. */
+/* map.c builds the arguments as bytes, so they are copied out rather than cast. */
 #define ARGUMENTS(type, name) \
   struct type name;           \
   memcpy(&name, args, sizeof name)

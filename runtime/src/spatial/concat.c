@@ -1,7 +1,6 @@
 /* Concatenation. Everything outside the axis is rows, and each input is some columns of y. */
 #include "elementwise/map.h"
 #include "spatial/move.h"
-#include "core/parallel.h"
 
 enum { RANK = 4, TASK_BYTES = 16 << 10 };
 
@@ -11,11 +10,12 @@ typedef struct {
   uint8_t table[256];
 } part;
 
+/* A run's x is the array of tensors, of which it reads only the data. */
 typedef struct {
-  const qkern_tensor *inputs, *y;
-  const qk_kernel *copy, *lookup;
-  part *parts;
+  qk_plan head;
+  const qk_kernel *lookup;
   size_t count, rows, width, rows_per_task, spans;
+  part parts[];
 } joining;
 
 static void look_up(const joining *job, const part *p, const void *x, void *y, size_t size) {
@@ -36,23 +36,24 @@ static size_t part_at(const joining *job, size_t column) {
 }
 
 /* A task is some whole rows, or a span of one long row. */
-static void join_task(const void *argument, size_t index, void *scratch) {
-  const joining *job = argument;
+static void join_task(const void *plan, const qk_run *run, size_t index, void *scratch) {
+  const joining *job = plan;
+  const qkern_tensor *inputs = run->x;
   size_t row = index / job->spans * job->rows_per_task, column = index % job->spans * TASK_BYTES;
   size_t rows = qk_min(job->rows_per_task, job->rows - row);
   size_t end = qk_min(job->width, column + TASK_BYTES);
   for (size_t i = part_at(job, column), size; column < end; i++, column += size) {
     const part *p = &job->parts[i];
     if (!(size = qk_min(end, p->first + p->width) - column)) continue;
-    const uint8_t *x = qk_at(job->inputs[i].data, row * p->width + column - p->first);
-    uint8_t *y = qk_at(job->y->data, row * job->width + column);
+    const uint8_t *x = qk_at(inputs[i].data, row * p->width + column - p->first);
+    uint8_t *y = qk_at(run->y, row * job->width + column);
     if (p->requantized) {
       look_up(job, p, x, rows == 1 ? y : scratch, rows * size);
       if (rows == 1) continue;
       x = scratch;
     }
-    qk_copy_rows(job->copy, (struct qk_copy_rows_args){x, y, rows, size, (ptrdiff_t)p->width,
-                                                       (ptrdiff_t)job->width});
+    qk_copy_rows(job->head.kernel, (struct qk_copy_rows_args){x, y, rows, size, (ptrdiff_t)p->width,
+                                                              (ptrdiff_t)job->width});
   }
 }
 
@@ -86,35 +87,42 @@ static qkern_status check(const qkern_tensor *inputs, size_t count, size_t axis,
   return QKERN_OK;
 }
 
-qkern_status qkern_concat(const qkern_context *context, const qkern_tensor *inputs, size_t count,
-                          size_t axis, const qkern_tensor *y) {
-  QK_IN_DEFAULT_FLOAT_MODE(qkern_concat(context, inputs, count, axis, y));
-  QK_TRY(check(inputs, count, axis, y));
+static qkern_status plan_concat(const qkern_context *context, const qkern_tensor *inputs,
+                                size_t count, size_t axis, const qkern_tensor *y, qk_plan **plan) {
   if (!qk_elements(y)) return QKERN_OK;
-  joining job = {.inputs = inputs, .y = y, .count = count, .rows = 1};
-  job.copy = qk_best_kernel(qk_target(context), QK_COPY_ROWS);
-  job.lookup = qk_best_kernel(qk_target(context), QK_LOOKUP);
-  if (!(job.parts = qk_allocate(qk_mul(count, sizeof *job.parts)))) return qk_no_memory();
-  for (size_t d = 0; d < axis; d++) job.rows *= size_along(y, d);
+  joining *job = qk_new_plan(qk_add(sizeof *job, qk_mul(count, sizeof(part))), plan);
+  if (!job) return qk_no_memory();
+  job->head.kernel = qk_best_kernel(qk_target(context), QK_COPY_ROWS);
+  job->lookup = qk_best_kernel(qk_target(context), QK_LOOKUP);
+  job->count = count, job->rows = 1;
+  for (size_t d = 0; d < axis; d++) job->rows *= size_along(y, d);
 
   double cycles = 0;
   size_t scratch = 0;
   for (size_t i = 0; i < count; i++) {
     const qkern_tensor *x = &inputs[i];
-    part *p = &job.parts[i];
-    p->first = job.width;
-    job.width += p->width = qk_elements(x) / job.rows;
+    part *p = &job->parts[i];
+    p->first = job->width;
+    job->width += p->width = qk_elements(x) / job->rows;
     p->requantized = x->scale != y->scale || x->zero_point != y->zero_point;
     cycles += (double)qk_elements(x) * (p->requantized ? 0.5 : 0.1);
     if (!p->requantized) continue;
     fill_table(p->table, x, y);
     scratch = TASK_BYTES;
   }
-  job.rows_per_task = qk_max(1, TASK_BYTES / job.width);
-  job.spans = qk_divide_up(job.width, TASK_BYTES);
-  size_t tasks = qk_divide_up(job.rows, job.rows_per_task) * job.spans;
-  qkern_status status =
-      qk_parallel(context, qk_workers(context, cycles), tasks, scratch, join_task, &job);
-  qk_release(job.parts);
-  return status;
+  job->rows_per_task = qk_max(1, TASK_BYTES / job->width);
+  job->spans = qk_divide_up(job->width, TASK_BYTES);
+  qk_plan_workers(context, *plan, cycles);
+  qk_plan_tasks(*plan, join_task, qk_divide_up(job->rows, job->rows_per_task) * job->spans,
+                scratch);
+  return QKERN_OK;
+}
+
+qkern_status qkern_concat(const qkern_context *context, const qkern_tensor *inputs, size_t count,
+                          size_t axis, const qkern_tensor *y) {
+  QK_IN_DEFAULT_FLOAT_MODE(qkern_concat(context, inputs, count, axis, y));
+  QK_TRY(check(inputs, count, axis, y));
+  qk_plan *plan = NULL;
+  qkern_status status = plan_concat(context, inputs, count, axis, y, &plan);
+  return qk_use_up(plan, &(qk_run){.context = context, .y = y->data, .x = inputs}, status);
 }

@@ -1,12 +1,8 @@
 #include "spatial/move.h"
 
-#include "core/parallel.h"
-#include "core/tensor.h"
-
 enum {
-  BLOCK = 16,       /* no side of a kernel's block is longer */
-  LONG_ROW = 1024,  /* from here on the C library's copy is worth its call */
-  TASK_BYTES = 8192 /* a tile and its image fit the first cache together */
+  BLOCK = QK_TRANSPOSE_BLOCK,
+  LONG_ROW = 1024, /* from here on the C library's copy is worth its call */
 };
 
 void qk_copy_rows(const qk_kernel *kernel, struct qk_copy_rows_args copy) {
@@ -84,57 +80,4 @@ void qk_transpose(const qk_kernel *kernel, const qk_transposition *t) {
     run_blocks(kernel, t, &args, across ? at : 0, across ? 0 : at, length / step);
     if (length % step) run_blocks(kernel, t, &args, across ? at : last, across ? last : at, 1);
   }
-}
-
-typedef struct {
-  const qkern_tensor *x, *y;
-  const qk_kernel *kernel;
-  size_t tile_rows, tile_columns, row_tiles, column_tiles;
-} transposing;
-
-static void transpose_tile(const void *argument, size_t index, void *scratch) {
-  (void)scratch;
-  const transposing *job = argument;
-  size_t rows = job->x->height, columns = job->x->width, size = job->x->channels;
-  size_t row = index % job->row_tiles * job->tile_rows, rest = index / job->row_tiles;
-  size_t column = rest % job->column_tiles * job->tile_columns;
-  size_t image = rest / job->column_tiles * rows * columns;
-  size_t from = (image + row * columns + column) * size, to = (image + column * rows + row) * size;
-  qk_transposition t = {.x = qk_at(job->x->data, from),
-                        .y = qk_at(job->y->data, to),
-                        .rows = qk_min(job->tile_rows, rows - row),
-                        .columns = qk_min(job->tile_columns, columns - column),
-                        .x_stride = columns * size,
-                        .y_stride = rows * size,
-                        .x_room = qk_elements(job->x) - from};
-  t.y_room = t.rows == rows ? t.columns * rows : 0;
-  if (size == 1)
-    qk_transpose(job->kernel, &t);
-  else
-    for (size_t i = 0; i < t.columns; i++)
-      qk_copy_rows(job->kernel,
-                   (struct qk_copy_rows_args){t.x + i * size, t.y + i * t.y_stride, t.rows, size,
-                                              (ptrdiff_t)t.x_stride, (ptrdiff_t)size});
-}
-
-qkern_status qkern_transpose(const qkern_context *context, const qkern_tensor *x,
-                             const qkern_tensor *y) {
-  QK_IN_DEFAULT_FLOAT_MODE(qkern_transpose(context, x, y));
-  QK_TRY(qk_check_codes("x", x));
-  QK_TRY(qk_check_codes("y", y));
-  QK_REQUIRE(y->dtype == x->dtype, "y must have the dtype of x");
-  qkern_tensor expected = *x;
-  expected.height = x->width, expected.width = x->height;
-  QK_TRY(qk_check_shape("y", y, &expected));
-  if (!qk_elements(x)) return QKERN_OK;
-
-  qk_role role = x->channels == 1 ? QK_TRANSPOSE : QK_COPY_ROWS;
-  transposing job = {.x = x, .y = y, .kernel = qk_best_kernel(qk_target(context), role)};
-  size_t cells = TASK_BYTES / x->channels, rows = qk_max(64, cells / x->width);
-  job.tile_rows = qk_min(x->height, qk_round_up(qk_even_part(x->height, rows), BLOCK));
-  job.tile_columns = qk_round_up(qk_even_part(x->width, cells / job.tile_rows), BLOCK);
-  job.row_tiles = qk_divide_up(x->height, job.tile_rows);
-  job.column_tiles = qk_divide_up(x->width, job.tile_columns);
-  return qk_parallel(context, qk_workers(context, (double)qk_elements(x) / 6),
-                     x->batch * job.row_tiles * job.column_tiles, 0, transpose_tile, &job);
 }

@@ -1,8 +1,13 @@
-/* Moving bytes: strided copies and transpositions of any size, on the calling thread. */
+/* Moving bytes. The functions copy and transpose on the calling thread, for operators to share. */
 #ifndef QK_MOVE_H
 #define QK_MOVE_H
 
-#include "core/dispatch.h"
+#include "core/plan.h"
+
+/* Their params are a qk_copy_step, a qk_gather_step and a qkern_pad_params. */
+qk_planner qk_plan_copy, qk_plan_gather, qk_plan_pad;
+
+enum { QK_TRANSPOSE_BLOCK = 16 }; /* no side of a kernel's block is longer */
 
 /* `kernel` is a QK_COPY_ROWS. Rows and size may be 0. */
 void qk_copy_rows(const qk_kernel *kernel, struct qk_copy_rows_args copy);

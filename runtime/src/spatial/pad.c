@@ -1,6 +1,5 @@
 /* Padding in any number of dimensions. The innermost two are copied as rectangles. */
 #include "spatial/move.h"
-#include "core/parallel.h"
 #include "core/tensor.h"
 
 enum {
@@ -10,13 +9,12 @@ enum {
 };
 
 typedef struct {
-  const qkern_tensor *x, *y;
-  const qk_kernel *copy;
-  qkern_pad_axis axes[MOST_AXES + 2]; /* the last two are the rows and the columns */
-  size_t rank, unit;                  /* a column is `unit` bytes */
-  size_t rows, rows_per_task;         /* of y, over all of its outer axes */
+  qk_plan head;
+  size_t rank, unit;          /* a column is `unit` bytes */
+  size_t rows, rows_per_task; /* of y, over all of its outer axes */
   int32_t mode;
   uint8_t fill;
+  qkern_pad_axis axes[]; /* the last two are the rows and the columns */
 } padding;
 
 /* Outputs along one axis that are constant, or come from inputs `step` apart. */
@@ -68,7 +66,7 @@ static void pad_rows(const padding *job, struct qk_copy_rows_args rows) {
     for (ptrdiff_t i = 0; i < (ptrdiff_t)copies; i++) {
       struct qk_copy_rows_args copy = part;
       copy.x += i * x_step, copy.y += i * y_step;
-      qk_copy_rows(job->copy, copy);
+      qk_copy_rows(job->head.kernel, copy);
     }
   }
 }
@@ -86,9 +84,9 @@ static bool source_plane(const padding *job, size_t plane, size_t *source) {
   return true;
 }
 
-static void pad_task(const void *argument, size_t index, void *scratch) {
+static void pad_task(const void *plan, const qk_run *run, size_t index, void *scratch) {
   (void)scratch;
-  const padding *job = argument;
+  const padding *job = plan;
   const qkern_pad_axis *down = &job->axes[job->rank - 2], *across = down + 1;
   size_t height = padded_size(down), x_line = across->size * job->unit;
   size_t y_line = padded_size(across) * job->unit, row = index * job->rows_per_task;
@@ -97,12 +95,12 @@ static void pad_task(const void *argument, size_t index, void *scratch) {
     size_t at = row % height, stop = qk_min(height, at + (end - row));
     for (stretch s; at < stop; at += s.count, row += s.count) {
       s = stretch_at(down, job->mode, at, stop);
-      uint8_t *y = qk_at(job->y->data, row * y_line);
+      uint8_t *y = qk_at(run->y, row * y_line);
       if (!inside || s.constant) {
         memset(y, job->fill, s.count * y_line);
         continue;
       }
-      const uint8_t *x = qk_at(job->x->data, (plane * down->size + s.source) * x_line);
+      const uint8_t *x = qk_at(run->x, (plane * down->size + s.source) * x_line);
       pad_rows(job, (struct qk_copy_rows_args){x, y, s.count, 0, s.step * (ptrdiff_t)x_line,
                                                (ptrdiff_t)y_line});
     }
@@ -165,23 +163,38 @@ static void merge_axes(padding *job, const qkern_pad_params *params) {
   }
 }
 
-qkern_status qkern_pad(const qkern_context *context, const qkern_pad_params *params,
-                       const qkern_tensor *x, const qkern_tensor *y) {
-  QK_IN_DEFAULT_FLOAT_MODE(qkern_pad(context, params, x, y));
-  QK_TRY(check(params, x, y));
-  size_t size = qk_elements(y);
+/* For an x that is empty. */
+static void fill_task(const void *plan, const qk_run *run, size_t index, void *scratch) {
+  const padding *job = plan;
+  (void)index, (void)scratch;
+  memset(run->y, job->fill, job->unit);
+}
+
+qkern_status qk_plan_pad(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
+  const qkern_pad_params *params = o->params;
+  QK_TRY(check(params, o->x, o->y));
+  size_t size = qk_elements(o->y);
   if (!size) return QKERN_OK;
-  padding job = {.x = x, .y = y, .mode = params->mode};
-  job.fill = qk_quantize(y, params->value) ^ qk_flip(y->dtype);
-  if (!qk_elements(x)) {
-    memset(y->data, job.fill, size);
+  padding *job = qk_new_plan(sizeof *job + (params->rank + 2) * sizeof *job->axes, plan);
+  if (!job) return qk_no_memory();
+  job->mode = params->mode;
+  job->fill = qk_quantize(o->y, params->value) ^ qk_flip(o->y->dtype);
+  if (!qk_elements(o->x)) {
+    job->unit = size;
+    qk_plan_tasks(*plan, fill_task, 1, 0);
     return QKERN_OK;
   }
-  job.copy = qk_best_kernel(qk_target(context), QK_COPY_ROWS);
-  merge_axes(&job, params);
-  size_t line = padded_size(&job.axes[job.rank - 1]) * job.unit;
-  job.rows = size / line;
-  job.rows_per_task = qk_max(1, TASK_BYTES / line);
-  return qk_parallel(context, qk_workers(context, (double)size / 10),
-                     qk_divide_up(job.rows, job.rows_per_task), 0, pad_task, &job);
+  job->head.kernel = qk_best_kernel(qk_target(context), QK_COPY_ROWS);
+  merge_axes(job, params);
+  size_t line = padded_size(&job->axes[job->rank - 1]) * job->unit;
+  job->rows = size / line;
+  job->rows_per_task = qk_max(1, TASK_BYTES / line);
+  qk_plan_workers(context, *plan, (double)size / 10);
+  qk_plan_tasks(*plan, pad_task, qk_divide_up(job->rows, job->rows_per_task), 0);
+  return QKERN_OK;
+}
+
+qkern_status qkern_pad(const qkern_context *context, const qkern_pad_params *params,
+                       const qkern_tensor *x, const qkern_tensor *y) {
+  return qk_run_once(context, qk_plan_pad, &(qk_operands){y, x, NULL, params});
 }

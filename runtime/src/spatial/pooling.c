@@ -103,62 +103,77 @@ qkern_status qkern_pool_shape(const qkern_pool_params *params, const qkern_tenso
   return QKERN_OK;
 }
 
-static qkern_status check_tensors(const qk_pooling *job) {
-  QK_TRY(qk_check_codes("x", job->x));
-  QK_TRY(qk_check_codes("y", job->y));
-  QK_REQUIRE(job->y->dtype == job->x->dtype, "y must have the dtype of x");
+static qkern_status start_plan(const qk_operands *o, qk_role role, qk_plan **plan) {
+  QK_TRY(qk_check_codes("x", o->x));
+  QK_TRY(qk_check_codes("y", o->y));
+  QK_REQUIRE(o->y->dtype == o->x->dtype, "y must have the dtype of x");
+  qk_pooling *job = qk_new_plan(sizeof *job, plan);
+  if (!job) return qk_no_memory();
+  job->x = *o->x, job->y = *o->y, job->role = role;
   return QKERN_OK;
 }
 
-static qkern_status run(const qkern_context *context, qk_pooling *job) {
-  qkern_tensor expected = result_of(job, job->x);
-  QK_TRY(qk_check_shape("y", job->y, &expected));
-  return qk_elements(job->y) ? qk_pool(context, job) : QKERN_OK;
+static qkern_status finish_plan(const qkern_context *context, qk_pooling *job) {
+  qkern_tensor expected = result_of(job, &job->x);
+  QK_TRY(qk_check_shape("y", &job->y, &expected));
+  if (qk_elements(&job->y)) qk_plan_pool_rows(context, job);
+  return QKERN_OK;
 }
 
-qkern_status qkern_max_pool(const qkern_context *context, const qkern_pool_params *params,
-                            const qkern_tensor *x, const qkern_tensor *y, int64_t *indices) {
-  QK_IN_DEFAULT_FLOAT_MODE(qkern_max_pool(context, params, x, y, indices));
-  qk_pooling job = {.x = x, .y = y, .indices = indices};
-  job.role = indices ? QK_ARGMAXPOOL : QK_MAXPOOL;
-  QK_TRY(check_tensors(&job));
+qkern_status qk_plan_max_pool(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
+  const qkern_tensor *x = o->x, *y = o->y;
+  QK_TRY(start_plan(o, o->other ? QK_ARGMAXPOOL : QK_MAXPOOL, plan));
+  qk_pooling *job = (qk_pooling *)*plan;
   QK_REQUIRE(y->scale == x->scale && y->zero_point == x->zero_point,
              "y must have the scale and zero point of x");
-  QK_TRY(lay_out_windows(params, x, &job));
-  if (indices) {
-    QK_REQUIRE(qk_mul(qk_elements(y), sizeof *indices) <= QK_MAX_SIZE, "indices is too large");
+  QK_TRY(lay_out_windows(o->params, x, job));
+  if (o->other) {
+    QK_REQUIRE(qk_mul(qk_elements(y), sizeof(int64_t)) <= QK_MAX_SIZE, "indices is too large");
     QK_REQUIRE((qk_mul(x->height, x->width) >> 16 >> 16) == 0,
                "x has planes of %zu x %zu; indices need fewer than 2^32 pixels", x->height,
                x->width);
   }
-  return run(context, &job);
+  return finish_plan(context, job);
 }
 
-static qkern_status average(const qkern_context *context, qk_pooling *job) {
+static qkern_status finish_average(const qkern_context *context, qk_pooling *job) {
   size_t rows = qk_min(job->down.kernel, job->down.inputs);
   size_t columns = qk_min(job->across.kernel, job->across.inputs);
   QK_REQUIRE(qk_mul(rows, columns) <= MOST_AVERAGED,
              "a window of %zu x %zu is too large to average; at most %zu codes are allowed", rows,
              columns, MOST_AVERAGED);
-  qk_fill_output(&job->output, job->y, -INFINITY, INFINITY);
-  return run(context, job);
+  qk_fill_output(&job->output, &job->y, -INFINITY, INFINITY);
+  return finish_plan(context, job);
+}
+
+qkern_status qk_plan_average_pool(const qkern_context *context, const qk_operands *o,
+                                  qk_plan **plan) {
+  QK_TRY(start_plan(o, QK_AVGPOOL, plan));
+  QK_TRY(lay_out_windows(o->params, o->x, (qk_pooling *)*plan));
+  return finish_average(context, (qk_pooling *)*plan);
+}
+
+static qkern_status plan_adaptive(const qkern_context *context, const qk_operands *o,
+                                  qk_plan **plan) {
+  QK_TRY(start_plan(o, QK_AVGPOOL, plan));
+  qk_pooling *job = (qk_pooling *)*plan;
+  QK_TRY(lay_out_adaptive("height", &job->down, o->x->height, o->y->height));
+  QK_TRY(lay_out_adaptive("width", &job->across, o->x->width, o->y->width));
+  return finish_average(context, job);
+}
+
+qkern_status qkern_max_pool(const qkern_context *context, const qkern_pool_params *params,
+                            const qkern_tensor *x, const qkern_tensor *y, int64_t *indices) {
+  const qkern_tensor *other = indices ? &(qkern_tensor){.data = indices} : NULL;
+  return qk_run_once(context, qk_plan_max_pool, &(qk_operands){y, x, other, params});
 }
 
 qkern_status qkern_avg_pool(const qkern_context *context, const qkern_pool_params *params,
                             const qkern_tensor *x, const qkern_tensor *y) {
-  QK_IN_DEFAULT_FLOAT_MODE(qkern_avg_pool(context, params, x, y));
-  qk_pooling job = {.x = x, .y = y, .role = QK_AVGPOOL};
-  QK_TRY(check_tensors(&job));
-  QK_TRY(lay_out_windows(params, x, &job));
-  return average(context, &job);
+  return qk_run_once(context, qk_plan_average_pool, &(qk_operands){y, x, NULL, params});
 }
 
 qkern_status qkern_adaptive_avg_pool(const qkern_context *context, const qkern_tensor *x,
                                      const qkern_tensor *y) {
-  QK_IN_DEFAULT_FLOAT_MODE(qkern_adaptive_avg_pool(context, x, y));
-  qk_pooling job = {.x = x, .y = y, .role = QK_AVGPOOL};
-  QK_TRY(check_tensors(&job));
-  QK_TRY(lay_out_adaptive("height", &job.down, x->height, y->height));
-  QK_TRY(lay_out_adaptive("width", &job.across, x->width, y->width));
-  return average(context, &job);
+  return qk_run_once(context, plan_adaptive, &(qk_operands){y, x, NULL, NULL});
 }

@@ -1,8 +1,8 @@
-/* What the parts of pooling share: the windows along one axis, and one call's work. */
+/* What the parts of pooling share: the windows along one axis, and the plan. */
 #ifndef QK_POOLING_H
 #define QK_POOLING_H
 
-#include "core/dispatch.h"
+#include "core/plan.h"
 #include "core/tensor.h"
 
 typedef struct qk_pool_axis {
@@ -20,9 +20,9 @@ typedef struct qk_window {
 qk_window qk_window_at(const qk_pool_axis *axis, size_t output);
 
 typedef struct qk_pooling {
+  qk_plan head;
   _Alignas(QK_WIDEST_VECTOR) struct qk_output output;
-  const qkern_tensor *x, *y;
-  int64_t *indices;
+  qkern_tensor x, y;
   qk_pool_axis down, across;
   qk_role role;
   bool exclude_padding;
@@ -31,6 +31,10 @@ typedef struct qk_pooling {
   size_t images_per_task, rows_per_task;
 } qk_pooling;
 
-qkern_status qk_pool(const qkern_context *context, qk_pooling *job);
+/* Chooses the kernels and the tasks, once the windows are laid out. */
+void qk_plan_pool_rows(const qkern_context *context, qk_pooling *job);
+
+/* Their params are a qkern_pool_params. A maximum writes its indices to `other`, if it has one. */
+qk_planner qk_plan_max_pool, qk_plan_average_pool;
 
 #endif

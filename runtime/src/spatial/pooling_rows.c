@@ -4,7 +4,6 @@
  * several lanes with the same windows (images, rows, or stretches of one row) are transposed into
  * scratch, where they are the channels of one row, and the results are transposed back. */
 #include "spatial/move.h"
-#include "core/parallel.h"
 #include "spatial/pooling.h"
 
 enum {
@@ -20,19 +19,24 @@ enum {
 /* Some outputs of one row, and the inputs of their windows. */
 typedef struct {
   const uint8_t *x; /* the windows' first row, at column `origin` */
-  uint8_t *y;       /* output `begin` */
+  const uint8_t *x_end;
+  uint8_t *y; /* output `begin` */
   int64_t *indices;
   size_t origin, begin, end, channels, row_step;
   qk_window rows;
 } strip;
 
-static strip strip_at(const qk_pooling *job, size_t image, size_t row, size_t begin, size_t end) {
-  size_t channels = job->x->channels, line = job->x->width * channels;
-  size_t to = ((image * job->y->height + row) * job->y->width + begin) * channels;
+static bool has_indices(const qk_pooling *job) { return job->role == QK_ARGMAXPOOL; }
+
+static strip strip_at(const qk_pooling *job, const qk_run *run, size_t image, size_t row,
+                      size_t begin, size_t end) {
+  size_t channels = job->x.channels, line = job->x.width * channels;
+  size_t to = ((image * job->y.height + row) * job->y.width + begin) * channels;
   qk_window rows = qk_window_at(&job->down, row);
-  return (strip){.x = qk_at(job->x->data, (image * job->x->height + rows.first) * line),
-                 .y = qk_at(job->y->data, to),
-                 .indices = job->indices ? job->indices + to : NULL,
+  return (strip){.x = qk_at(run->x, (image * job->x.height + rows.first) * line),
+                 .x_end = qk_at(run->x, job->x.batch * job->x.height * line),
+                 .y = qk_at(run->y, to),
+                 .indices = has_indices(job) ? (int64_t *)run->other + to : NULL,
                  .begin = begin,
                  .end = end,
                  .channels = channels,
@@ -43,14 +47,14 @@ static strip strip_at(const qk_pooling *job, size_t image, size_t row, size_t be
 static float multiplier(const qk_pooling *job, qk_window rows, qk_window columns) {
   float count = (float)(job->exclude_padding ? (double)rows.taps * columns.taps
                                              : (double)rows.padded_taps * columns.padded_taps);
-  float from = job->x->scale, to = job->y->scale, divisor = to * count;
+  float from = job->x.scale, to = job->y.scale, divisor = to * count;
   float ratio = divisor <= FLT_MAX ? from / divisor : from / to / count;
   return ratio < 256 ? ratio : 256; /* more saturates alike, and infinity times 0 is no number */
 }
 
 static void fill_empty(const qk_pooling *job, const struct qk_pool_args *args) {
   size_t count = args->pixels * args->channels;
-  memset(args->y, job->role == QK_AVGPOOL ? job->y->zero_point : qk_flip(job->y->dtype), count);
+  memset(args->y, job->role == QK_AVGPOOL ? job->y.zero_point : qk_flip(job->y.dtype), count);
   if (args->indices) memset(args->indices, 0xFF, count * sizeof *args->indices);
 }
 
@@ -81,7 +85,7 @@ static void pool_strip(const qk_pooling *job, const strip *s) {
                                 .pixel_step = across->stride * s->channels,
                                 .row_step = s->row_step,
                                 .column_step = across->dilation * s->channels,
-                                .flip = qk_flip(job->x->dtype) * 0x01010101u,
+                                .flip = qk_flip(job->x.dtype) * 0x01010101u,
                                 .index = (uint32_t)(s->rows.first * across->inputs + columns.first),
                                 .index_pixel_step = (uint32_t)across->stride,
                                 .index_column_step = (uint32_t)across->dilation,
@@ -95,7 +99,7 @@ static void pool_strip(const qk_pooling *job, const strip *s) {
     }
     args.x = s->x + (columns.first - s->origin) * s->channels;
     if (job->role == QK_AVGPOOL) {
-      args.bias = -(int32_t)(args.rows * args.columns) * qk_unsigned_zero(job->x);
+      args.bias = -(int32_t)(args.rows * args.columns) * qk_unsigned_zero(&job->x);
       args.multiplier = multiplier(job, s->rows, columns);
     }
     merge_loops(job, &args);
@@ -118,11 +122,11 @@ static size_t span(const qk_pool_axis *a, size_t outputs) {
 
 static size_t folded_input_size(const qk_pooling *job, size_t outputs) {
   size_t rows = qk_min(job->down.kernel, job->down.inputs);
-  return qk_mul(rows * span(&job->across, outputs) * job->x->channels, job->lanes);
+  return qk_mul(rows * span(&job->across, outputs) * job->x.channels, job->lanes);
 }
 
 static size_t folded_size(const qk_pooling *job, size_t outputs) {
-  size_t results = qk_mul(outputs * job->x->channels, job->lanes * (job->indices ? 9 : 1));
+  size_t results = qk_mul(outputs * job->x.channels, job->lanes * (has_indices(job) ? 9 : 1));
   return qk_add(folded_input_size(job, outputs), results);
 }
 
@@ -148,14 +152,13 @@ static void pool_folded(const qk_pooling *job, const strip *s, lanes l, uint8_t 
   folded.y = scratch + folded_input_size(job, job->folded_outputs);
   if (s->indices) folded.indices = qk_at(folded.y, outputs * folded.channels);
 
-  const uint8_t *x_end = qk_at(job->x->data, qk_elements(job->x));
   size_t together = s->row_step == size ? s->rows.taps : 1;
   for (size_t row = 0; row < s->rows.taps; row += together) {
     const uint8_t *x = s->x + row * s->row_step + start * s->channels;
     qk_transpose(
         job->transpose,
         &(qk_transposition){x, scratch + row * folded.row_step, l.count, together * size, l.x_step,
-                            job->lanes, (size_t)(x_end - x), together * folded.row_step});
+                            job->lanes, (size_t)(s->x_end - x), together * folded.row_step});
   }
   pool_strip(job, &folded);
   size_t results = outputs * s->channels, y_room = results == l.y_step ? results * l.count : 0;
@@ -164,38 +167,40 @@ static void pool_folded(const qk_pooling *job, const strip *s, lanes l, uint8_t 
   if (s->indices) unfold_indices(job, &folded, s, l);
 }
 
-static void pool_lanes(const qk_pooling *job, size_t image, size_t row, lanes l, void *scratch) {
-  for (size_t at = 0, width = job->y->width; at < width; at += job->folded_outputs) {
-    strip s = strip_at(job, image, row, at, qk_min(width, at + job->folded_outputs));
+static void pool_lanes(const qk_pooling *job, const qk_run *run, size_t image, size_t row, lanes l,
+                       void *scratch) {
+  for (size_t at = 0, width = job->y.width; at < width; at += job->folded_outputs) {
+    strip s = strip_at(job, run, image, row, at, qk_min(width, at + job->folded_outputs));
     pool_folded(job, &s, l, scratch);
   }
 }
 
 /* A lane must pay for its transposition. */
 static bool worth_folding(const qk_pooling *job, size_t count) {
-  return job->lanes && count * job->x->channels >= 4 && count > 1;
+  return job->lanes && count * job->x.channels >= 4 && count > 1;
 }
 
-static void pool_row(const qk_pooling *job, size_t image, size_t row, void *scratch) {
+static void pool_row(const qk_pooling *job, const qk_run *run, size_t image, size_t row,
+                     void *scratch) {
   const qk_pool_axis *across = &job->across;
-  size_t done = 0, length = qk_min(STRETCH, job->folded_outputs), channels = job->x->channels;
+  size_t done = 0, length = qk_min(STRETCH, job->folded_outputs), channels = job->x.channels;
   for (size_t at = across->first_whole; job->lanes; done = at) {
     size_t count = qk_min(job->lanes, (across->after_whole - at) / length);
     if (!worth_folding(job, count)) break;
-    strip edge = strip_at(job, image, row, done, at);
-    strip s = strip_at(job, image, row, at, at + length);
+    strip edge = strip_at(job, run, image, row, done, at);
+    strip s = strip_at(job, run, image, row, at, at + length);
     size_t step = length * across->stride;
     pool_strip(job, &edge);
     pool_folded(job, &s, (lanes){count, step * channels, length * channels, step}, scratch);
     at += count * length;
   }
-  strip rest = strip_at(job, image, row, done, across->outputs);
+  strip rest = strip_at(job, run, image, row, done, across->outputs);
   pool_strip(job, &rest);
 }
 
-static void pool_task(const void *argument, size_t index, void *scratch) {
-  const qk_pooling *job = argument;
-  const qkern_tensor *x = job->x, *y = job->y;
+static void pool_task(const void *plan, const qk_run *run, size_t index, void *scratch) {
+  const qk_pooling *job = plan;
+  const qkern_tensor *x = &job->x, *y = &job->y;
   const qk_pool_axis *down = &job->down;
   size_t bands = qk_divide_up(y->height, job->rows_per_task);
   size_t image = index / bands * job->images_per_task, first = index % bands * job->rows_per_task;
@@ -205,7 +210,7 @@ static void pool_task(const void *argument, size_t index, void *scratch) {
 
   if (worth_folding(job, images)) {
     lanes l = {images, x->height * x_line, y->height * y_line, 0};
-    for (size_t row = first; row < end; row++) pool_lanes(job, image, row, l, scratch);
+    for (size_t row = first; row < end; row++) pool_lanes(job, run, image, row, l, scratch);
     return;
   }
   for (; images--; image++)
@@ -214,9 +219,9 @@ static void pool_task(const void *argument, size_t index, void *scratch) {
       count = whole ? qk_min(job->lanes, qk_min(end, down->after_whole) - row) : 1;
       if (worth_folding(job, count)) {
         lanes l = {count, down->stride * x_line, y_line, down->stride * x->width};
-        pool_lanes(job, image, row, l, scratch);
+        pool_lanes(job, run, image, row, l, scratch);
       } else {
-        pool_row(job, image, row, scratch);
+        pool_row(job, run, image, row, scratch);
         count = 1;
       }
     }
@@ -235,12 +240,12 @@ static void plan_folding(qk_pooling *job) {
   /* A long row of windows one pixel apart needs none: it is one run of channels. */
   const qk_pool_axis *across = &job->across;
   size_t whole = across->after_whole - across->first_whole;
-  bool merges = !job->indices && across->stride == 1 && whole * job->x->channels >= LONG_RUN;
-  if (job->x->channels >= FEW_CHANNELS || merges) return;
+  bool merges = !has_indices(job) && across->stride == 1 && whole * job->x.channels >= LONG_RUN;
+  if (job->x.channels >= FEW_CHANNELS || merges) return;
   job->lanes = MOST_LANES;
   if (folded_size(job, 1) > LARGEST_FOLD) job->lanes /= 2;
   /* With an image in every lane, even the largest fold is no larger than the input. */
-  if (folded_size(job, 1) > LARGEST_FOLD && job->x->batch < job->lanes) {
+  if (folded_size(job, 1) > LARGEST_FOLD && job->x.batch < job->lanes) {
     job->lanes = 0;
     return;
   }
@@ -249,11 +254,11 @@ static void plan_folding(qk_pooling *job) {
   job->folded_outputs = outputs;
 }
 
-qkern_status qk_pool(const qkern_context *context, qk_pooling *job) {
-  const qkern_tensor *x = job->x, *y = job->y;
+void qk_plan_pool_rows(const qkern_context *context, qk_pooling *job) {
+  const qkern_tensor *x = &job->x, *y = &job->y;
   const qkern_target *target = qk_target(context);
   job->any_width = kernel_for(target, job->role, 0);
-  job->whole_width = kernel_for(target, job->role, job->across.kernel);
+  job->head.kernel = job->whole_width = kernel_for(target, job->role, job->across.kernel);
   job->transpose = qk_best_kernel(target, QK_TRANSPOSE);
   plan_folding(job);
 
@@ -273,7 +278,8 @@ qkern_status qk_pool(const qkern_context *context, qk_pooling *job) {
       qk_divide_up(x->batch, job->images_per_task) * qk_divide_up(y->height, job->rows_per_task);
   size_t scratch = job->lanes ? folded_size(job, job->folded_outputs) : 0;
   double bytes_a_cycle = job->role == QK_MAXPOOL && !job->lanes ? 20 : 6;
-  size_t workers = qk_workers(context, (double)qk_elements(y) * (double)taps / bytes_a_cycle);
-  if (scratch) workers = qk_min(workers, (qk_elements(x) + 2 * LARGEST_FOLD) / scratch);
-  return qk_parallel(context, workers, tasks, scratch, pool_task, job);
+  qk_plan *plan = &job->head;
+  qk_plan_workers(context, plan, (double)qk_elements(y) * (double)taps / bytes_a_cycle);
+  if (scratch) plan->workers = qk_min(plan->workers, (qk_elements(x) + 2 * LARGEST_FOLD) / scratch);
+  qk_plan_tasks(plan, pool_task, tasks, scratch);
 }

@@ -1,7 +1,6 @@
 /* Depthwise convolution. A task takes one tile of the output. For each strip of channels it stages
  * the tile's input as cells, few enough to stay in L1, and filters them. */
 #include "conv/depthwise/depthwise_pack.h"
-#include "core/parallel.h"
 
 enum {
   STAGED_BYTES = 768,  /* for each channel of a strip: leaves room in L1 for input and output */
@@ -14,18 +13,18 @@ enum {
 /* A staged line is `planes` runs of cells. Run i holds the columns that filter column i reads, one
  * stride apart, and goes on for filter columns i + planes, i + 2 * planes and so on. */
 typedef struct {
-  const qk_job *job;
+  qk_conv_plan base;
   const qk_depthwise_weights *weights;
-  const qk_plan *plan;
   const qk_kernel *kernel, *stage, *gather; /* gather: NULL if x has whole strips */
   size_t rows, columns;                     /* of a whole tile */
   size_t planes, plane_cells, line_size;
   size_t lattices, tiles_down, tiles_across, parts, part_strips;
   size_t offsets_at, table_at, table_size, cells_at, gathered_at, gathered_size, result_at;
-} depthwise_job;
+} depthwise_plan;
+_Static_assert(sizeof(qk_sliding_plan) <= sizeof(depthwise_plan), "either goes in the same room");
 
 typedef struct {
-  const depthwise_job *d;
+  const depthwise_plan *d;
   void *scratch;
   size_t image, row, column, rows, columns;
   struct qk_dwconv_stage_args staging;
@@ -76,10 +75,10 @@ typedef struct {
 } plane;
 
 static plane plane_of(const tile *t, size_t index) {
-  const depthwise_job *d = t->d;
-  const qkern_conv_params *p = &d->job->conv->params;
-  size_t stride = p->stride_width, width = d->job->x.width;
-  ptrdiff_t left = d->job->left + (ptrdiff_t)(t->column * stride + index * p->dilation_width);
+  const depthwise_plan *d = t->d;
+  const qkern_conv_params *p = &d->base.job.conv->params;
+  size_t stride = p->stride_width, width = d->base.job.x.width;
+  ptrdiff_t left = d->base.job.left + (ptrdiff_t)(t->column * stride + index * p->dilation_width);
   plane run = {.count = t->columns};
   run.count += (p->kernel_width - 1 - index) / d->planes * d->weights->across.apart;
   if (left < 0) run.first = qk_min(run.count, qk_divide_up((size_t)-left, stride));
@@ -90,7 +89,7 @@ static plane plane_of(const tile *t, size_t index) {
 }
 
 static void stage(tile *t, const uint8_t **rows, size_t plane_index, size_t first, size_t end) {
-  const depthwise_job *d = t->d;
+  const depthwise_plan *d = t->d;
   size_t cell = plane_index * d->plane_cells + first;
   t->staging.rows = rows;
   t->staging.columns = end - first;
@@ -99,10 +98,10 @@ static void stage(tile *t, const uint8_t **rows, size_t plane_index, size_t firs
 }
 
 /* The padding at the sides, and where the rows start, are the same for every strip. */
-static void open_tile(tile *t, plane *planes) {
-  const depthwise_job *d = t->d;
-  const qkern_conv_params *p = &d->job->conv->params;
-  const qkern_tensor *x = &d->job->x;
+static void open_tile(tile *t, const qk_run *run, plane *planes) {
+  const depthwise_plan *d = t->d;
+  const qkern_conv_params *p = &d->base.job.conv->params;
+  const qkern_tensor *x = &d->base.job.x;
   bool flips = (x->dtype == QKERN_INT8) != !!(d->stage->traits & QK_SIGNED_INPUT);
   t->staging.lines = lines_for(d->weights, t->rows);
   t->staging.line_size = d->line_size;
@@ -116,22 +115,22 @@ static void open_tile(tile *t, plane *planes) {
     stage(t, table, i, 0, planes[i].first);
     stage(t, table, i, planes[i].end, planes[i].count);
   }
-  size_t row = (size_t)d->job->top + t->row * p->stride_height;
+  size_t row = (size_t)d->base.job.top + t->row * p->stride_height;
   for (size_t i = 0; i < rows_in(d->weights, t->staging.lines); i++, row += p->dilation_height)
     if (row < x->height)
-      table[i] = qk_at(x->data, (t->image * x->height + row) * x->width * x->channels);
+      table[i] = qk_at(run->x, (t->image * x->height + row) * x->width * x->channels);
 }
 
 /* Copies the input of each output channel into whole strips, and returns the rows of that copy. */
 static const uint8_t **gather(tile *t, size_t channel, size_t pixels) {
-  const depthwise_job *d = t->d;
-  size_t multiplier = d->job->conv->group_outputs, strip = d->weights->strip;
+  const depthwise_plan *d = t->d;
+  size_t multiplier = d->base.job.conv->group_outputs, strip = d->weights->strip;
   uint8_t sources[QK_WIDEST_STRIP];
   for (size_t n = 0; n < strip; n++)
     sources[n] = (uint8_t)((channel % multiplier + n) / multiplier);
   struct qk_dwconv_gather_args args = {
       .pixels = pixels,
-      .channels = qk_min(d->job->y.channels, strip),
+      .channels = qk_min(d->base.job.y.channels, strip),
       .sources = multiplier > 1 ? sources : NULL,
       .x_pixel = t->staging.x_pixel,
       .y_pixel = strip,
@@ -149,12 +148,12 @@ static const uint8_t **gather(tile *t, size_t channel, size_t pixels) {
 }
 
 static void stage_strip(tile *t, const plane *planes, size_t channel) {
-  const depthwise_job *d = t->d;
+  const depthwise_plan *d = t->d;
   for (size_t i = 0; i < d->planes; i++) {
     plane run = planes[i];
     if (run.first >= run.end) continue;
-    t->staging.x_pixel = d->job->conv->params.stride_width * d->job->x.channels;
-    t->staging.x_offset = run.source * d->job->x.channels + (d->gather ? 0 : channel);
+    t->staging.x_pixel = d->base.job.conv->params.stride_width * d->base.job.x.channels;
+    t->staging.x_offset = run.source * d->base.job.x.channels + (d->gather ? 0 : channel);
     const uint8_t **rows =
         d->gather ? gather(t, channel, run.end - run.first) : qk_at(t->scratch, d->table_at);
     stage(t, rows, i, run.first, run.end);
@@ -163,18 +162,18 @@ static void stage_strip(tile *t, const plane *planes, size_t channel) {
 
 /* `y` and its strides are those of the whole tile. Each shift of the weights takes its own rows. */
 static void filter_strip(const tile *t, size_t strip, uint8_t *y, size_t y_pixel, size_t y_row) {
-  const depthwise_job *d = t->d;
+  const depthwise_plan *d = t->d;
   const qk_depthwise_weights *w = d->weights;
   qk_strip_channels channels;
-  qk_load_strip_channels(&channels, w, d->plan, qk_strip_start(w, strip));
+  qk_load_strip_channels(&channels, w, d->base.epilogue, qk_strip_start(w, strip));
 
   struct qk_dwconv_args args = {
       .columns = t->columns,
-      .steps = w->lines * d->job->conv->params.kernel_width,
+      .steps = w->lines * d->base.job.conv->params.kernel_width,
       .offsets = qk_at(t->scratch, d->offsets_at),
       .x_row = w->shifts * w->down.stride / w->pitch * d->line_size,
       .channels = &channels,
-      .output = &d->plan->output,
+      .output = &d->base.epilogue->output,
       .y_pixel = y_pixel,
       .y_row = w->shifts * y_row,
   };
@@ -189,13 +188,13 @@ static void filter_strip(const tile *t, size_t strip, uint8_t *y, size_t y_pixel
 
 /* Fewer channels than a strip go by way of the scratch. */
 static void filter_narrow_strip(const tile *t, uint8_t *y, size_t y_row) {
-  const depthwise_job *d = t->d;
+  const depthwise_plan *d = t->d;
   uint8_t *result = qk_at(t->scratch, d->result_at);
   size_t strip = d->weights->strip;
   filter_strip(t, 0, result, strip, t->columns * strip);
-  struct qk_dwconv_gather_args args = {.pixels = t->columns, .channels = d->job->y.channels};
+  struct qk_dwconv_gather_args args = {.pixels = t->columns, .channels = d->base.job.y.channels};
   args.x_pixel = strip;
-  args.y_pixel = d->job->y_pixel;
+  args.y_pixel = d->base.job.y_pixel;
   for (size_t row = 0; row < t->rows; row++) {
     args.x = result + row * t->columns * strip;
     args.y = y + row * y_row;
@@ -203,11 +202,11 @@ static void filter_narrow_strip(const tile *t, uint8_t *y, size_t y_row) {
   }
 }
 
-static void prepare_scratch(const depthwise_job *d, void *scratch) {
+static void prepare_scratch(const depthwise_plan *d, void *scratch) {
   const qk_depthwise_weights *w = d->weights;
   size_t *offset = qk_at(scratch, d->offsets_at);
   for (size_t line = 0; line < w->lines; line++)
-    for (size_t i = 0; i < d->job->conv->params.kernel_width; i++)
+    for (size_t i = 0; i < d->base.job.conv->params.kernel_width; i++)
       *offset++ = line * (w->layout->kr / w->pitch) * d->line_size +
                   (i % d->planes * d->plane_cells + i / d->planes * w->across.apart) * w->cell_size;
   memset(qk_at(scratch, d->gathered_at), 0, d->gathered_size);
@@ -225,9 +224,9 @@ typedef struct {
   plane planes[];
 } scratch_head;
 
-static void run_task(const void *context, size_t task, void *scratch) {
-  const depthwise_job *d = context;
-  const qk_job *job = d->job;
+static void run_task(const void *plan, const qk_run *run, size_t task, void *scratch) {
+  const depthwise_plan *d = plan;
+  const qk_job *job = &d->base.job;
   size_t apart = d->weights->down.apart, channels = job->y.channels;
   tile t = {.d = d, .scratch = scratch};
   t.column = take(&task, d->tiles_across) * d->columns;
@@ -241,8 +240,8 @@ static void run_task(const void *context, size_t task, void *scratch) {
   scratch_head *head = scratch;
   if (!head->prepared) prepare_scratch(d, scratch);
   head->prepared = true;
-  open_tile(&t, head->planes);
-  uint8_t *y = (uint8_t *)qk_job_output(job, t.image, t.row, t.column);
+  open_tile(&t, run, head->planes);
+  uint8_t *y = (uint8_t *)qk_job_output(job, run, t.image, t.row, t.column);
   /* The last strip can overlap the one before it, so one task takes both. */
   size_t end = task + 1 < d->parts ? (task + 1) * d->part_strips : d->weights->strips;
   for (size_t strip = task * d->part_strips; strip < end; strip++) {
@@ -253,12 +252,17 @@ static void run_task(const void *context, size_t task, void *scratch) {
     else
       filter_strip(&t, strip, y + channel, job->y_pixel, apart * job->y_row);
   }
+  size_t first = task * d->part_strips * d->weights->strip, together = apart == 1 ? t.rows : 1;
+  for (size_t i = 0; i < t.rows; i += together)
+    qk_finish(&d->base, run,
+              (qk_block){t.image, t.row + i * apart, t.column, 1, together, t.columns}, first,
+              qk_min(end * d->weights->strip, channels) - first);
 }
 
-static void plan_tiles(depthwise_job *d) {
+static void plan_tiles(depthwise_plan *d) {
   const qk_depthwise_weights *w = d->weights;
-  const qkern_tensor *y = &d->job->y;
-  size_t taps = d->job->conv->params.kernel_width, bytes = STAGED_BYTES * w->strip;
+  const qkern_tensor *y = &d->base.job.y;
+  size_t taps = d->base.job.conv->params.kernel_width, bytes = STAGED_BYTES * w->strip;
   size_t height = qk_divide_up(y->height, w->down.apart), mr = d->kernel->mr;
   d->planes = qk_min(taps, w->across.stride);
   size_t widest =
@@ -277,7 +281,7 @@ static void plan_tiles(depthwise_job *d) {
   d->tiles_across = qk_divide_up(y->width, d->columns);
 }
 
-static size_t plan_scratch(depthwise_job *d) {
+static size_t plan_scratch(depthwise_plan *d) {
   const qk_depthwise_weights *w = d->weights;
   size_t size = sizeof(scratch_head) + d->planes * sizeof(plane), lines = lines_for(w, d->rows);
   d->table_size = rows_in(w, lines);
@@ -290,26 +294,32 @@ static size_t plan_scratch(depthwise_job *d) {
   return size;
 }
 
-static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_plan *plan) {
+static void plan(const qkern_context *context, qk_conv_plan *base) {
+  depthwise_plan *d = (depthwise_plan *)base;
+  const qk_job *job = &base->job;
   const qkern_conv *conv = job->conv;
-  depthwise_job d = {.job = job, .weights = (const qk_depthwise_weights *)packed, .plan = plan};
-  const qk_kernel *sliding = plan->output.careful ? NULL : qk_sliding_kernel(job, d.weights);
-  if (sliding) return qk_run_sliding(job, sliding, d.weights, plan);
-  d.kernel = filter_kernel(conv, d.weights->layout, plan->output.careful);
-  d.stage = qk_depthwise_kernel(conv, d.weights->layout, QK_DWCONV_STAGE);
-  if (conv->group_outputs > 1 || job->y.channels < d.weights->strip)
-    d.gather = qk_best_kernel(conv->target, QK_DWCONV_GATHER);
-  plan_tiles(&d);
-  size_t scratch_size = plan_scratch(&d);
+  const qk_depthwise_weights *weights = (const qk_depthwise_weights *)base->packed;
+  bool careful = base->epilogue->output.careful;
+  if (!careful && (base->head.kernel = qk_sliding_kernel(job, weights))) {
+    qk_plan_sliding(context, base);
+    return;
+  }
+  d->weights = weights;
+  base->head.kernel = d->kernel = filter_kernel(conv, weights->layout, careful);
+  d->stage = qk_depthwise_kernel(conv, d->weights->layout, QK_DWCONV_STAGE);
+  if (conv->group_outputs > 1 || job->y.channels < d->weights->strip)
+    d->gather = qk_best_kernel(conv->target, QK_DWCONV_GATHER);
+  plan_tiles(d);
+  size_t scratch_size = plan_scratch(d);
 
-  size_t tiles = job->y.batch * d.lattices * d.tiles_down * d.tiles_across;
-  size_t workers = qk_workers(job->context, qk_job_macs(job) / 12);
-  size_t whole_strips = qk_max(1, job->y.channels / d.weights->strip);
+  size_t tiles = job->y.batch * d->lattices * d->tiles_down * d->tiles_across;
+  size_t workers = qk_plan_workers(context, &base->head, qk_job_macs(job) / 12);
+  size_t whole_strips = qk_max(1, job->y.channels / d->weights->strip);
   size_t parts_wanted = workers > 1 ? qk_divide_up(workers * TASKS_PER_WORKER, tiles) : 1;
-  d.part_strips = qk_divide_up(whole_strips, parts_wanted);
-  d.parts = qk_divide_up(whole_strips, d.part_strips);
-  return qk_parallel(job->context, workers, d.parts * tiles, scratch_size, run_task, &d);
+  d->part_strips = qk_divide_up(whole_strips, parts_wanted);
+  d->parts = qk_divide_up(whole_strips, d->part_strips);
+  qk_plan_tasks(&base->head, run_task, d->parts * tiles, scratch_size);
 }
 
-const qk_algorithm qk_depthwise_algorithm = {"depthwise",       fits, pays,
-                                             qk_depthwise_pack, run,  kernel_of};
+const qk_algorithm qk_depthwise_algorithm = {
+    "depthwise", fits, pays, qk_depthwise_pack, kernel_of, plan, sizeof(depthwise_plan)};

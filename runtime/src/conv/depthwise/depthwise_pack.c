@@ -106,10 +106,10 @@ qkern_status qk_depthwise_pack(const qkern_conv *conv, qk_packed **result) {
 }
 
 void qk_load_strip_channels(qk_strip_channels *strip, const qk_depthwise_weights *weights,
-                            const qk_plan *plan, size_t first) {
+                            const qk_epilogue *epilogue, size_t first) {
   qk_layout cells = qk_layout_of(weights->layout);
   for (size_t n = 0; n < weights->strip; n += 4) {
-    const char *from = plan->blocks + 4 * (first + n);
+    const char *from = epilogue->blocks + 4 * (first + n);
     size_t lane = qk_strip_lane(&cells, n), array_size = 4 * weights->head.nr;
     for (size_t i = 0; i <= QK_CHANNEL_OFFSET; i++)
       memcpy(&strip->arrays[i * weights->strip + lane], from + i * array_size, 16);

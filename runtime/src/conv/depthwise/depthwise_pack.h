@@ -37,12 +37,19 @@ typedef struct qk_strip_channels {
 } qk_strip_channels;
 
 void qk_load_strip_channels(qk_strip_channels *strip, const qk_depthwise_weights *weights,
-                            const qk_plan *plan, size_t first);
+                            const qk_epilogue *epilogue, size_t first);
 
 /* NULL unless a sliding kernel suits both the layer and this job's padding. */
 const qk_kernel *qk_sliding_kernel(const qk_job *job, const qk_depthwise_weights *weights);
-qkern_status qk_run_sliding(const qk_job *job, const qk_kernel *kernel,
-                            const qk_depthwise_weights *weights, const qk_plan *plan);
+
+typedef struct qk_sliding_plan {
+  qk_conv_plan base; /* its kernel is the sliding one */
+  const qk_depthwise_weights *weights;
+  qk_block shape;
+  size_t channels_at, table_at, padding_at, padding_size;
+} qk_sliding_plan;
+
+void qk_plan_sliding(const qkern_context *context, qk_conv_plan *base);
 
 /* The last strip steps back to end with the channels, unless they are fewer than one strip. */
 static inline size_t qk_strip_start(const qk_depthwise_weights *weights, size_t strip) {

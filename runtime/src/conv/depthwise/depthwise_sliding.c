@@ -1,7 +1,5 @@
 /* The commonest depthwise layers, 3x3 with little padding, on a kernel that needs no staging. */
-#include "conv/conv_rows.h"
 #include "conv/depthwise/depthwise_pack.h"
-#include "core/parallel.h"
 
 enum {
   CACHED_BYTES = 24 << 10, /* strips share cache lines, so a block's lines should stay in L1 */
@@ -9,15 +7,6 @@ enum {
   MOST_CHANNELS = 4096, /* bounds the row of padding */
   TASKS_PER_WORKER = 4,
 };
-
-typedef struct {
-  const qk_job *job;
-  const qk_depthwise_weights *weights;
-  const qk_plan *plan;
-  const qk_kernel *kernel;
-  qk_block shape;
-  size_t channels_at, table_at, padding_at, padding_size;
-} sliding_job;
 
 static ptrdiff_t middle_column(const qk_job *job, size_t column) {
   return job->left + 1 + (ptrdiff_t)(column * job->conv->params.stride_width);
@@ -29,23 +18,24 @@ const qk_kernel *qk_sliding_kernel(const qk_job *job, const qk_depthwise_weights
   return fits ? weights->sliding_kernel : NULL;
 }
 
-static void prepare_scratch(const sliding_job *s, void *scratch) {
-  const qk_job *job = s->job;
+static void prepare_scratch(const qk_sliding_plan *s, void *scratch) {
+  const qk_job *job = &s->base.job;
   memset(qk_at(scratch, s->padding_at), (uint8_t)job->x.zero_point, s->padding_size);
-  qk_layout cells = qk_layout_of(s->kernel);
+  qk_layout cells = qk_layout_of(s->base.head.kernel);
   qk_strip_channels *strips = qk_at(scratch, s->channels_at);
   for (size_t strip = 0; strip < s->weights->strips; strip++) {
     size_t first = qk_strip_start(s->weights, strip);
-    qk_load_strip_channels(strips + strip, s->weights, s->plan, first);
-    /* The plan expects unsigned codes, which are 128 more. */
+    qk_load_strip_channels(strips + strip, s->weights, s->base.epilogue, first);
+    /* The epilogue expects unsigned codes, which are 128 more. */
     for (size_t n = 0; job->x.dtype == QKERN_INT8 && n < s->weights->strip; n++)
       strips[strip].arrays[QK_CHANNEL_BIAS * s->weights->strip + qk_strip_lane(&cells, n)] +=
           128 * (uint32_t)job->conv->channels[first + n].weight_sum;
   }
 }
 
-static void point_at_rows(const sliding_job *s, qk_block block, void *scratch) {
-  const qk_job *job = s->job;
+static void point_at_rows(const qk_sliding_plan *s, const qk_run *run, qk_block block,
+                          void *scratch) {
+  const qk_job *job = &s->base.job;
   const qkern_conv_params *p = &job->conv->params;
   const qkern_tensor *x = &job->x;
   const uint8_t **table = qk_at(scratch, s->table_at);
@@ -55,19 +45,19 @@ static void point_at_rows(const sliding_job *s, qk_block block, void *scratch) {
     for (size_t tap = 0; tap < 3; tap++) {
       size_t row = (size_t)job->top + i * p->stride_height + tap * p->dilation_height;
       size_t pixel = (block.image * x->height + row) * x->width + column;
-      *table++ = row < x->height ? qk_at(x->data, pixel * x->channels) : padding;
+      *table++ = row < x->height ? qk_at(run->x, pixel * x->channels) : padding;
     }
 }
 
-static void run_task(const void *context, size_t task, void *scratch) {
-  const sliding_job *s = context;
-  const qk_job *job = s->job;
+static void run_task(const void *plan, const qk_run *run, size_t task, void *scratch) {
+  const qk_sliding_plan *s = plan;
+  const qk_job *job = &s->base.job;
   bool *prepared = scratch;
   if (!*prepared) prepare_scratch(s, scratch);
   *prepared = true;
 
   qk_block block = qk_nth_block(&job->y, s->shape, task);
-  point_at_rows(s, block, scratch);
+  point_at_rows(s, run, block, scratch);
   size_t channels = job->y.channels;
   struct qk_dwconv_sliding_args args = {
       .rows = block.rows,
@@ -77,37 +67,39 @@ static void run_task(const void *context, size_t task, void *scratch) {
       .pad_left = middle_column(job, block.column) == 0,
       .pad_right = (size_t)middle_column(job, block.column + block.columns - 1) == job->x.width - 1,
       .is_signed = job->x.dtype == QKERN_INT8,
-      .output = &s->plan->output,
+      .output = &s->base.epilogue->output,
       .y_pixel = job->y_pixel,
       .y_row = job->y_row,
   };
   memset(args.padding, (uint8_t)job->x.zero_point, sizeof args.padding);
-  char *y = qk_job_output(job, block.image, block.row, block.column);
+  char *y = qk_job_output(job, run, block.image, block.row, block.column);
   for (size_t strip = 0; strip < s->weights->strips; strip++) {
     size_t first = qk_strip_start(s->weights, strip);
     args.x_offset = (ptrdiff_t)first - (ptrdiff_t)channels;
     args.weights = s->weights->sliding + strip * QK_SLIDING_CELLS * s->weights->cell_size;
     args.channels = qk_at(scratch, s->channels_at + strip * sizeof(qk_strip_channels));
     args.y = qk_at(y, first);
-    qk_call(s->kernel, &args);
+    qk_call(s->base.head.kernel, &args);
   }
+  qk_finish(&s->base, run, block, 0, channels);
 }
 
-qkern_status qk_run_sliding(const qk_job *job, const qk_kernel *kernel,
-                            const qk_depthwise_weights *weights, const qk_plan *plan) {
+void qk_plan_sliding(const qkern_context *context, qk_conv_plan *base) {
+  qk_sliding_plan *s = (qk_sliding_plan *)base;
+  const qk_job *job = &base->job;
   size_t channels = job->y.channels, stride = job->conv->params.stride_width;
-  size_t workers = qk_workers(job->context, qk_job_macs(job) / 12);
+  size_t workers = qk_plan_workers(context, &base->head, qk_job_macs(job) / 12);
   size_t pixels = CACHED_BYTES / (qk_min(channels, CACHE_LINE) * (stride * stride + 1));
   if (workers > 1)
     pixels = qk_min(pixels, qk_max(job->y.width, qk_job_pixels(job) / workers / TASKS_PER_WORKER));
-  sliding_job s = {.job = job, .weights = weights, .plan = plan, .kernel = kernel};
-  s.shape = qk_block_shape(&job->y, pixels, 2);
-  s.shape.images = 1;
+  s->weights = (const qk_depthwise_weights *)base->packed;
+  s->shape = qk_block_shape(&job->y, pixels, 2);
+  s->shape.images = 1;
 
   size_t size = sizeof(bool);
-  s.channels_at = qk_reserve(&size, weights->strips * sizeof(qk_strip_channels));
-  s.table_at = qk_reserve(&size, 3 * s.shape.rows * sizeof(void *));
-  s.padding_size = ((s.shape.columns - 1) * stride + 3) * channels;
-  s.padding_at = qk_reserve(&size, s.padding_size);
-  return qk_parallel(job->context, workers, qk_block_count(&job->y, s.shape), size, run_task, &s);
+  s->channels_at = qk_reserve(&size, s->weights->strips * sizeof(qk_strip_channels));
+  s->table_at = qk_reserve(&size, 3 * s->shape.rows * sizeof(void *));
+  s->padding_size = ((s->shape.columns - 1) * stride + 3) * channels;
+  s->padding_at = qk_reserve(&size, s->padding_size);
+  qk_plan_tasks(&base->head, run_task, qk_block_count(&job->y, s->shape), size);
 }

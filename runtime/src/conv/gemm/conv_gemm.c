@@ -1,6 +1,5 @@
 /* Any convolution, as a direct or an indirect GEMM. */
 #include "conv/gemm/gemm_pack.h"
-#include "core/parallel.h"
 
 enum {
   WEIGHT_BYTES_IN_CACHE = 128 << 10, /* a task rereads these for every tile, so they stay in L2 */
@@ -9,15 +8,15 @@ enum {
 };
 
 typedef struct {
+  qk_conv_plan base;
   qk_reader reader;
   const qk_gemm_weights *weights;
-  const qk_plan *plan;
   const qk_kernel *kernel, *thin_kernel, *row_sums; /* thin: one row */
   bool direct;
   size_t part_groups, part_columns; /* a task takes these, for one block of pixels */
   size_t blocks, table_at, sums_at;
   struct qk_row_sums_args summing;
-} gemm_job;
+} gemm_plan;
 
 static qk_role role_of(const qk_job *job) {
   bool direct = qk_is_pointwise(job);
@@ -53,7 +52,7 @@ static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
   return thin && is_thin(qk_job_pixels(job), kernel) ? thin : kernel;
 }
 
-static void sum_rows(const gemm_job *g, const struct qk_gemm_args *tile, size_t mr,
+static void sum_rows(const gemm_plan *g, const struct qk_gemm_args *tile, size_t mr,
                      const uint8_t **table, int32_t *sums) {
   struct qk_row_sums_args args = g->summing;
   for (size_t i = 0; g->direct && i < mr; i++)
@@ -65,9 +64,10 @@ static void sum_rows(const gemm_job *g, const struct qk_gemm_args *tile, size_t 
   qk_call(g->row_sums, &args);
 }
 
-static void run_task(const void *context, size_t task, void *scratch) {
-  const gemm_job *g = context;
-  const qk_job *job = &g->reader.job;
+static void run_task(const void *plan, const qk_run *run, size_t task, void *scratch) {
+  const gemm_plan *g = plan;
+  const qk_job *job = &g->base.job;
+  const qk_epilogue *epilogue = g->base.epilogue;
   const qkern_conv *conv = job->conv;
   size_t parts_in_group = qk_divide_up(conv->group_outputs, g->part_columns);
   size_t part = task / g->blocks, first_group = part / parts_in_group * g->part_groups;
@@ -75,7 +75,7 @@ static void run_task(const void *context, size_t task, void *scratch) {
   size_t column = part % parts_in_group * g->part_columns, first_block = column / g->kernel->nr;
   size_t element_size = qk_element_size(job->y.dtype);
 
-  qk_cursor cursor = qk_open_block(&g->reader, task % g->blocks, scratch);
+  qk_cursor cursor = qk_open_block(&g->reader, run, task % g->blocks, scratch);
   const uint8_t **table = qk_at(scratch, g->table_at);
   int32_t *sums = qk_at(scratch, g->sums_at);
   struct qk_gemm_args args = {
@@ -85,7 +85,7 @@ static void run_task(const void *context, size_t task, void *scratch) {
       .rows = table,
       .taps = g->reader.runs.taps,
       .row_sums = g->row_sums ? sums : NULL,
-      .output = &g->plan->output,
+      .output = &epilogue->output,
       .c_stride = job->y_pixel,
   };
   for (size_t line; (line = qk_pixels_in_line(&cursor));) {
@@ -95,17 +95,18 @@ static void run_task(const void *context, size_t task, void *scratch) {
       const qk_kernel *kernel = thin ? g->thin_kernel : g->kernel;
       args.m = qk_min(kernel->mr, line - done);
       size_t moved = g->direct ? 0 : qk_take_pointers(&cursor, args.m, kernel->mr, table);
-      if (job->row_scales) {
-        args.row_scales = job->row_scales + cursor.block.column + done;
-        args.row_zero_points = job->row_zero_points + cursor.block.column + done;
+      if (job->y.dtype == QKERN_FLOAT32) {
+        const qk_row_quantization *rows = run->other;
+        args.row_scales = rows->scales + cursor.block.column + done;
+        args.row_zero_points = rows->zero_points + cursor.block.column + done;
       }
       for (size_t group = first_group; group < end_group; group++) {
-        size_t block = group * g->plan->group_blocks + first_block;
+        size_t block = group * epilogue->group_blocks + first_block;
         args.a_offset = moved + group * conv->group_inputs;
         if (g->direct)
           args.a = cursor.window + ((size_t)cursor.left + done) * args.a_stride + args.a_offset;
         args.weights = g->weights->blocks + block * g->weights->block_size;
-        args.channels = g->plan->blocks + block * g->plan->block_size;
+        args.channels = epilogue->blocks + block * epilogue->block_size;
         size_t channel = group * conv->group_outputs + column;
         args.c = output + done * args.c_stride + channel * element_size;
         if (g->row_sums) sum_rows(g, &args, kernel->mr, table, sums);
@@ -114,10 +115,12 @@ static void run_task(const void *context, size_t task, void *scratch) {
     }
     if (g->direct) break;
   }
+  qk_finish(&g->base, run, cursor.block, first_group * conv->group_outputs + column,
+            (end_group - first_group - 1) * conv->group_outputs + args.n);
 }
 
 /* The last vector of a run steps back to end with it, or starts with it if the run is short. */
-static void plan_row_sums(gemm_job *g) {
+static void plan_row_sums(gemm_plan *g) {
   size_t k = g->reader.runs.k, width = g->row_sums->kr, rest = (k - 1) % width + 1;
   size_t overlap = k > width ? width - rest : 0;
   g->summing.taps = g->reader.runs.taps;
@@ -127,35 +130,39 @@ static void plan_row_sums(gemm_job *g) {
   memset(g->summing.mask + overlap, 0xFF, rest);
 }
 
-static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_plan *plan) {
+static void plan(const qkern_context *context, qk_conv_plan *base) {
+  gemm_plan *g = (gemm_plan *)base;
+  qk_job *job = &base->job;
   const qkern_conv *conv = job->conv;
-  gemm_job g = {.weights = (const qk_gemm_weights *)packed, .plan = plan};
-  g.kernel = kernel_of(job, packed);
-  g.thin_kernel = kernel_for(conv->target, g.kernel, role_of(job), 1);
-  g.row_sums = conv->has_zero_points ? qk_best_kernel(conv->target, QK_ROW_SUMS) : NULL;
-  g.direct = qk_is_pointwise(job);
+  g->weights = (const qk_gemm_weights *)base->packed;
+  base->head.kernel = g->kernel = kernel_of(job, base->packed);
+  g->thin_kernel = kernel_for(conv->target, g->kernel, role_of(job), 1);
+  g->row_sums = conv->has_zero_points ? qk_best_kernel(conv->target, QK_ROW_SUMS) : NULL;
+  g->direct = qk_is_pointwise(job);
 
-  size_t mr = g.kernel->mr, pixels = qk_job_pixels(job), groups = conv->params.groups;
-  size_t workers = qk_workers(job->context, qk_job_macs(job) / 24);
+  size_t mr = g->kernel->mr, pixels = qk_job_pixels(job), groups = conv->params.groups;
+  size_t workers = qk_plan_workers(context, &base->head, qk_job_macs(job) / 24);
   size_t tasks_wanted = workers > 1 ? workers * TASKS_PER_WORKER : 1;
   size_t block_pixels = qk_max(16 * mr, INPUT_BYTES_IN_CACHE / job->x.channels);
   block_pixels = qk_min(block_pixels, qk_max(16 * mr, pixels / tasks_wanted));
-  size_t scratch_size = 0, least = qk_max(g.kernel->kr, g.row_sums ? g.row_sums->kr : 0);
-  g.reader = qk_new_reader(job, block_pixels, mr, g.kernel->traits & QK_SIGNED_INPUT, least,
-                           &scratch_size);
-  g.blocks = qk_block_count(&g.reader.job.y, g.reader.shape);
-  g.sums_at = qk_reserve(&scratch_size, mr * sizeof(int32_t));
-  g.table_at = qk_reserve(&scratch_size, qk_mul(g.reader.runs.taps, mr * sizeof(void *)));
-  if (g.row_sums) plan_row_sums(&g);
+  size_t scratch_size = 0, least = qk_max(g->kernel->kr, g->row_sums ? g->row_sums->kr : 0);
+  g->reader = qk_new_reader(job, block_pixels, mr, g->kernel->traits & QK_SIGNED_INPUT, least,
+                            &scratch_size);
+  g->blocks = qk_block_count(&job->y, g->reader.shape);
+  g->sums_at = qk_reserve(&scratch_size, mr * sizeof(int32_t));
+  g->table_at = qk_reserve(&scratch_size, qk_mul(g->reader.runs.taps, mr * sizeof(void *)));
+  if (g->row_sums) plan_row_sums(g);
 
-  size_t parts_wanted = qk_divide_up(tasks_wanted, g.blocks);
-  size_t part_blocks = qk_divide_up(groups * plan->group_blocks, parts_wanted);
-  if (pixels > mr) part_blocks = qk_min(part_blocks, WEIGHT_BYTES_IN_CACHE / g.weights->block_size);
-  g.part_groups = qk_max(1, part_blocks / plan->group_blocks);
-  g.part_columns = qk_even_part(plan->group_blocks, part_blocks) * g.kernel->nr;
+  size_t parts_wanted = qk_divide_up(tasks_wanted, g->blocks);
+  size_t part_blocks = qk_divide_up(groups * base->epilogue->group_blocks, parts_wanted);
+  if (pixels > mr)
+    part_blocks = qk_min(part_blocks, WEIGHT_BYTES_IN_CACHE / g->weights->block_size);
+  g->part_groups = qk_max(1, part_blocks / base->epilogue->group_blocks);
+  g->part_columns = qk_even_part(base->epilogue->group_blocks, part_blocks) * g->kernel->nr;
   size_t parts =
-      qk_divide_up(groups, g.part_groups) * qk_divide_up(conv->group_outputs, g.part_columns);
-  return qk_parallel(job->context, workers, parts * g.blocks, scratch_size, run_task, &g);
+      qk_divide_up(groups, g->part_groups) * qk_divide_up(conv->group_outputs, g->part_columns);
+  qk_plan_tasks(&base->head, run_task, parts * g->blocks, scratch_size);
 }
 
-const qk_algorithm qk_gemm_algorithm = {"gemm", NULL, NULL, qk_gemm_pack, run, kernel_of};
+const qk_algorithm qk_gemm_algorithm = {"gemm",           NULL, NULL, qk_gemm_pack, kernel_of, plan,
+                                        sizeof(gemm_plan)};

@@ -38,7 +38,7 @@ static qkern_status pack_for(const qk_kernel *kernel, const qkern_conv *conv, qk
   uint32_t *surplus = qk_at(packed, surplus_at);
   int8_t *blocks = qk_at(packed, blocks_at);
   *packed = (qk_gemm_weights){
-      {p->groups, nr, qk_center_of(&layout), surplus, NULL}, kernel, block_size, blocks};
+      {p->groups, nr, qk_center_of(&layout), surplus, {NULL, NULL}}, kernel, block_size, blocks};
   for (size_t c = 0; c < p->out_channels; c++) {
     size_t n = c % conv->group_outputs, block = c / conv->group_outputs * group_blocks + n / nr;
     qk_filter filter = qk_filter_of(conv, c, runs.k);

@@ -1,6 +1,5 @@
 /* Any convolution with enough pixels and channels, as a panel GEMM. */
 #include "conv/panel/panel.h"
-#include "core/parallel.h"
 
 enum {
   HALF = QK_PANEL_PIXELS / 2,
@@ -17,14 +16,14 @@ enum {
 };
 
 typedef struct {
+  qk_conv_plan base;
   qk_reader reader;
   const qk_panel_weights *weights;
-  const qk_plan *plan;
   const qk_kernel *pack, *multiply[2], *write_out; /* multiply: by halves, less one */
   size_t panel_size, batch; /* panels that are packed together, and then share each chunk */
   size_t blocks, part_chunks;
   size_t table_at, sums_at, results_at, panels_at;
-} panel_job;
+} panel_plan;
 
 typedef struct {
   size_t pixels, first; /* first: the index of its first pixel, in a pointwise job */
@@ -33,7 +32,7 @@ typedef struct {
 
 static size_t halves_of(const panel *p) { return qk_divide_up(p->pixels, HALF); }
 
-static void pack_panel(const panel_job *g, qk_cursor *cursor, size_t group, panel *p,
+static void pack_panel(const panel_plan *g, qk_cursor *cursor, size_t group, panel *p,
                        void *scratch) {
   const uint8_t **table = qk_at(scratch, g->table_at);
   p->pixels = qk_min(QK_PANEL_PIXELS, qk_pixels_in_line(cursor));
@@ -43,10 +42,10 @@ static void pack_panel(const panel_job *g, qk_cursor *cursor, size_t group, pane
   size_t k = qk_round_up(g->reader.runs.k, 4);
   struct qk_panel_pack_args args = {
       .taps = g->reader.runs.taps,
-      .a_offset = moved + group * g->reader.job.conv->group_inputs,
+      .a_offset = moved + group * g->base.job.conv->group_inputs,
       .k = qk_max(k, RUN),
       .tap_size = k / (g->weights->wide ? 2 : 4) * QK_PANEL_LINE,
-      .flip = 0x01010101u * qk_flip(g->reader.job.x.dtype),
+      .flip = 0x01010101u * qk_flip(g->base.job.x.dtype),
   };
   for (size_t half = 0; half < halves_of(p); half++) {
     args.rows = table + half * HALF;
@@ -55,8 +54,8 @@ static void pack_panel(const panel_job *g, qk_cursor *cursor, size_t group, pane
   }
 }
 
-static void multiply(const panel_job *g, const panel *p, const qk_panel_part *part, size_t channels,
-                     int32_t *sums) {
+static void multiply(const panel_plan *g, const panel *p, const qk_panel_part *part,
+                     size_t channels, int32_t *sums) {
   const qk_panel_weights *w = g->weights;
   struct qk_panel_gemm_args args = {.n = channels, .sums = sums, .ahead = PREFETCH_BYTES};
   for (size_t line = 0; line < w->lines; line += w->slice_lines, part++, args.keep = 1) {
@@ -69,26 +68,27 @@ static void multiply(const panel_job *g, const panel *p, const qk_panel_part *pa
 }
 
 /* The kernel writes whole halves, so a panel that ends inside one goes by way of the scratch. */
-static void write_out(const panel_job *g, const panel *p, size_t first_channel, size_t channels,
-                      void *scratch) {
-  const qk_job *job = &g->reader.job;
+static void write_out(const panel_plan *g, const qk_run *run, const panel *p, size_t first_channel,
+                      size_t channels, void *scratch) {
+  const qk_job *job = &g->base.job;
   size_t element_size = qk_element_size(job->y.dtype), size = channels * element_size;
   char *output = p->output + first_channel * element_size, *spare = qk_at(scratch, g->results_at);
   bool whole = p->pixels % HALF == 0;
   int32_t zero_points[QK_PANEL_PIXELS];
   float scales[QK_PANEL_PIXELS];
-  for (size_t i = 0; job->row_scales && i < QK_PANEL_PIXELS; i++) {
-    zero_points[i] = job->row_zero_points[p->first + qk_min(i, p->pixels - 1)];
-    scales[i] = job->row_scales[p->first + qk_min(i, p->pixels - 1)];
+  const qk_row_quantization *rows = run->other;
+  for (size_t i = 0; job->y.dtype == QKERN_FLOAT32 && i < QK_PANEL_PIXELS; i++) {
+    zero_points[i] = rows->zero_points[p->first + qk_min(i, p->pixels - 1)];
+    scales[i] = rows->scales[p->first + qk_min(i, p->pixels - 1)];
   }
   struct qk_panel_out_args args = {
       .n = channels,
       .halves = halves_of(p),
       .sums = qk_at(scratch, g->sums_at),
-      .channels = g->plan->blocks + first_channel * g->plan->block_size,
+      .channels = g->base.epilogue->blocks + first_channel * g->base.epilogue->block_size,
       .row_zero_points = zero_points,
       .row_scales = scales,
-      .output = &g->plan->output,
+      .output = &g->base.epilogue->output,
       .c = whole ? output : spare,
       .c_stride = whole ? job->y_pixel : size,
   };
@@ -97,15 +97,15 @@ static void write_out(const panel_job *g, const panel *p, size_t first_channel, 
     memcpy(output + i * job->y_pixel, spare + i * size, size);
 }
 
-static void run_task(const void *context, size_t task, void *scratch) {
-  const panel_job *g = context;
-  const qkern_conv *conv = g->reader.job.conv;
+static void run_task(const void *plan, const qk_run *run, size_t task, void *scratch) {
+  const panel_plan *g = plan;
+  const qkern_conv *conv = g->base.job.conv;
   const qk_panel_weights *w = g->weights;
   size_t part = task / g->blocks, parts_in_group = qk_divide_up(w->chunks, g->part_chunks);
   size_t group = part / parts_in_group, first_chunk = part % parts_in_group * g->part_chunks;
   size_t end_chunk = qk_min(w->chunks, first_chunk + g->part_chunks);
 
-  qk_cursor cursor = qk_open_block(&g->reader, task % g->blocks, scratch);
+  qk_cursor cursor = qk_open_block(&g->reader, run, task % g->blocks, scratch);
   while (qk_pixels_in_line(&cursor)) {
     panel panels[MOST_PANELS];
     size_t count = 0;
@@ -118,63 +118,67 @@ static void run_task(const void *context, size_t task, void *scratch) {
       const qk_panel_part *parts = w->parts + (group * w->chunks + chunk) * w->slices;
       for (const panel *p = panels; p < panels + count; p++) {
         multiply(g, p, parts, channels, qk_at(scratch, g->sums_at));
-        write_out(g, p, group * conv->group_outputs + chunk * QK_PANEL_CHUNK, channels, scratch);
+        write_out(g, run, p, group * conv->group_outputs + chunk * QK_PANEL_CHUNK, channels,
+                  scratch);
       }
     }
   }
+  size_t first = first_chunk * QK_PANEL_CHUNK;
+  size_t end = end_chunk < w->chunks ? end_chunk * QK_PANEL_CHUNK : conv->group_outputs;
+  qk_finish(&g->base, run, cursor.block, group * conv->group_outputs + first, end - first);
 }
 
 static const qk_kernel *multiplier(const qk_job *job, const qk_panel_weights *w, size_t halves) {
   return qk_nth_kernel(job->conv->target, w->wide ? QK_PANEL_GEMM_I16 : QK_PANEL_GEMM, 2 - halves);
 }
 
-static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_plan *plan) {
+static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
+  return multiplier(job, (const qk_panel_weights *)packed, qk_job_pixels(job) <= HALF ? 1 : 2);
+}
+
+static void plan(const qkern_context *context, qk_conv_plan *base) {
+  panel_plan *g = (panel_plan *)base;
+  qk_job *job = &base->job;
   const qkern_conv *conv = job->conv;
-  const qk_panel_weights *w = (const qk_panel_weights *)packed;
+  const qk_panel_weights *w = (const qk_panel_weights *)base->packed;
   qk_role writing = job->y.dtype == QKERN_FLOAT32 ? QK_PANEL_OUT_F32
                     : job->y.dtype == QKERN_INT32 ? QK_PANEL_OUT_I32
                                                   : QK_PANEL_OUT;
-  panel_job g = {
-      .weights = w,
-      .plan = plan,
-      .pack = qk_best_kernel(conv->target, w->wide ? QK_PANEL_PACK_I16 : QK_PANEL_PACK),
-      .multiply = {multiplier(job, w, 1), multiplier(job, w, 2)},
-      .write_out = qk_best_kernel(conv->target, writing),
-      .panel_size = (w->lines + RUN / 2) * QK_PANEL_LINE, /* the pack kernel may overshoot */
-  };
-  size_t panels_in_cache = qk_min(MOST_PANELS, qk_max(4, BYTES_IN_CACHE / g.panel_size));
-  panels_in_cache = qk_min(panels_in_cache, qk_max(1, MOST_BATCH_BYTES / g.panel_size));
-  g.batch = w->size / conv->params.groups <= BYTES_IN_CACHE ? 1 : panels_in_cache;
+  base->head.kernel = kernel_of(job, base->packed);
+  g->weights = w;
+  g->pack = qk_best_kernel(conv->target, w->wide ? QK_PANEL_PACK_I16 : QK_PANEL_PACK);
+  g->multiply[0] = multiplier(job, w, 1), g->multiply[1] = multiplier(job, w, 2);
+  g->write_out = qk_best_kernel(conv->target, writing);
+  g->panel_size = (w->lines + RUN / 2) * QK_PANEL_LINE; /* the pack kernel may overshoot */
+  size_t panels_in_cache = qk_min(MOST_PANELS, qk_max(4, BYTES_IN_CACHE / g->panel_size));
+  panels_in_cache = qk_min(panels_in_cache, qk_max(1, MOST_BATCH_BYTES / g->panel_size));
+  g->batch = w->size / conv->params.groups <= BYTES_IN_CACHE ? 1 : panels_in_cache;
 
-  size_t workers = qk_workers(job->context, qk_job_macs(job) / 30);
+  size_t workers = qk_plan_workers(context, &base->head, qk_job_macs(job) / 30);
   size_t tasks_wanted = workers > 1 ? workers * TASKS_PER_WORKER : 1;
-  size_t block_panels = g.batch;
-  if (g.batch == 1)
+  size_t block_panels = g->batch;
+  if (g->batch == 1)
     block_panels = qk_max(8, qk_min(64, qk_job_pixels(job) / QK_PANEL_PIXELS / tasks_wanted));
   /* The pack kernel flips signs itself, so the reader is told that it takes x as it is. */
   size_t scratch_size = 0, least = qk_max(qk_round_up(qk_runs_of(conv).k, 4), RUN);
-  g.reader = qk_new_reader(job, block_panels * QK_PANEL_PIXELS, QK_PANEL_PIXELS,
-                           job->x.dtype == QKERN_INT8, least, &scratch_size);
-  g.blocks = qk_block_count(&g.reader.job.y, g.reader.shape);
-  g.table_at = qk_reserve(&scratch_size, g.reader.runs.taps * QK_PANEL_PIXELS * sizeof(void *));
-  g.sums_at = qk_reserve(&scratch_size, MOST_CHANNELS * QK_PANEL_LINE);
-  g.results_at = qk_reserve(&scratch_size, MOST_CHANNELS * QK_PANEL_LINE);
-  g.panels_at = qk_reserve(&scratch_size, g.batch * g.panel_size);
+  g->reader = qk_new_reader(job, block_panels * QK_PANEL_PIXELS, QK_PANEL_PIXELS,
+                            job->x.dtype == QKERN_INT8, least, &scratch_size);
+  g->blocks = qk_block_count(&job->y, g->reader.shape);
+  g->table_at = qk_reserve(&scratch_size, g->reader.runs.taps * QK_PANEL_PIXELS * sizeof(void *));
+  g->sums_at = qk_reserve(&scratch_size, MOST_CHANNELS * QK_PANEL_LINE);
+  g->results_at = qk_reserve(&scratch_size, MOST_CHANNELS * QK_PANEL_LINE);
+  g->panels_at = qk_reserve(&scratch_size, g->batch * g->panel_size);
 
   size_t groups = conv->params.groups;
-  g.part_chunks = qk_divide_up(w->chunks, qk_divide_up(tasks_wanted, g.blocks * groups));
-  size_t tasks = g.blocks * groups * qk_divide_up(w->chunks, g.part_chunks);
-  return qk_parallel(job->context, workers, tasks, scratch_size, run_task, &g);
+  g->part_chunks = qk_divide_up(w->chunks, qk_divide_up(tasks_wanted, g->blocks * groups));
+  size_t tasks = g->blocks * groups * qk_divide_up(w->chunks, g->part_chunks);
+  qk_plan_tasks(&base->head, run_task, tasks, scratch_size);
 }
 
 static bool fits(const qk_job *job) {
   const qkern_conv *conv = job->conv;
   return conv->group_outputs >= QK_PANEL_LEAST && conv->depth <= MOST_DEPTH &&
          qk_runs_of(conv).taps <= MOST_TAPS;
-}
-
-static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
-  return multiplier(job, (const qk_panel_weights *)packed, qk_job_pixels(job) <= HALF ? 1 : 2);
 }
 
 /* A panel costs the same however few of a half's pixels are used. Ragged runs are staged, and
@@ -186,7 +190,7 @@ static bool pays(const qk_job *job) {
   return pixels >= 7 && pixels >= qk_round_up(pixels, HALF) / 4 * 3;
 }
 
-const qk_algorithm qk_panel8_algorithm = {"panel8", fits,     pays, qk_panel_pack_bytes,
-                                          run,      kernel_of};
-const qk_algorithm qk_panel16_algorithm = {"panel16",           fits, pays,
-                                           qk_panel_pack_words, run,  kernel_of};
+const qk_algorithm qk_panel8_algorithm = {
+    "panel8", fits, pays, qk_panel_pack_bytes, kernel_of, plan, sizeof(panel_plan)};
+const qk_algorithm qk_panel16_algorithm = {
+    "panel16", fits, pays, qk_panel_pack_words, kernel_of, plan, sizeof(panel_plan)};

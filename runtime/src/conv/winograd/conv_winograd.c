@@ -2,7 +2,6 @@
  * Each position of a transformed tile is one panel GEMM, with the operands' roles exchanged:
  * output channels lie across the panel, and the tiles are broadcast. */
 #include "conv/panel/panel.h"
-#include "core/parallel.h"
 
 enum {
   MOST_SIZE = 6,
@@ -104,9 +103,8 @@ static qkern_status pack(const qkern_conv *conv, const scheme *s, qk_packed **re
 /* ---- Running ---- */
 
 typedef struct {
-  const qk_job *job;
+  qk_conv_plan base;
   const winograd_weights *weights;
-  const qk_plan *plan;
   const qk_kernel *in, *out;
   size_t lanes, line_size; /* of a panel, and of one tile's products */
   qkern_tensor grid;       /* the shape of the output, in tiles */
@@ -114,7 +112,7 @@ typedef struct {
   size_t blocks, part_panels;
   size_t stream_stride, products_stride; /* between positions */
   size_t window_at, stream_at, products_at, halfway_at, results_at;
-} winograd_job;
+} winograd_plan;
 
 static qkern_tensor grid_of(const qk_job *job, const scheme *s) {
   return (qkern_tensor){.batch = job->y.batch,
@@ -123,8 +121,9 @@ static qkern_tensor grid_of(const qk_job *job, const scheme *s) {
                         .channels = 1};
 }
 
-static void transform_inputs(const winograd_job *g, qk_block block, void *scratch) {
-  const qk_job *job = g->job;
+static void transform_inputs(const winograd_plan *g, const qk_run *run, qk_block block,
+                             void *scratch) {
+  const qk_job *job = &g->base.job;
   size_t step = g->weights->scheme->outputs, columns = block.columns * step + 2;
   size_t group_size = g->weights->lines * 4 * QK_PANEL_GROUP, tile = 0;
   uint8_t *window = qk_at(scratch, g->window_at);
@@ -134,7 +133,7 @@ static void transform_inputs(const winograd_job *g, qk_block block, void *scratc
                                      .position_stride = g->stream_stride,
                                      .scratch = qk_at(scratch, g->halfway_at)};
   for (size_t image = block.image; image < block.image + block.images; image++) {
-    qk_stage(job, image, job->top + (ptrdiff_t)(block.row * step),
+    qk_stage(job, run, image, job->top + (ptrdiff_t)(block.row * step),
              job->left + (ptrdiff_t)(block.column * step), block.rows * step + 2, columns,
              qk_flip(job->x.dtype) ^ 0x80, window);
     for (size_t row = 0; row < block.rows; row++)
@@ -147,7 +146,7 @@ static void transform_inputs(const winograd_job *g, qk_block block, void *scratc
   }
 }
 
-static void multiply(const winograd_job *g, size_t tiles, size_t panel, void *scratch) {
+static void multiply(const winograd_plan *g, size_t tiles, size_t panel, void *scratch) {
   const winograd_weights *w = g->weights;
   size_t positions = w->scheme->size * w->scheme->size, panel_size = w->lines * g->line_size;
   struct qk_panel_gemm_args args = {.n = tiles, .lines = w->lines};
@@ -162,13 +161,13 @@ static void multiply(const winograd_job *g, size_t tiles, size_t panel, void *sc
 }
 
 /* A tile that crosses an edge of the output goes by way of the scratch. */
-static void write_tile(const winograd_job *g, struct qk_winograd_out_args args, size_t image,
-                       size_t row, size_t column, size_t channel, void *scratch) {
-  const qk_job *job = g->job;
+static void write_tile(const winograd_plan *g, const qk_run *run, struct qk_winograd_out_args args,
+                       size_t image, size_t row, size_t column, size_t channel, void *scratch) {
+  const qk_job *job = &g->base.job;
   size_t step = g->weights->scheme->outputs, element_size = qk_element_size(job->y.dtype);
   size_t rows = qk_min(step, job->y.height - row), columns = qk_min(step, job->y.width - column);
   size_t lanes = qk_min(g->lanes, job->y.channels - channel);
-  char *output = qk_job_output(job, image, row, column) + channel * element_size;
+  char *output = qk_job_output(job, run, image, row, column) + channel * element_size;
   bool whole = rows == step && columns == step && lanes == g->lanes;
   args.c = whole ? output : qk_at(scratch, g->results_at);
   args.pixel_stride = whole ? job->y_pixel : g->line_size;
@@ -180,34 +179,43 @@ static void write_tile(const winograd_job *g, struct qk_winograd_out_args args, 
              qk_at(args.c, i * args.row_stride + j * args.pixel_stride), lanes * element_size);
 }
 
-static void transform_outputs(const winograd_job *g, qk_block block, size_t panel, void *scratch) {
+static void transform_outputs(const winograd_plan *g, const qk_run *run, qk_block block,
+                              size_t panel, void *scratch) {
   size_t step = g->weights->scheme->outputs;
-  struct qk_winograd_out_args args = {.products = qk_at(scratch, g->products_at),
-                                      .position_stride = g->products_stride,
-                                      .channels = g->plan->blocks + panel * g->plan->block_size,
-                                      .output = &g->plan->output,
-                                      .scratch = qk_at(scratch, g->halfway_at)};
+  struct qk_winograd_out_args args = {
+      .products = qk_at(scratch, g->products_at),
+      .position_stride = g->products_stride,
+      .channels = g->base.epilogue->blocks + panel * g->base.epilogue->block_size,
+      .output = &g->base.epilogue->output,
+      .scratch = qk_at(scratch, g->halfway_at)};
   for (size_t image = block.image; image < block.image + block.images; image++)
     for (size_t row = block.row; row < block.row + block.rows; row++)
       for (size_t column = block.column; column < block.column + block.columns; column++) {
-        write_tile(g, args, image, row * step, column * step, panel * g->lanes, scratch);
+        write_tile(g, run, args, image, row * step, column * step, panel * g->lanes, scratch);
         args.products += g->lanes;
       }
 }
 
-static void run_task(const void *context, size_t task, void *scratch) {
-  const winograd_job *g = context;
-  size_t parts = qk_divide_up(g->plan->group_blocks, g->part_panels);
+static void run_task(const void *plan, const qk_run *run, size_t task, void *scratch) {
+  const winograd_plan *g = plan;
+  size_t parts = qk_divide_up(g->base.epilogue->group_blocks, g->part_panels);
   size_t first = task % parts * g->part_panels, *transformed = scratch;
   qk_block block = qk_nth_block(&g->grid, g->shape, task / parts);
   /* A worker's next task is often another part of the same block. */
-  if (*transformed != task / parts + 1) transform_inputs(g, block, scratch);
+  if (*transformed != task / parts + 1) transform_inputs(g, run, block, scratch);
   *transformed = task / parts + 1;
-  for (size_t panel = first; panel < qk_min(first + g->part_panels, g->plan->group_blocks);
-       panel++) {
+  size_t end = qk_min(first + g->part_panels, g->base.epilogue->group_blocks);
+  for (size_t panel = first; panel < end; panel++) {
     multiply(g, block.images * block.rows * block.columns, panel, scratch);
-    transform_outputs(g, block, panel, scratch);
+    transform_outputs(g, run, block, panel, scratch);
   }
+  const qkern_tensor *y = &g->base.job.y;
+  size_t step = g->weights->scheme->outputs; /* from tiles to pixels */
+  block.row *= step, block.column *= step;
+  block.rows = qk_min(block.rows * step, y->height - block.row);
+  block.columns = qk_min(block.columns * step, y->width - block.column);
+  qk_finish(&g->base, run, block, first * g->lanes,
+            qk_min(end * g->lanes, y->channels) - first * g->lanes);
 }
 
 static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
@@ -215,44 +223,42 @@ static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
   return ((const winograd_weights *)packed)->multiply;
 }
 
-static qkern_status run(const qk_job *job, const qk_packed *packed, const qk_plan *plan) {
-  const winograd_weights *w = (const winograd_weights *)packed;
+static void plan(const qkern_context *context, qk_conv_plan *base) {
+  winograd_plan *g = (winograd_plan *)base;
+  const qk_job *job = &base->job;
+  const winograd_weights *w = (const winograd_weights *)base->packed;
   const scheme *s = w->scheme;
   const qkern_target *target = job->conv->target;
-  winograd_job g = {
-      .job = job,
-      .weights = w,
-      .plan = plan,
-      .in = qk_best_kernel(target, s->in),
-      .out = qk_best_kernel(target, job->y.dtype == QKERN_INT32 ? s->out_i32 : s->out),
-      .lanes = packed->nr,
-      .line_size = 4 * packed->nr,
-      .grid = grid_of(job, s),
-  };
+  base->head.kernel = w->multiply;
+  g->weights = w;
+  g->in = qk_best_kernel(target, s->in);
+  g->out = qk_best_kernel(target, job->y.dtype == QKERN_INT32 ? s->out_i32 : s->out);
+  g->lanes = w->head.nr, g->line_size = 4 * g->lanes;
+  g->grid = grid_of(job, s);
   size_t positions = s->size * s->size, row_size = 4 * w->lines;
   size_t tiles = qk_min(MOST_TILES, MOST_STREAM_BYTES / (positions * row_size));
-  g.shape = qk_block_shape(&g.grid, tiles, QK_PANEL_GROUP);
-  g.blocks = qk_block_count(&g.grid, g.shape);
-  tiles = qk_round_up(g.shape.images * g.shape.rows * g.shape.columns, QK_PANEL_GROUP);
+  g->shape = qk_block_shape(&g->grid, tiles, QK_PANEL_GROUP);
+  g->blocks = qk_block_count(&g->grid, g->shape);
+  tiles = qk_round_up(g->shape.images * g->shape.rows * g->shape.columns, QK_PANEL_GROUP);
   /* The extra line takes the input kernel's overshoot, and keeps positions out of one cache set. */
-  g.stream_stride = tiles * row_size + g.line_size;
-  g.products_stride = (tiles + 1) * g.line_size;
+  g->stream_stride = tiles * row_size + g->line_size;
+  g->products_stride = (tiles + 1) * g->line_size;
 
-  size_t area = (g.shape.rows * s->outputs + 2) * (g.shape.columns * s->outputs + 2);
+  size_t area = (g->shape.rows * s->outputs + 2) * (g->shape.columns * s->outputs + 2);
   size_t scratch_size = sizeof(size_t);
-  g.window_at = qk_reserve(&scratch_size, area * job->x.channels + g.lanes);
-  g.stream_at = qk_reserve(&scratch_size, positions * g.stream_stride);
-  g.products_at = qk_reserve(&scratch_size, positions * g.products_stride);
-  g.halfway_at = qk_reserve(&scratch_size, positions * g.line_size);
-  g.results_at = qk_reserve(&scratch_size, s->outputs * s->outputs * g.line_size);
+  g->window_at = qk_reserve(&scratch_size, area * job->x.channels + g->lanes);
+  g->stream_at = qk_reserve(&scratch_size, positions * g->stream_stride);
+  g->products_at = qk_reserve(&scratch_size, positions * g->products_stride);
+  g->halfway_at = qk_reserve(&scratch_size, positions * g->line_size);
+  g->results_at = qk_reserve(&scratch_size, s->outputs * s->outputs * g->line_size);
 
-  size_t workers = qk_workers(job->context, qk_job_macs(job) / 60);
+  size_t workers = qk_plan_workers(context, &base->head, qk_job_macs(job) / 60);
   /* Every worker with a part of a block transforms its inputs, so only a few blocks are split. */
-  bool split = workers > 1 && g.blocks < workers * TASKS_PER_WORKER / 2;
-  size_t parts = split ? qk_divide_up(workers * TASKS_PER_WORKER, g.blocks) : 1;
-  g.part_panels = qk_divide_up(plan->group_blocks, parts);
-  size_t tasks = g.blocks * qk_divide_up(plan->group_blocks, g.part_panels);
-  return qk_parallel(job->context, workers, tasks, scratch_size, run_task, &g);
+  bool split = workers > 1 && g->blocks < workers * TASKS_PER_WORKER / 2;
+  size_t parts = split ? qk_divide_up(workers * TASKS_PER_WORKER, g->blocks) : 1;
+  g->part_panels = qk_divide_up(base->epilogue->group_blocks, parts);
+  size_t tasks = g->blocks * qk_divide_up(base->epilogue->group_blocks, g->part_panels);
+  qk_plan_tasks(&base->head, run_task, tasks, scratch_size);
 }
 
 /* ---- Choosing ---- */
@@ -304,6 +310,7 @@ static qkern_status pack_four(const qkern_conv *conv, qk_packed **p) {
 }
 static qkern_status pack_two(const qkern_conv *conv, qk_packed **p) { return pack(conv, &two, p); }
 
-const qk_algorithm qk_winograd4_algorithm = {"winograd4", fits, four_pays,
-                                             pack_four,   run,  kernel_of};
-const qk_algorithm qk_winograd2_algorithm = {"winograd2", fits, two_pays, pack_two, run, kernel_of};
+const qk_algorithm qk_winograd4_algorithm = {
+    "winograd4", fits, four_pays, pack_four, kernel_of, plan, sizeof(winograd_plan)};
+const qk_algorithm qk_winograd2_algorithm = {
+    "winograd2", fits, two_pays, pack_two, kernel_of, plan, sizeof(winograd_plan)};

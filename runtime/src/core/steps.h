@@ -1,0 +1,97 @@
+/* The parameters of the operators that only programs have. Python reads this header, and none of it
+ * is public. */
+#ifndef QK_STEPS_H
+#define QK_STEPS_H
+
+#include "qkern.h"
+
+/* ---- Layers ---- */
+
+/* A convolution, or a transposed one, whose y may have any height and width. Its epilogue is:
+ *
+ *   sum --bias, multiplier, rounding, bounds--> code of y --table--> addend --add `other`--> sum
+ *
+ * Each arrow gives the bytes that a separate operator would. A transposed convolution has only the
+ * first, and a dense y. */
+typedef struct qk_layer_step {
+  const void *layer;
+  const int8_t *weights; /* for a layer that keeps none; read only while planning */
+  size_t pad_top, pad_left;
+  size_t y_pixel; /* bytes between the pixels of y */
+  qkern_bounds bounds;
+  const void *table; /* NULL for none */
+  /* With an `other`, which has y's shape or is one pixel. Only their quantization counts. */
+  qkern_tensor addend, sum;
+  qkern_bounds sum_bounds;
+} qk_layer_step;
+
+/* ---- Strided arrays ---- */
+
+/* One axis of a loop over up to three arrays, with the bytes that each moves by. */
+typedef struct qk_axis {
+  size_t size;
+  ptrdiff_t y, x, other;
+} qk_axis;
+
+/* Copies `unit` adjacent bytes at each index. y's strides are positive, and fall. */
+typedef struct qk_copy_step {
+  const qk_axis *axes;
+  size_t rank, unit;
+} qk_copy_step;
+
+/* The element types of the steps below, by NumPy's names. */
+enum {
+  QK_TYPE_BOOL,
+  QK_TYPE_UINT8,
+  QK_TYPE_UINT16,
+  QK_TYPE_UINT32,
+  QK_TYPE_UINT64,
+  QK_TYPE_INT8,
+  QK_TYPE_INT16,
+  QK_TYPE_INT32,
+  QK_TYPE_INT64,
+  QK_TYPE_FLOAT16,
+  QK_TYPE_BFLOAT16,
+  QK_TYPE_FLOAT32,
+  QK_TYPE_FLOAT64
+};
+
+/* y[i][j] = x[i][other[j]], where x is [outer][length] units. A negative index counts from the end,
+ * and one that is out of range fails the run. */
+typedef struct qk_gather_step {
+  size_t outer, length, count, unit;
+  int32_t index_type;
+} qk_gather_step;
+
+enum {
+  QK_FUNCTION_ADD,
+  QK_FUNCTION_SUBTRACT,
+  QK_FUNCTION_MULTIPLY,
+  QK_FUNCTION_DIVIDE,
+  QK_FUNCTION_MINIMUM,
+  QK_FUNCTION_MAXIMUM,
+  QK_FUNCTION_CAST, /* this and the rest take x alone, and the rest take only floats */
+  QK_FUNCTION_FLOOR,
+  QK_FUNCTION_CEIL,
+  QK_FUNCTION_ROUND,
+  QK_FUNCTION_EXP,
+  QK_FUNCTION_ERF,
+  QK_FUNCTION_TANH,
+  QK_FUNCTION_SIGMOID,
+  QK_FUNCTION_GELU,
+  QK_FUNCTION_GELU_TANH,
+  QK_FUNCTION_ELU,
+  QK_FUNCTION_LEAKY_RELU
+};
+
+/* y = function(x, other), worked out in 64 bits and then given y's type. With `taps` there is no
+ * other: the function combines that many elements of x, `tap_step` bytes apart, in order. */
+typedef struct qk_calculate_step {
+  const qk_axis *axes;
+  size_t rank, taps;
+  ptrdiff_t tap_step;
+  int32_t function, y_type, x_type, other_type;
+  double alpha; /* of ELU and LEAKY_RELU */
+} qk_calculate_step;
+
+#endif

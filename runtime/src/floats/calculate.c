@@ -1,0 +1,157 @@
+/* Arithmetic, casts, functions and reductions on strided arrays of any type, in plain C. */
+#include "core/axes.h"
+#include "core/tensor.h"
+#include "elementwise/real_functions.h"
+#include "floats/numbers.h"
+
+enum { TASKS_PER_WORKER = 4, FEW_RESULTS = 8 };
+
+/* ---- Functions of one float ---- */
+
+static double round_down(double x) { return qk_round(x) > x ? qk_round(x) - 1 : qk_round(x); }
+
+/* Near zero it takes the series, since the distribution has lost those digits. */
+static double error_function(double x) {
+  if (x > -1e-3 && x < 1e-3) return 1.1283791670955126 * x * (1 - x * x / 3 * (1 - 0.3 * x * x));
+  return 2 * qk_normal_distribution(x * 1.4142135623730951) - 1;
+}
+
+static double evaluate(int32_t function, double x, double alpha) {
+  if (x != x) return x;
+  switch (function) {
+    case QK_FUNCTION_FLOOR: return x == 0 ? x : round_down(x);
+    case QK_FUNCTION_CEIL: return x == 0 ? x : -round_down(-x);
+    case QK_FUNCTION_ROUND: return qk_round(x);
+    case QK_FUNCTION_EXP: return x < -700 ? 0 : qk_exp(x);
+    case QK_FUNCTION_ERF: return error_function(x);
+    case QK_FUNCTION_TANH: return qk_tanh(x);
+    case QK_FUNCTION_SIGMOID: return 1 / (1 + qk_exp(-x));
+    case QK_FUNCTION_GELU: return x * qk_normal_distribution(x);
+    case QK_FUNCTION_GELU_TANH:
+      return x / 2 * (1 + qk_tanh(0.7978845608028654 * (x + 0.044715 * x * x * x)));
+    case QK_FUNCTION_ELU: return x < 0 ? alpha * (qk_exp(x) - 1) : x;
+    default: return x < 0 ? x * alpha : x;
+  }
+}
+
+/* ---- Functions of two numbers. a[i * step] takes the result, so a step of 0 reduces b. ---- */
+
+#define COMBINE(expression)                                                     \
+  if (step)                                                                     \
+    for (size_t i = 0; i < count; i++) x = a[i], y = b[i], a[i] = (expression); \
+  else                                                                          \
+    for (size_t i = 0; i < count; i++) x = *a, y = b[i], *a = (expression);     \
+  break
+
+static void combine_reals(int32_t function, double *restrict a, size_t step, const double *b,
+                          size_t count) {
+  double x, y;
+  switch (function) {
+    case QK_FUNCTION_ADD: COMBINE(x + y);
+    case QK_FUNCTION_SUBTRACT: COMBINE(x - y);
+    case QK_FUNCTION_MULTIPLY: COMBINE(x * y);
+    case QK_FUNCTION_DIVIDE: COMBINE(x / y);
+    case QK_FUNCTION_MINIMUM: COMBINE(x < y || x != x ? x : y);
+    default: COMBINE(x > y || x != x ? x : y);
+  }
+}
+
+/* Towards zero. Nothing traps: dividing by 0 gives 0, and the lowest integer over -1 wraps. */
+static uint64_t quotient(uint64_t x, uint64_t y, uint64_t sign) {
+  uint64_t size = y ? (x & sign ? 0 - x : x) / (y & sign ? 0 - y : y) : 0;
+  return (x ^ y) & sign ? 0 - size : size;
+}
+
+/* `sign` is the top bit if the integers are signed, and else 0. */
+static void combine_integers(int32_t function, uint64_t *restrict a, size_t step, const uint64_t *b,
+                             size_t count, uint64_t sign) {
+  uint64_t x, y;
+  switch (function) {
+    case QK_FUNCTION_ADD: COMBINE(x + y);
+    case QK_FUNCTION_SUBTRACT: COMBINE(x - y);
+    case QK_FUNCTION_MULTIPLY: COMBINE(x * y);
+    case QK_FUNCTION_DIVIDE: COMBINE(quotient(x, y, sign));
+    case QK_FUNCTION_MINIMUM: COMBINE((x ^ sign) < (y ^ sign) ? x : y);
+    default: COMBINE((x ^ sign) > (y ^ sign) ? x : y);
+  }
+}
+
+static void combine(const qk_calculate_step *s, qk_chunk *a, size_t first, size_t step,
+                    const qk_chunk *b, size_t count) {
+  uint64_t sign = (uint64_t)!qk_is_unsigned_type(s->x_type) << 63;
+  if (qk_is_real_type(s->x_type))
+    combine_reals(s->function, a->real + first, step, b->real, count);
+  else
+    combine_integers(s->function, a->whole + first, step, b->whole, count, sign);
+}
+
+/* ---- The loop ---- */
+
+/* A piece is a chunk of the innermost axis. */
+typedef struct {
+  qk_plan head;
+  qk_calculate_step step;
+  qk_axis inner;
+  size_t chunks, pieces, task_pieces;
+  qk_axis outer[]; /* [step.rank] */
+} calculate_plan;
+
+/* Adds the taps after the first. Either loop takes each result's taps in the same order. */
+static void reduce(const calculate_plan *p, qk_chunk *a, qk_chunk *b, const char *x, size_t count) {
+  const qk_calculate_step *s = &p->step;
+  for (size_t tap = 1; count >= FEW_RESULTS && tap < s->taps; tap++) {
+    qk_load_chunk(b, count, s->x_type, x + (ptrdiff_t)tap * s->tap_step, p->inner.x);
+    combine(s, a, 0, 1, b, count);
+  }
+  for (size_t i = 0; count < FEW_RESULTS && i < count; i++)
+    for (size_t tap = 1; tap < s->taps; tap += QK_CHUNK) {
+      size_t taps = qk_min(QK_CHUNK, s->taps - tap);
+      const char *from = x + (ptrdiff_t)i * p->inner.x + (ptrdiff_t)tap * s->tap_step;
+      qk_load_chunk(b, taps, s->x_type, from, s->tap_step);
+      combine(s, a, i, 0, b, taps);
+    }
+}
+
+static void run_task(const void *plan, const qk_run *run, size_t task, void *scratch) {
+  const calculate_plan *p = plan;
+  const qk_calculate_step *s = &p->step;
+  qk_chunk *a = scratch, *b = a + 1;
+  size_t end = qk_min(p->pieces, (task + 1) * p->task_pieces);
+  for (size_t piece = task * p->task_pieces; piece < end; piece++) {
+    qk_axis at = qk_offsets_at(p->outer, s->rank, piece / p->chunks);
+    ptrdiff_t first = (ptrdiff_t)(piece % p->chunks * QK_CHUNK);
+    size_t count = qk_min(QK_CHUNK, p->inner.size - (size_t)first);
+    const char *x = (const char *)run->x + at.x + first * p->inner.x;
+    qk_load_chunk(a, count, s->x_type, x, p->inner.x);
+    if (s->taps) {
+      reduce(p, a, b, x, count);
+    } else if (s->function < QK_FUNCTION_CAST) {
+      const char *other = (const char *)run->other + at.other + first * p->inner.other;
+      qk_load_chunk(b, count, s->other_type, other, p->inner.other);
+      combine(s, a, 0, 1, b, count);
+    } else if (s->function > QK_FUNCTION_CAST) {
+      for (size_t i = 0; i < count; i++) a->real[i] = evaluate(s->function, a->real[i], s->alpha);
+    }
+    char *y = (char *)run->y + at.y + first * p->inner.y;
+    qk_store_chunk(a, count, s->x_type, s->y_type, y, p->inner.y);
+  }
+}
+
+qkern_status qk_plan_calculate(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
+  const qk_calculate_step *s = o->params;
+  size_t elements = qk_turns(s->axes, s->rank), rank = s->rank ? s->rank - 1 : 0;
+  if (!elements) return QKERN_OK;
+  calculate_plan *p = qk_new_plan(sizeof *p + rank * sizeof *p->outer, plan);
+  if (!p) return qk_no_memory();
+  p->step = *s;
+  p->step.axes = NULL, p->step.rank = rank;
+  p->inner = s->rank ? s->axes[rank] : (qk_axis){1, 0, 0, 0};
+  for (size_t i = 0; i < rank; i++) p->outer[i] = s->axes[i];
+  p->chunks = qk_divide_up(p->inner.size, QK_CHUNK);
+  p->pieces = elements / p->inner.size * p->chunks;
+  double each = s->function >= QK_FUNCTION_EXP ? 100 : 2 * (double)qk_max(1, s->taps);
+  size_t workers = qk_plan_workers(context, *plan, each * (double)elements);
+  p->task_pieces = qk_divide_up(p->pieces, workers * TASKS_PER_WORKER);
+  qk_plan_tasks(*plan, run_task, qk_divide_up(p->pieces, p->task_pieces), 2 * sizeof(qk_chunk));
+  return QKERN_OK;
+}
