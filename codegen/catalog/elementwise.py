@@ -15,6 +15,11 @@ _Row = tuple[str, Struct, Callable[..., None]]
 _CONVERSIONS: list[_Row] = [
     ("quantize", quantize.QUANTIZE_ARGS, quantize.quantize),
     ("quantize_each", quantize.QUANTIZE_EACH_ARGS, partial(quantize.quantize, each=True)),
+    (
+        "quantize_dividing",
+        quantize.QUANTIZE_DIVIDING_ARGS,
+        partial(quantize.quantize, dividing=True),
+    ),
     ("dequantize", quantize.DEQUANTIZE_ARGS, quantize.dequantize),
     ("dequantize_each", quantize.DEQUANTIZE_EACH_ARGS, partial(quantize.dequantize, each=True)),
     ("range", quantize.RANGE_ARGS, quantize.scan_range),

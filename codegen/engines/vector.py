@@ -39,6 +39,7 @@ class Op(Enum):
     I32_TO_F32 = auto()
     ADD_F32 = auto()
     MULTIPLY_F32 = auto()
+    DIVIDE_F32 = auto()
     MAX_F32 = auto()
     MIN_F32 = auto()
 

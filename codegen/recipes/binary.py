@@ -38,6 +38,7 @@ ADD_ARGS = map_args(
     Field("int16_t", "fine", "a, b", 2),
     Field("int32_t", "bias", "all three zero points and the half, in units of the sum"),
     Field("int16_t", "factor", "2^(32 - shift), twice", 2),
+    in_place=True,
 )
 MUL_ARGS = map_args(
     "qk_mul_args",

@@ -18,14 +18,21 @@ BOUNDS = (
 )
 
 
-def map_args(name: str, doc: str, y: str, inputs: dict[str, str], *constants: Field) -> Struct:
-    """The head that qk_map fills in, and then the kernel's own fields. Types are of elements."""
+def map_args(
+    name: str, doc: str, y: str, inputs: dict[str, str], *constants: Field, in_place: bool = False
+) -> Struct:
+    """The head that runtime/src/elementwise/map.c fills in, and then the kernel's own fields.
+
+    Types are of elements. `qk_map_in_place` gives an `in_place` kernel its first input as y, so
+    that kernel must not read an element after it has stored that element's result.
+    """
+    sharing = f", or {next(iter(inputs))} itself if size is a multiple of kr" if in_place else ""
     return Struct(
         name,
         doc,
         (
             Field("size_t", "size", "elements, at least kr"),
-            Field(f"{y} *", "y", "[size], apart from the inputs"),
+            Field(f"{y} *", "y", f"[size], apart from the inputs{sharing}"),
             *(Field(f"const {ctype} *", array, "[size]") for array, ctype in inputs.items()),
             *constants,
         ),
@@ -58,6 +65,7 @@ LOOKUP_ARGS = map_args(
     "uint8_t",
     {"x": "uint8_t"},
     Field("const uint8_t *", "table", "[256]"),
+    in_place=True,
 )
 CLAMP_ARGS = map_args(
     "qk_clamp_args", "y = x, kept from min to max.", "uint8_t", {"x": "uint8_t"}, FLIP, *BOUNDS

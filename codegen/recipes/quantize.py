@@ -6,20 +6,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ..builder import Builder
-from ..engines.vector import VectorEngine
+from ..engines.vector import Op, VectorEngine
 from ..ir import Mem, Reg
 from ..spec import Field, Struct, StructView
 from .elementwise import FLIP, each_block, map_args
 
 _NEGATIVE_ZERO = 0x80000000
+_PARAMETERS = (Field("float", "factor", "normal"), Field("int32_t", "offset", "see above"))
 
 
 def _both_forms(role: str, doc: str, y: str, x: str, flip: Field) -> tuple[Struct, Struct]:
     """With one factor and one offset, and with one of each for every element."""
-    factor, offset = Field("float", "factor", "normal"), Field("int32_t", "offset", "see above")
     arrays = {"x": x, "factor": "float", "offset": "int32_t"}
     return (
-        map_args(f"qk_{role}_args", doc, y, {"x": x}, factor, offset, flip),
+        map_args(f"qk_{role}_args", doc, y, {"x": x}, *_PARAMETERS, flip),
         map_args(f"qk_{role}_each_args", doc, y, arrays, flip),
     )
 
@@ -29,6 +29,14 @@ QUANTIZE_ARGS, QUANTIZE_EACH_ARGS = _both_forms(
     "y = saturate(round(x * factor) + offset) ^ flip; the offset is an unsigned code.",
     "uint8_t",
     "float",
+    FLIP,
+)
+QUANTIZE_DIVIDING_ARGS = map_args(
+    "qk_quantize_dividing_args",
+    "y = saturate(round(x / factor) + offset) ^ flip; the offset is an unsigned code.",
+    "uint8_t",
+    {"x": "float"},
+    *_PARAMETERS,
     FLIP,
 )
 DEQUANTIZE_ARGS, DEQUANTIZE_EACH_ARGS = _both_forms(
@@ -72,14 +80,18 @@ def _blocks(
             yield x, y, lambda at: shared
 
 
-def quantize(k: Builder, vectors: VectorEngine, block: int, each: bool = False) -> None:
-    args = k.args(QUANTIZE_EACH_ARGS if each else QUANTIZE_ARGS)
+def quantize(
+    k: Builder, vectors: VectorEngine, block: int, each: bool = False, dividing: bool = False
+) -> None:
+    """PyTorch multiplies by the inverse of the scale and ONNX divides. They differ near ties."""
+    struct = QUANTIZE_DIVIDING_ARGS if dividing else QUANTIZE_EACH_ARGS if each else QUANTIZE_ARGS
+    args, scaling = k.args(struct), Op.DIVIDE_F32 if dividing else Op.MULTIPLY_F32
     flip, round_floats = vectors.splat(k, "flip", args.flip), vectors.rounder(k)
     with _blocks(k, vectors, args, block, each, x=4, y=1) as (x, y, parameters):
         values = [vectors.load(k, "steps", x + i * vectors.width) for i in range(4)]
         for i, value in enumerate(values):
             factor, offset = parameters(i * vectors.width)
-            vectors.multiply_floats(k, value, factor)
+            vectors.update(k, scaling, value, factor)
             round_floats(value)
             vectors.add_ints(k, value, offset)
         codes = vectors.narrow_to_bytes(k, values)

@@ -2,14 +2,15 @@
 
 import numpy as np
 import pytest
+from mutation.assembly import instructions
 from mutation.rounding import swapped_roundings
 from mutation.run import BUNDLED, ROLES, Bench, Mutant
 
 from qkern._verify.ties import KINDS_OF_TIE, layer_ties, random_ties
 
 ROUNDING = """
-    add mul avgpool quantize quantize_each gemm igemm dwconv dwconv_3x3 dwconv_5x5
-    dwconv_3x3s1 dwconv_3x3s2 panel_out winograd2_out winograd4_out
+    add mul avgpool quantize quantize_each quantize_dividing gemm igemm dwconv dwconv_3x3
+    dwconv_5x5 dwconv_3x3s1 dwconv_3x3s2 panel_out winograd2_out winograd4_out
 """.split()
 ONLY_ON_X86 = ROUNDING[-5:]
 
@@ -41,6 +42,16 @@ def test_ties_rounded_away_from_zero_are_caught(bench, target, role):
     for line in (min(swaps), max(swaps)):
         mutant = bench.tried(Mutant(0, file, "rounding", line, swaps[line][0]))
         assert "expected" in mutant.failure, str(mutant)
+
+
+def test_dividing_is_told_from_multiplying_by_the_inverse(bench):
+    file = next(f for f in bench.files if f.stem == "quantize_dividing_aarch64_neon")
+    found = instructions(file.read_text())
+    line = max(number for number, (mnemonic, _) in found.items() if mnemonic == "fdiv")
+    value, _, scale = found[line][1].split(", ")
+    inverse = f"fmov v31.4s, #1.0; fdiv v31.4s, v31.4s, {scale}; fmul {value}, {value}, v31.4s"
+    mutant = bench.tried(Mutant(0, file, "rounding", line, inverse))
+    assert "expected" in mutant.failure, str(mutant)
 
 
 def test_every_place_meets_every_kind_of_tie():

@@ -25,13 +25,20 @@ _OPCODES = {
         "xr": "vpadal",
         "xx": "vzip vuzp vtrn vswp",
         "wrr": """vadd vsub vqadd vqsub vaddl vaddw vsubl vsubw vpadd vmax vmin vpmax vpmin vand
-            vorr veor vbic vorn vceq vcge vcgt vclt vtst vshl vshr vrshl vrshr vshll vshrn vtbl""",
+            vorr veor vbic vorn vceq vcge vcgt vclt vtst vshl vshr vrshl vrshr vshll vshrn vtbl
+            vdiv""",
         "xrr": "vtbx vbsl vbit vbif vsra vsli vsri",
         "wre": "vmul vmull",
         "xre": "vmla vmls vmlal vmlsl",
         "wrrr": "vext",
     },
 }
+
+
+def single(vector: Reg, lane: int) -> Reg:
+    """A 32-bit lane of a q register, as one of VFP's s registers. Only d0 to d15 have those."""
+    vector.virtual.limit = 16
+    return (vector.lo if lane < 2 else vector.hi).s[lane % 2]
 
 
 class AArch32(Arm):
@@ -71,6 +78,8 @@ class AArch32(Arm):
         return f"q{number // 2}" if reg.form == "q" else f"d{number}"
 
     def operand_text(self, operand: Operand, assignment: Assignment) -> str:
+        if isinstance(operand, Reg) and operand.form == "s" and operand.lane is not None:
+            return f"s{2 * (assignment[operand.virtual] + operand.first) + operand.lane}"
         if isinstance(operand, Reg):
             lane = {None: "", ALL_LANES: "[]"}.get(operand.lane, f"[{operand.lane}]")
             return self.register_name(operand, assignment) + lane

@@ -9,6 +9,7 @@ from ...ir import Mem, Reg
 from ..arm.isa import bare
 from ..arm.vector import NeonVectors
 from ..vector import Op
+from .isa import single
 
 _MNEMONICS = {
     Op.AND: "vand",
@@ -79,7 +80,13 @@ class AArch32Vectors(NeonVectors):
             k.vst1_8([half if size == 8 else value], bare(k, destination))
 
     def operate_on_registers(self, k: Builder, op: Op, *operands: Reg | int) -> None:
-        k.emit(_MNEMONICS[op], *operands)
+        if op is not Op.DIVIDE_F32:
+            k.emit(_MNEMONICS[op], *operands)
+            return
+        # NEON cannot divide, so VFP takes the lanes one at a time. It keeps denormals.
+        vectors = [operand for operand in operands if isinstance(operand, Reg)]
+        for lane in range(self.lanes):
+            k.vdiv_f32(*(single(vector, lane) for vector in vectors))
 
     def add_product(self, k: Builder, value: Reg, source: Mem, splat: Reg) -> None:
         vector = self.load(k, source.note, source)

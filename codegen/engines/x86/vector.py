@@ -30,6 +30,7 @@ _MNEMONICS = {
     Op.I32_TO_F32: "cvtdq2ps",
     Op.ADD_F32: "addps",
     Op.MULTIPLY_F32: "mulps",
+    Op.DIVIDE_F32: "divps",
     Op.MAX_F32: "maxps",
     Op.MIN_F32: "minps",
 }

@@ -27,6 +27,15 @@ def quantize(x: ArrayLike, scale: ArrayLike, zero_point: ArrayLike, dtype: DType
     return saturate(np.rint(steps).astype(np.float64) + np.asarray(zero_point), dtype)
 
 
+def quantize_dividing(
+    x: ArrayLike, scale: ArrayLike, zero_point: ArrayLike, dtype: DTypeLike
+) -> Array:
+    """ONNX's QuantizeLinear."""
+    with np.errstate(all="ignore"):
+        steps = f32(f32(x) / f32(scale))
+    return saturate(np.rint(steps).astype(np.float64) + np.asarray(zero_point), dtype)
+
+
 def dequantize(codes: Array, scale: ArrayLike, zero_point: ArrayLike) -> Array:
     with np.errstate(over="ignore"):
         return f32(f32(codes.astype(np.int32) - np.asarray(zero_point)) * f32(scale))

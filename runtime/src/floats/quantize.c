@@ -73,21 +73,39 @@ static qkern_status check_codes(const char *name, const qkern_tensor *t, bool ha
   return qk_check_codes(name, &plain);
 }
 
+static qkern_status check_quantizing(const qk_operands *o, bool per_axis) {
+  QK_TRY(qk_check_floats("x", o->x));
+  QK_TRY(check_codes("y", o->y, per_axis));
+  return qk_check_shape("y", o->y, o->x);
+}
+
+static qkern_status plan_one_scale(const qkern_context *context, const qk_operands *o, qk_role role,
+                                   const void *args, size_t args_size, qk_plan **plan) {
+  qk_map_job job = conversion(o->x, o->y);
+  job.kernel = kernel_for(context, role, is_ordinary((role == QK_DEQUANTIZE ? o->x : o->y)->scale));
+  job.args = args;
+  job.args_size = args_size;
+  return qk_plan_map(context, &job, plan);
+}
+
 qkern_status qk_plan_quantize(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
-  const qkern_tensor *x = o->x, *y = o->y;
+  const qkern_tensor *y = o->y;
   bool per_axis = o->params;
-  QK_TRY(qk_check_floats("x", x));
-  QK_TRY(check_codes("y", y, per_axis));
-  QK_TRY(qk_check_shape("y", y, x));
+  QK_TRY(check_quantizing(o, per_axis));
   if (per_axis) return plan_per_axis(context, o, plan);
   struct qk_quantize_args args = {.factor = 1 / y->scale,
                                   .offset = qk_unsigned_zero(y),
                                   .flip = qk_four_times(qk_flip(y->dtype))};
-  qk_map_job job = conversion(x, y);
-  job.kernel = kernel_for(context, QK_QUANTIZE, is_ordinary(y->scale));
-  job.args = &args;
-  job.args_size = sizeof args;
-  return qk_plan_map(context, &job, plan);
+  return plan_one_scale(context, o, QK_QUANTIZE, &args, sizeof args, plan);
+}
+
+qkern_status qk_plan_quantize_dividing(const qkern_context *context, const qk_operands *o,
+                                       qk_plan **plan) {
+  const qkern_tensor *y = o->y;
+  QK_TRY(check_quantizing(o, false));
+  struct qk_quantize_dividing_args args = {
+      .factor = y->scale, .offset = qk_unsigned_zero(y), .flip = qk_four_times(qk_flip(y->dtype))};
+  return plan_one_scale(context, o, QK_QUANTIZE_DIVIDING, &args, sizeof args, plan);
 }
 
 qkern_status qk_plan_dequantize(const qkern_context *context, const qk_operands *o,
@@ -100,11 +118,7 @@ qkern_status qk_plan_dequantize(const qkern_context *context, const qk_operands 
   if (per_axis) return plan_per_axis(context, o, plan);
   struct qk_dequantize_args args = {
       .factor = x->scale, .offset = -qk_unsigned_zero(x), .flip = qk_flip(x->dtype)};
-  qk_map_job job = conversion(x, y);
-  job.kernel = kernel_for(context, QK_DEQUANTIZE, is_ordinary(x->scale));
-  job.args = &args;
-  job.args_size = sizeof args;
-  return qk_plan_map(context, &job, plan);
+  return plan_one_scale(context, o, QK_DEQUANTIZE, &args, sizeof args, plan);
 }
 
 qkern_status qkern_quantize(const qkern_context *context, const qkern_tensor *x,

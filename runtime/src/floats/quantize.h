@@ -6,6 +6,8 @@
 
 /* Their params are a qkern_per_axis, or NULL. */
 qk_planner qk_plan_quantize, qk_plan_dequantize;
+/* As ONNX does: x / scale, which near a tie can round otherwise than x * (1 / scale). No params. */
+qk_planner qk_plan_quantize_dividing;
 
 /* The bits of the lowest and the highest float so far, less their signs. Zeros start a scan. */
 typedef struct qk_span {

@@ -7,13 +7,21 @@
 #include "spatial/pooling.h"
 
 static qk_planner *const planners[] = {
-    [QK_STEP_CONV] = qk_plan_conv,         [QK_STEP_CONV_TRANSPOSE] = qk_plan_conv_transpose,
-    [QK_STEP_QUANTIZE] = qk_plan_quantize, [QK_STEP_DEQUANTIZE] = qk_plan_dequantize,
-    [QK_STEP_LOOKUP] = qk_plan_lookup,     [QK_STEP_CLAMP] = qk_plan_clamp,
-    [QK_STEP_ADD] = qk_plan_add,           [QK_STEP_MUL] = qk_plan_mul,
-    [QK_STEP_MAX_POOL] = qk_plan_max_pool, [QK_STEP_AVERAGE_POOL] = qk_plan_average_pool,
-    [QK_STEP_PAD] = qk_plan_pad,           [QK_STEP_COPY] = qk_plan_copy,
-    [QK_STEP_GATHER] = qk_plan_gather,     [QK_STEP_CALCULATE] = qk_plan_calculate,
+    [QK_STEP_CONV] = qk_plan_conv,
+    [QK_STEP_CONV_TRANSPOSE] = qk_plan_conv_transpose,
+    [QK_STEP_QUANTIZE] = qk_plan_quantize,
+    [QK_STEP_QUANTIZE_DIVIDING] = qk_plan_quantize_dividing,
+    [QK_STEP_DEQUANTIZE] = qk_plan_dequantize,
+    [QK_STEP_LOOKUP] = qk_plan_lookup,
+    [QK_STEP_CLAMP] = qk_plan_clamp,
+    [QK_STEP_ADD] = qk_plan_add,
+    [QK_STEP_MUL] = qk_plan_mul,
+    [QK_STEP_MAX_POOL] = qk_plan_max_pool,
+    [QK_STEP_AVERAGE_POOL] = qk_plan_average_pool,
+    [QK_STEP_PAD] = qk_plan_pad,
+    [QK_STEP_COPY] = qk_plan_copy,
+    [QK_STEP_GATHER] = qk_plan_gather,
+    [QK_STEP_CALCULATE] = qk_plan_calculate,
 };
 
 typedef struct {

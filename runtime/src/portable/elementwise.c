@@ -41,6 +41,12 @@ QK_KERNEL_ABI void qk_quantize_each_portable(const void *args) {
   for (size_t i = 0; i < q.size; i++) q.y[i] = quantize(q.x[i], q.factor[i], q.offset[i], q.flip);
 }
 
+QK_KERNEL_ABI void qk_quantize_dividing_portable(const void *args) {
+  ARGUMENTS(qk_quantize_dividing_args, q);
+  for (size_t i = 0; i < q.size; i++)
+    q.y[i] = clamp_code(round_steps(q.x[i] / q.factor) + q.offset, 0, 255, q.flip);
+}
+
 QK_KERNEL_ABI void qk_dequantize_portable(const void *args) {
   ARGUMENTS(qk_dequantize_args, d);
   for (size_t i = 0; i < d.size; i++) d.y[i] = dequantize(d.x[i], d.factor, d.offset, d.flip);

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..._backends.backend import Array
+from ..._build.abi import CONSTANTS, record
+from ..._ops.context import current_backend
 from ..._ops.conversion import value_range
 from ..._ops.dynamic import DynamicLinear
 from ..._ops.quantize import quantize
@@ -44,11 +46,17 @@ def _quantize_case(
 ) -> Case:
     dtype = pick(rng, DTYPES)
     scales, points = _parameters(rng, shape, dtype, axis, scale)
+    return _quantizing(_floats(rng, shape, dtype, scales, points), scales, points, dtype, axis)
+
+
+def _floats(
+    rng: Rng, shape: Sequence[int], dtype: np.dtype[Any], scales: Array, points: Array
+) -> Array:
+    """Whole and half steps, to a little beyond the codes' range, and some odd floats."""
     steps = np.iinfo(dtype).min + rng.integers(-20, 532, shape) / 2 - points
-    x = basics.f32(
+    return basics.f32(
         np.where(rng.random(shape) < 0.2, rng.choice(_ODD_FLOATS, shape), steps * scales)
     )
-    return _quantizing(x, scales, points, dtype, axis)
 
 
 def _quantizing(
@@ -90,6 +98,47 @@ def _conversions(make: Any, rng: Rng) -> Iterator[Case]:
         yield make(rng, shape, axis)
     for scale in _EXTREME_SCALES:
         yield make(rng, (2, 70), pick(rng, [None, 0]), scale)
+
+
+def _dividing_case(x: Array, scale: float, zero_point: int, dtype: np.dtype[Any]) -> Case:
+    def run() -> Array:
+        """Only programs have this operator, so it runs as one of their steps."""
+        backend, y, shape = current_backend(), np.empty(x.shape, dtype), (1, 1, 1, x.size)
+        call, kind = backend.call(), CONSTANTS["QK_STEP_QUANTIZE_DIVIDING"]
+        tensors = [call.tensor(y, shape, scale, zero_point, writes=True), call.tensor(x, shape)]
+        step = record("qk_step", backend.word).pack(tensors=tensors, tensor_count=2, kind=kind)
+        call.run("qk_step_run", backend.context, step)
+        return y
+
+    return Case(
+        f"quantize of {list(x.shape)} to {dtype}, dividing by {scale}",
+        run,
+        basics.quantize_dividing(x, scale, zero_point, dtype),
+    )
+
+
+def _where_multiplying_differs(rng: Rng, count: int) -> tuple[Array, float]:
+    """Floats at or beside ties, and a scale whose inverse takes each of them to another code."""
+    while True:
+        scale = float(basics.f32(2 ** rng.uniform(-8, 3)))
+        ties = basics.f32((np.arange(-64, 64) + 0.5) * scale)
+        x = np.concatenate([ties, np.nextafter(ties, 0 * ties), np.nextafter(ties, 2 * ties)])
+        divided = basics.quantize_dividing(x, scale, 0, np.int8)
+        if (differs := divided != basics.quantize(x, scale, 0, np.int8)).any():
+            return rng.choice(x[differs], count), scale
+
+
+def _dividing(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    for dtype, zero_point in tie_zero_points(rng):
+        ties = basics.f32(PARTS * random_ties(rng, kernel.kr))
+        yield _dividing_case(ties, PARTS, zero_point, dtype)
+        yield _dividing_case(*_where_multiplying_differs(rng, 4 * kernel.kr), zero_point, dtype)
+    ordinary = [(length, None) for length in lengths(rng, kernel)]
+    for length, scale in ordinary + [(70, scale) for scale in _EXTREME_SCALES]:
+        dtype = pick(rng, DTYPES)
+        scales, points = _parameters(rng, (length,), dtype, None, scale)
+        x = _floats(rng, (length,), dtype, scales, points)
+        yield _dividing_case(x, scales.item(), points.item(), dtype)
 
 
 def _range_case(x: Array, axis: int | None) -> Case:
@@ -168,6 +217,7 @@ def _dynamic_linear(rng: Rng) -> Iterator[Case]:
 KERNEL_SUITES: dict[str, KernelSuite] = {
     "quantize": _conversion,
     "quantize_each": _conversion,
+    "quantize_dividing": _dividing,
     "dequantize": _conversion,
     "dequantize_each": _conversion,
     "range": _ranges,
