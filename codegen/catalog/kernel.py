@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from ..builder import Builder
 from ..engines.mac import Tile
@@ -67,7 +67,15 @@ class Kernel:
     def symbol(self) -> str:
         return f"qk_{self.name}"
 
-    # A row of the C dispatch table has three numbers for all of the shape's fields.
+    @property
+    def c_shape(self) -> dict[str, int]:
+        """The fields that describe it, by their names in the runtime's `qk_kernel`."""
+        shape = (asdict(self.tile) if self.tile else {}) | {"kr": self.depth_step}
+        for name in ("block", "window_columns", "winograd_side", "winograd_channels"):
+            shape[name] = getattr(self, name)
+        return {name: value for name, value in shape.items() if value}
+
+    # The `qk_layout` of a single-kernel folder has three numbers for all of the shape's fields.
 
     @property
     def mr(self) -> int:

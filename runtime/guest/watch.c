@@ -10,6 +10,7 @@ static const qk_kernel *pinned;
 qkern_status qk_describe_kernel(const qkern_target *target, size_t n, qk_kernel_info *info) {
   QK_REQUIRE(n < target->kernel_count, "no such kernel");
   const qk_kernel *kernel = &target->kernels[n];
+  /* These three also read the fields that share their unions, such as `block`. */
   *info = (qk_kernel_info){.mr = kernel->mr, .nr = kernel->nr, .kr = kernel->kr};
   snprintf(info->name, sizeof info->name, "%s", kernel->name);
   snprintf(info->role, sizeof info->role, "%s", qk_role_names[kernel->role]);

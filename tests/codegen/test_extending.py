@@ -168,3 +168,11 @@ def test_kernels_of_a_convolution_name_their_layout_and_agree_on_it():
         if kernel.layout and kernel.tile:
             shape = kernel.tile.nr, kernel.depth_step, set(kernel.traits) - {"small_results"}
             assert shapes.setdefault(kernel.layout, shape) == shape, kernel.name
+
+
+def test_the_runtime_can_tell_the_layouts_of_a_role_apart_by_their_shapes():
+    names = {}
+    for kernel in catalog.all_kernels():
+        if kernel.layout and kernel.tile and kernel.algorithm in ("gemm", "depthwise"):
+            shape = kernel.role, kernel.tile.nr, kernel.depth_step, frozenset(kernel.traits)
+            assert names.setdefault(shape, kernel.layout) == kernel.layout, kernel.name

@@ -41,3 +41,12 @@ def test_a_whole_library_still_verifies(tmp_path):
         archive.extractall(tmp_path)
     options = ["--from", tmp_path, "-t", "x86_64-sse2", "--only", "gemm_4x8*"]
     assert "passed" in qkern_command("verify", *options)
+
+
+def test_a_released_target_still_works_beside_a_newer_runtime(tmp_path):
+    """Generating one target renews the runtime, and leaves the others' tables as they are."""
+    with zipfile.ZipFile(DATA / "whole-library.zip") as archive:
+        archive.extractall(tmp_path)
+    qkern_command("generate", "-t", "portable", "-o", tmp_path)
+    options = ["--only=gemm_4x8*", "--only=maxpool_nx2*", "--only=lookup_*"]
+    assert "passed" in qkern_command("verify", "--from", tmp_path, "-t", "x86_64-sse2", *options)

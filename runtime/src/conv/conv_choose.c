@@ -6,10 +6,7 @@
 static qk_packed declined; /* marks a slot whose algorithm failed its proof */
 
 static bool wanted(const qk_algorithm *algorithm, const qk_job *job) {
-  const qk_kernel *pinned = qk_pinned_kernel();
-  if (!algorithm->fits(job)) return false;
-  if (pinned && *pinned->algorithm) return strcmp(pinned->algorithm, algorithm->name) == 0;
-  return algorithm->pays(job);
+  return algorithm->fits(job) && qk_is_algorithm_wanted(algorithm->name, algorithm->pays(job));
 }
 
 /* Threads that race here each pack, and all but one throw their work away: no lock, so a fork

@@ -34,9 +34,58 @@ const char *qkern_target_name(const qkern_target *target) {
   return (target ? target : qk_target(NULL))->name;
 }
 
-const qk_kernel *qk_nth_kernel(const qkern_target *target, qk_role role, size_t n) {
-  for (; target; target = target->base)
-    for (size_t i = 0; i < target->kernel_count; i++)
-      if (target->kernels[i].role == role && n-- == 0) return &target->kernels[i];
-  return NULL;
+#ifndef QKERN_CHECKED
+static const qk_kernel *qk_pinned_kernel(void) { return NULL; }
+#endif
+
+/* A layout is told by all that its packer is given. Small results concern only the epilogue. */
+static bool same_layout(const qk_kernel *a, const qk_kernel *b) {
+  return a->nr == b->nr && a->kr == b->kr &&
+         !((a->traits ^ b->traits) & ~(uint32_t)QK_SMALL_RESULTS);
+}
+
+/* Whether a kernel of the right role would give the right results. */
+static bool suits(const qk_kernel *kernel, const qk_query *q) {
+  if (q->layout && !same_layout(kernel, q->layout)) return false;
+  if (q->mr && kernel->mr != q->mr) return false;
+  if (q->window_columns && kernel->window_columns && kernel->window_columns != q->window_columns)
+    return false;
+  return !(kernel->traits & q->without_traits);
+}
+
+/* Whether it would be fast, and would not take the work from a pinned kernel. */
+static bool is_welcome(const qk_kernel *kernel, const qk_query *q) {
+  if (q->is_shortcut && qk_required_layout(kernel->algorithm)) return false;
+  return !q->most_rows || kernel->mr <= q->most_rows;
+}
+
+const qk_kernel *qk_find_kernel(const qkern_target *target, const qk_query *q) {
+  const qk_kernel *pinned = qk_pinned_kernel(), *after = q->after, *best = NULL;
+  for (; target; target = q->not_borrowed ? NULL : target->base)
+    for (const qk_kernel *k = target->kernels; k < target->kernels + target->kernel_count; k++) {
+      if (k->role != q->role) continue;
+      if (after) {
+        if (k == after) after = NULL;
+      } else if (suits(k, q)) {
+        if (k == pinned) return k;
+        if (!best && is_welcome(k, q)) best = k;
+        if (best && !pinned) return best;
+      }
+    }
+  return best;
+}
+
+const qk_kernel *qk_best_kernel(const qkern_target *target, qk_role role) {
+  return qk_find_kernel(target, &(qk_query){.role = role});
+}
+
+bool qk_is_algorithm_wanted(const char *algorithm, bool pays) {
+  const qk_kernel *pinned = qk_pinned_kernel();
+  return pinned && *pinned->algorithm ? strcmp(pinned->algorithm, algorithm) == 0 : pays;
+}
+
+const qk_kernel *qk_required_layout(const char *algorithm) {
+  const qk_kernel *pinned = qk_pinned_kernel();
+  bool has_tile = pinned && pinned->nr; /* one without, such as row_sums, serves any layout */
+  return has_tile && strcmp(pinned->algorithm, algorithm) == 0 ? pinned : NULL;
 }

@@ -4,12 +4,26 @@
 
 #include "core/common.h"
 
+/* A row of the catalog, whose Kernel explains the fields. No kernel has two fields of one union.
+ * Keep their order: a folder can still hold a target whose table the first release wrote. */
 typedef struct qk_kernel {
   char name[48];      /* arrays, since a pointer in a shared library costs 24 bytes of relocation */
   char algorithm[16]; /* the convolution algorithm that it serves alone, or "" */
   QK_KERNEL_ABI void (*run)(const void *args);
   qk_role role;
-  uint16_t mr, nr, kr;
+  union {
+    uint16_t mr; /* the rows of its tile */
+    uint16_t winograd_side;
+  };
+  union {
+    uint16_t nr; /* the columns of its tile */
+    uint16_t winograd_channels;
+    uint16_t window_columns; /* the only width that it pools; 0 is any */
+  };
+  union {
+    uint16_t kr;    /* its step along the depth */
+    uint16_t block; /* the elements of a flat array that it takes at a time */
+  };
   uint32_t traits;
 } qk_kernel;
 
@@ -32,27 +46,39 @@ extern const qkern_target *const qk_targets[]; /* best first, then NULL */
 uint32_t qk_cpu_features(void);
 const qkern_target *qk_target(const qkern_context *context);
 
-/* The target's kernels for a role, best first, then its bases'. NULL after the last. */
-const qk_kernel *qk_nth_kernel(const qkern_target *target, qk_role role, size_t n);
+/* What a kernel is wanted for. Every field but the role may be left out. */
+typedef struct qk_query {
+  qk_role role;
+  const qk_kernel *layout; /* it must take the packed data that this kernel takes */
+  const qk_kernel *after;  /* an earlier answer, to go through all of them */
+  size_t mr;               /* its tile must have just these rows */
+  size_t most_rows;        /* a taller tile would give the same results, but waste its rows */
+  size_t window_columns;   /* it must pool windows of this width, or QK_EVERY_WIDTH */
+  uint32_t without_traits;
+  bool not_borrowed; /* it must be the target's own */
+  bool is_shortcut;  /* other kernels of its algorithm do its work if there is none */
+} qk_query;
+
+#define QK_EVERY_WIDTH SIZE_MAX
+
+/* The best kernel that suits, from the target or else from its bases. NULL if none does. */
+const qk_kernel *qk_find_kernel(const qkern_target *target, const qk_query *query);
+/* The same, for a query that has only a role. */
+const qk_kernel *qk_best_kernel(const qkern_target *target, qk_role role);
+
+/* The verifier tests a kernel by pinning it, which makes it the answer to each query that it suits.
+ * A convolution chooses an algorithm and a layout before it asks for kernels, so it puts those two
+ * choices through these functions. With nothing pinned they give `pays` and NULL. */
+bool qk_is_algorithm_wanted(const char *algorithm, bool pays);
+const qk_kernel *qk_required_layout(const char *algorithm);
 
 #ifdef QKERN_CHECKED
-/* The verifier's build can insist on one kernel, and watches every call. */
+/* The verifier's build has these. It watches every call. */
 extern const char *const qk_role_names[];
 const qk_kernel *qk_pinned_kernel(void);
 void qk_call(const qk_kernel *kernel, const void *args);
 #else
-static inline const qk_kernel *qk_pinned_kernel(void) { return NULL; }
 static inline void qk_call(const qk_kernel *kernel, const void *args) { kernel->run(args); }
 #endif
-
-/* The pinned kernel, if it has this role. Code that chooses among kernels must honour it. */
-static inline const qk_kernel *qk_pinned_for(qk_role role) {
-  const qk_kernel *pinned = qk_pinned_kernel();
-  return pinned && pinned->role == role ? pinned : NULL;
-}
-
-static inline const qk_kernel *qk_best_kernel(const qkern_target *target, qk_role role) {
-  return qk_pinned_for(role) ? qk_pinned_for(role) : qk_nth_kernel(target, role, 0);
-}
 
 #endif

@@ -12,7 +12,7 @@ typedef struct {
 } args_head;
 
 void qk_map_run(const qk_map_job *job, size_t size, void *y, const void *const *inputs) {
-  args_head head = {qk_max(size, job->kernel->kr), y, {NULL}};
+  args_head head = {qk_max(size, job->kernel->block), y, {NULL}};
   uint32_t padded[1 + QK_MAP_INPUTS][QK_MAP_LARGEST_BLOCK];
   bool is_short = size < head.size;
   for (size_t i = 0; i < job->input_count; i++) {
@@ -46,7 +46,7 @@ typedef struct {
  */
 void qk_map_in_place(const qk_plan *plan, qk_rows_in_place r) {
   const qk_map_job *job = &((const map_plan *)plan)->job;
-  size_t whole = r.size - r.size % job->kernel->kr;
+  size_t whole = r.size - r.size % job->kernel->block;
   union {
     args_head head;
     char bytes[QK_MAP_LARGEST_ARGS];

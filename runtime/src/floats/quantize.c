@@ -8,9 +8,8 @@ static bool is_ordinary(float scale) { return scale >= 0x1p-125f && scale <= 0x1
 /* Other scales go to the plain C kernel, on every target. */
 static const qk_kernel *kernel_for(const qkern_context *context, qk_role role, bool ordinary) {
   const qkern_target *target = qk_target(context);
-  if (ordinary) return qk_best_kernel(target, role);
-  while (target->base) target = target->base;
-  return qk_nth_kernel(target, role, 0);
+  while (!ordinary && target->base) target = target->base;
+  return qk_best_kernel(target, role);
 }
 
 static qk_map_job conversion(const qkern_tensor *x, const qkern_tensor *y) {

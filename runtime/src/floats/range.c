@@ -46,7 +46,7 @@ static qk_span span_of_column(const columns *found, size_t i) {
 }
 
 void qk_scan(const qk_kernel *range, const float *x, size_t count, qk_span *span) {
-  size_t width = range->kr, rows = count / width;
+  size_t width = range->block, rows = count / width;
   qk_span total = *span;
   if (rows) {
     columns found;
@@ -94,7 +94,7 @@ static void scan_periods(const void *plan, const qk_run *run, size_t task, void 
   const qk_kernel *range = s->head.kernel;
   const float *x = run->x;
   qk_span *spans = (qk_span *)run->scratch;
-  size_t width = range->kr, period = s->length * s->inner;
+  size_t width = range->block, period = s->length * s->inner;
   size_t stride = period * qk_max(1, width / period);
   size_t reach = qk_round_up(stride, width);
   size_t rows = s->count < reach ? 0 : (s->count - reach) / stride + 1;

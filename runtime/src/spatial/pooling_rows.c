@@ -229,13 +229,6 @@ static void pool_task(const void *plan, const qk_run *run, size_t index, void *s
 
 /* ---- Planning ---- */
 
-static const qk_kernel *kernel_for(const qkern_target *target, qk_role role, size_t columns) {
-  const qk_kernel *kernel = qk_pinned_for(role);
-  for (size_t n = 0; !kernel || (kernel->nr && kernel->nr != columns); n++)
-    kernel = qk_nth_kernel(target, role, n);
-  return kernel;
-}
-
 static void plan_folding(qk_pooling *job) {
   /* A long row of windows one pixel apart needs none: it is one run of channels. */
   const qk_pool_axis *across = &job->across;
@@ -257,8 +250,10 @@ static void plan_folding(qk_pooling *job) {
 void qk_plan_pool_rows(const qkern_context *context, qk_pooling *job) {
   const qkern_tensor *x = &job->x, *y = &job->y;
   const qkern_target *target = qk_target(context);
-  job->any_width = kernel_for(target, job->role, 0);
-  job->head.kernel = job->whole_width = kernel_for(target, job->role, job->across.kernel);
+  qk_query query = {.role = job->role, .window_columns = QK_EVERY_WIDTH};
+  job->any_width = qk_find_kernel(target, &query);
+  query.window_columns = job->across.kernel;
+  job->head.kernel = job->whole_width = qk_find_kernel(target, &query);
   job->transpose = qk_best_kernel(target, QK_TRANSPOSE);
   plan_folding(job);
 

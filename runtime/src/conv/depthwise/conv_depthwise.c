@@ -47,12 +47,12 @@ static bool pays(const qk_job *job) {
 static const qk_kernel *filter_kernel(const qkern_conv *conv, const qk_kernel *layout,
                                       bool careful) {
   size_t size = conv->params.kernel_height;
-  bool unrolled = (size == 3 || size == 5) && size == conv->params.kernel_width && !careful &&
-                  !qk_pinned_for(QK_DWCONV);
-  const qk_kernel *kernel =
-      unrolled ? qk_depthwise_kernel(conv, layout, size == 3 ? QK_DWCONV_3X3 : QK_DWCONV_5X5)
-               : NULL;
-  return kernel ? kernel : qk_depthwise_kernel(conv, layout, QK_DWCONV);
+  bool can_unroll = (size == 3 || size == 5) && size == conv->params.kernel_width && !careful;
+  qk_query unrolled = {
+      .role = size == 3 ? QK_DWCONV_3X3 : QK_DWCONV_5X5, .layout = layout, .is_shortcut = true};
+  qk_query any_size = {.role = QK_DWCONV, .layout = layout};
+  const qk_kernel *kernel = can_unroll ? qk_find_kernel(conv->target, &unrolled) : NULL;
+  return kernel ? kernel : qk_find_kernel(conv->target, &any_size);
 }
 
 static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
@@ -306,7 +306,8 @@ static void plan(const qkern_context *context, qk_conv_plan *base) {
   }
   d->weights = weights;
   base->head.kernel = d->kernel = filter_kernel(conv, weights->layout, careful);
-  d->stage = qk_depthwise_kernel(conv, d->weights->layout, QK_DWCONV_STAGE);
+  d->stage =
+      qk_find_kernel(conv->target, &(qk_query){.role = QK_DWCONV_STAGE, .layout = weights->layout});
   if (conv->group_outputs > 1 || job->y.channels < d->weights->strip)
     d->gather = qk_best_kernel(conv->target, QK_DWCONV_GATHER);
   plan_tiles(d);

@@ -1,29 +1,13 @@
 #include "conv/depthwise/depthwise_pack.h"
 
-/* The pinned kernel, if it is one of those that make or read cells. */
-static const qk_kernel *pinned_kernel(void) {
-  const qk_kernel *kernel = qk_pinned_kernel();
-  return kernel && kernel->kr && strcmp(kernel->algorithm, "depthwise") == 0 ? kernel : NULL;
-}
-
-const qk_kernel *qk_depthwise_kernel(const qkern_conv *conv, const qk_kernel *layout,
-                                     qk_role role) {
-  const qk_kernel *kernel = layout->role == role ? layout : NULL;
-  for (size_t n = 0; !kernel && qk_nth_kernel(conv->target, role, n); n++) {
-    const qk_kernel *other = qk_nth_kernel(conv->target, role, n);
-    bool same_traits = !((other->traits ^ layout->traits) & ~(uint32_t)QK_SMALL_RESULTS);
-    if (other->nr == layout->nr && other->kr == layout->kr && same_traits) kernel = other;
-  }
-  return kernel;
-}
-
 static const qk_kernel *sliding_kernel_for(const qkern_conv *conv, const qk_kernel *layout) {
   const qkern_conv_params *p = &conv->params;
   if (p->kernel_height != 3 || p->kernel_width != 3 || p->dilation_width != 1 ||
       p->stride_width > 2 || conv->group_outputs != 1 || p->out_channels < layout->nr)
     return NULL;
   qk_role role = p->stride_width == 1 ? QK_DWCONV_3X3S1 : QK_DWCONV_3X3S2;
-  return pinned_kernel() ? qk_pinned_for(role) : qk_depthwise_kernel(conv, layout, role);
+  return qk_find_kernel(conv->target,
+                        &(qk_query){.role = role, .layout = layout, .is_shortcut = true});
 }
 
 static void pack_sliding_filter(const qk_filter *filter, size_t lane, size_t strip,
@@ -89,19 +73,24 @@ static qkern_status pack_for(const qk_kernel *layout, const qkern_conv *conv, qk
   return QKERN_OK;
 }
 
-/* Whether the layer is too narrow for the nth kernel's strip, and the next is not plain C. */
-static bool leaves_to_next(const qkern_conv *conv, size_t n) {
+static const qk_kernel *next_layout(const qkern_conv *conv, const qk_kernel *after) {
+  return qk_find_kernel(conv->target, &(qk_query){.role = QK_DWCONV, .after = after});
+}
+
+/* Whether the layer is too narrow for this layout's strip, and the next is not plain C. */
+static bool leaves_to_next(const qkern_conv *conv, const qk_kernel *layout) {
   size_t widest = qk_max(conv->params.out_channels, QK_LEAST_STRIP);
-  return qk_nth_kernel(conv->target, QK_DWCONV, n)->nr > widest &&
-         qk_nth_kernel(conv->target, QK_DWCONV, n + 2);
+  return layout->nr > widest && next_layout(conv, next_layout(conv, layout));
 }
 
 /* For the best kernel whose cells can hold these weights. The last, plain C, holds any. */
 qkern_status qk_depthwise_pack(const qkern_conv *conv, qk_packed **result) {
-  if (pinned_kernel()) QK_TRY(pack_for(pinned_kernel(), conv, result));
-  for (size_t n = 0; !*result; n++)
-    if (!leaves_to_next(conv, n))
-      QK_TRY(pack_for(qk_nth_kernel(conv->target, QK_DWCONV, n), conv, result));
+  const qk_kernel *required = qk_required_layout("depthwise");
+  if (required) QK_TRY(pack_for(required, conv, result));
+  for (const qk_kernel *layout = NULL; !*result;) {
+    layout = next_layout(conv, layout);
+    if (!leaves_to_next(conv, layout)) QK_TRY(pack_for(layout, conv, result));
+  }
   return QKERN_OK;
 }
 

@@ -27,8 +27,6 @@ typedef struct qk_depthwise_weights {
   const char *sliding; /* [strip][QK_SLIDING_CELLS] cells, for the sliding kernel */
 } qk_depthwise_weights;
 
-/* The best kernel of a role that has the layout's cells, or NULL. */
-const qk_kernel *qk_depthwise_kernel(const qkern_conv *conv, const qk_kernel *layout, qk_role role);
 qkern_status qk_depthwise_pack(const qkern_conv *conv, qk_packed **result);
 
 /* The part of a channel block that the kernels read, in their order of channels. */

@@ -25,18 +25,10 @@ static qk_role role_of(const qk_job *job) {
   return direct ? QK_GEMM : QK_IGEMM;
 }
 
-static bool reads(const qk_kernel *kernel, const qk_kernel *layout) {
-  return kernel->nr == layout->nr && kernel->kr == layout->kr && kernel->traits == layout->traits;
-}
-
-/* The best kernel of a role that reads this layout, with at most `mr` rows. */
-static const qk_kernel *kernel_for(const qkern_target *target, const qk_kernel *layout,
-                                   qk_role role, size_t mr) {
-  const qk_kernel *kernel = qk_pinned_for(role);
-  if (kernel && reads(kernel, layout)) return kernel;
-  for (size_t n = 0; (kernel = qk_nth_kernel(target, role, n)); n++)
-    if (reads(kernel, layout) && kernel->mr <= mr) break;
-  return kernel;
+/* For one row at a time; NULL if the layout has none. */
+static const qk_kernel *thin_kernel(const qk_job *job, const qk_kernel *layout) {
+  qk_query query = {.role = role_of(job), .layout = layout, .most_rows = 1};
+  return qk_find_kernel(job->conv->target, &query);
 }
 
 /* A tile costs the same however few of its rows are used. */
@@ -46,9 +38,9 @@ static bool is_thin(size_t rows, const qk_kernel *kernel) {
 
 static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
   const qk_kernel *layout = ((const qk_gemm_weights *)packed)->kernel;
-  const qkern_target *target = job->conv->target;
-  const qk_kernel *kernel = kernel_for(target, layout, role_of(job), SIZE_MAX);
-  const qk_kernel *thin = kernel_for(target, layout, role_of(job), 1);
+  qk_query query = {.role = role_of(job), .layout = layout};
+  const qk_kernel *kernel = qk_find_kernel(job->conv->target, &query);
+  const qk_kernel *thin = thin_kernel(job, layout);
   return thin && is_thin(qk_job_pixels(job), kernel) ? thin : kernel;
 }
 
@@ -121,7 +113,7 @@ static void run_task(const void *plan, const qk_run *run, size_t task, void *scr
 
 /* The last vector of a run steps back to end with it, or starts with it if the run is short. */
 static void plan_row_sums(gemm_plan *g) {
-  size_t k = g->reader.runs.k, width = g->row_sums->kr, rest = (k - 1) % width + 1;
+  size_t k = g->reader.runs.k, width = g->row_sums->block, rest = (k - 1) % width + 1;
   size_t overlap = k > width ? width - rest : 0;
   g->summing.taps = g->reader.runs.taps;
   g->summing.whole = k - rest;
@@ -136,7 +128,7 @@ static void plan(const qkern_context *context, qk_conv_plan *base) {
   const qkern_conv *conv = job->conv;
   g->weights = (const qk_gemm_weights *)base->packed;
   base->head.kernel = g->kernel = kernel_of(job, base->packed);
-  g->thin_kernel = kernel_for(conv->target, g->kernel, role_of(job), 1);
+  g->thin_kernel = thin_kernel(job, g->kernel);
   g->row_sums = conv->has_zero_points ? qk_best_kernel(conv->target, QK_ROW_SUMS) : NULL;
   g->direct = qk_is_pointwise(job);
 
@@ -145,7 +137,7 @@ static void plan(const qkern_context *context, qk_conv_plan *base) {
   size_t tasks_wanted = workers > 1 ? workers * TASKS_PER_WORKER : 1;
   size_t block_pixels = qk_max(16 * mr, INPUT_BYTES_IN_CACHE / job->x.channels);
   block_pixels = qk_min(block_pixels, qk_max(16 * mr, pixels / tasks_wanted));
-  size_t scratch_size = 0, least = qk_max(g->kernel->kr, g->row_sums ? g->row_sums->kr : 0);
+  size_t scratch_size = 0, least = qk_max(g->kernel->kr, g->row_sums ? g->row_sums->block : 0);
   g->reader = qk_new_reader(job, block_pixels, mr, g->kernel->traits & QK_SIGNED_INPUT, least,
                             &scratch_size);
   g->blocks = qk_block_count(&job->y, g->reader.shape);

@@ -11,10 +11,10 @@ static double layout_cost(const qkern_conv *conv, const qk_kernel *kernel) {
 
 /* The target's first layout, unless a later one is clearly cheaper. */
 static const qk_kernel *cheapest_layout(const qkern_conv *conv, uint32_t without_traits) {
+  qk_query query = {.role = QK_GEMM, .without_traits = without_traits, .not_borrowed = true};
   const qk_kernel *best = NULL;
-  for (size_t i = 0; i < conv->target->kernel_count; i++) {
-    const qk_kernel *kernel = &conv->target->kernels[i];
-    if (kernel->role != QK_GEMM || kernel->traits & without_traits) continue;
+  for (const qk_kernel *kernel; (kernel = qk_find_kernel(conv->target, &query));
+       query.after = kernel) {
     if (!best || layout_cost(conv, kernel) < QK_WORTH_CHANGING * layout_cost(conv, best))
       best = kernel;
   }
@@ -53,9 +53,7 @@ static qkern_status pack_for(const qk_kernel *kernel, const qkern_conv *conv, qk
 }
 
 qkern_status qk_gemm_pack(const qkern_conv *conv, qk_packed **result) {
-  const qk_kernel *kernel = qk_pinned_kernel();
-  if (!kernel || !kernel->nr || strcmp(kernel->algorithm, "gemm") != 0)
-    kernel = cheapest_layout(conv, 0);
-  QK_TRY(pack_for(kernel, conv, result));
+  const qk_kernel *required = qk_required_layout("gemm");
+  QK_TRY(pack_for(required ? required : cheapest_layout(conv, 0), conv, result));
   return *result ? QKERN_OK : pack_for(cheapest_layout(conv, QK_SUMS_PAIRS), conv, result);
 }

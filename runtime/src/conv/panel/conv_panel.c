@@ -129,7 +129,8 @@ static void run_task(const void *plan, const qk_run *run, size_t task, void *scr
 }
 
 static const qk_kernel *multiplier(const qk_job *job, const qk_panel_weights *w, size_t halves) {
-  return qk_nth_kernel(job->conv->target, w->wide ? QK_PANEL_GEMM_I16 : QK_PANEL_GEMM, 2 - halves);
+  qk_query query = {.role = w->wide ? QK_PANEL_GEMM_I16 : QK_PANEL_GEMM, .mr = halves * HALF};
+  return qk_find_kernel(job->conv->target, &query);
 }
 
 static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {

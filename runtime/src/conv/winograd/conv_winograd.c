@@ -44,7 +44,7 @@ typedef struct {
 } winograd_weights;
 
 static const qk_kernel *multiply_kernel(const qkern_target *target) {
-  return qk_nth_kernel(target, QK_PANEL_GEMM_I16, 0);
+  return qk_best_kernel(target, QK_PANEL_GEMM_I16);
 }
 
 /* ---- Packing ---- */
