@@ -19,7 +19,7 @@ PYTEST := PATH="$$PWD/$(VENV)/bin:$$PATH" OMP_NUM_THREADS=1 $(RUN) pytest -n $(W
 DEBIAN_PEACHPY := /usr/lib/python3/dist-packages/peachpy
 OLDEST := build/oldest
 UV := build/uv/bin/uv --quiet --no-python-downloads
-OLDEST_TESTS := tests/released tests/importers tests/cli \
+OLDEST_TESTS := tests/released tests/importers tests/graph tests/cli \
   $(addprefix tests/ops/test_,tensor.py quantize.py layer_arguments.py)
 
 .PHONY: all generate verify test lint types test-peers test-oldest test-platforms

@@ -54,9 +54,9 @@ def _peak_megabytes() -> float | None:
     return int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0]) * 1024 / 1e6
 
 
-def _measure(runtime: str, model: str) -> None:
+def _measure(runtime: str, model: str, *shape: str) -> None:
     importlib.import_module("qkern.onnx" if runtime == "qkern" else "onnxruntime")
-    feeds, start = {"x": np.ones((1, 3, 224, 224), np.float32)}, time.perf_counter()
+    feeds, start = {"x": np.ones([*map(int, shape)], np.float32)}, time.perf_counter()
     run = LOADERS[runtime](Path(model))
     run(feeds)
     seconds = time.perf_counter() - start

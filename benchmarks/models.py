@@ -27,6 +27,7 @@ from qkern.cli._timing import Timed, interleave, on_one_cpu
 from . import footprint, hold, machine, networks
 
 _OURS, _MINILM = "qkern", "minilm"
+_MODELS = [*networks.RESNETS, *networks.TINY, _MINILM]
 
 
 @dataclass
@@ -44,14 +45,24 @@ def _fastest(calls: dict[str, Callable[[], object]], seconds: float) -> dict[str
     return {name: 1e3 * min(rounds) for name, rounds in zip(calls, times, strict=True)}
 
 
-def _resnet(name: str, form: str, seconds: float) -> Iterator[Result]:
-    path, images = networks.resnet_file(name, form), networks.photographs()
-    logits = footprint.session(networks.resnet_file(name)).run(None, {"x": images})[0]
+def _onnx(name: str, form: str, seconds: float) -> Iterator[Result]:
+    path, images = networks.onnx_file(name, form), networks.samples(name)
+
+    def results(run: footprint.Run) -> networks.Floats:
+        return np.concatenate([run({"x": image[None]})[0] for image in images])
+
+    logits = results(partial(footprint.session(networks.onnx_file(name)).run, None))
     runs = {runtime: load(path) for runtime, load in footprint.LOADERS.items()}
     times = _fastest({k: partial(run, {"x": images[:1]}) for k, run in runs.items()}, seconds)
     for runtime, run in runs.items():
-        error = float(np.sqrt(np.mean((run({"x": images})[0] - logits) ** 2)))
-        command = [sys.executable, footprint.__file__, runtime, str(path)]
+        error = float(np.sqrt(np.mean((results(run) - logits) ** 2)))
+        command = [
+            sys.executable,
+            footprint.__file__,
+            runtime,
+            str(path),
+            *map(str, images[:1].shape),
+        ]
         costs = json.loads(subprocess.check_output(command))
         yield Result(f"{name} {form}", runtime, times[runtime], error, *costs)
 
@@ -85,7 +96,7 @@ def _print(results: list[Result]) -> None:
             *(
                 r.model,
                 r.runtime,
-                cell(r.milliseconds, 2),
+                cell(r.milliseconds, 3),
                 f"{r.milliseconds / ours[r.model]:.2f}x",
             ),
             *(cell(r.error, 4), cell(r.load_seconds, 2), cell(r.peak_megabytes, 0)),
@@ -94,16 +105,14 @@ def _print(results: list[Result]) -> None:
     ]
     print_table(["model", "runtime", "ms", "our speed", "error", "load s", "peak MB"], rows)
     click.echo(
-        "\nError is against the float model: RMS over the logits of eight photographs, or the\n"
+        "\nError is against the float model: RMS over the outputs for eight inputs, or the\n"
         "mean cosine distance of the embeddings. Load time and peak memory are those of a fresh\n"
         "process; the time runs from after the imports to the first result."
     )
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
-@click.option(
-    "--model", "-m", "names", multiple=True, type=click.Choice([*networks.RESNETS, _MINILM], False)
-)
+@click.option("--model", "-m", "names", multiple=True, type=click.Choice(_MODELS, False))
 @click.option("--form", type=click.Choice(["QDQ", "QOperator"], False), default="QDQ")
 @click.option("--seconds", type=click.FloatRange(0, 3600), default=5.0, help="For each model.")
 @click.option("--cpu", type=click.IntRange(0), help="The CPU to run on.")
@@ -132,9 +141,9 @@ def main(
     try:
         output.mkdir(parents=True, exist_ok=True)
         with qkern.target(target), progress_line() as show, on_one_cpu(cpu):
-            for name in dict.fromkeys(names or [*networks.RESNETS, _MINILM]):
+            for name in dict.fromkeys(names or _MODELS):
                 show(name)
-                results += _minilm(seconds) if name == _MINILM else _resnet(name, form, seconds)
+                results += _minilm(seconds) if name == _MINILM else _onnx(name, form, seconds)
         click.echo(f"{target}. {held}\n" if held else f"{target}\n")
         _print(results)
         document = machine.describe() | {"target": target, "peers_held": held}

@@ -27,6 +27,8 @@ RESNETS = {
     "resnet18": ((3, 3), 1, (2, 2, 2, 2)),
     "resnet50": ((1, 3, 1), 4, (3, 4, 6, 3)),
 }
+# 80 convolutions of 16 channels at 4x4, by their kernel size. They show what a layer costs to call.
+TINY = {"tiny1x1": 1, "tiny3x3": 3}
 # Those that scikit-image ships in its wheel. The first two are ImageNet classes 285 and 967.
 PHOTOGRAPHS = (
     "chelsea",
@@ -100,6 +102,25 @@ def resnet(name: str) -> nn.Module:
     return network.eval()
 
 
+def _tiny(name: str) -> nn.Module:
+    """With random weights, scaled so that the signal neither dies nor grows."""
+    torch.manual_seed(0)
+    size, layers, x = TINY[name], nn.Sequential(), torch.from_numpy(samples(name))
+    for _ in range(80):
+        conv = nn.Conv2d(16, 16, size, padding=size // 2).requires_grad_(False)
+        conv.weight /= conv(x).std()
+        x = conv(x).relu()
+        layers.extend([conv, nn.ReLU()])
+    return layers.eval()
+
+
+def samples(name: str) -> Floats:
+    """Eight inputs for a ResNet or a tiny network."""
+    if name in RESNETS:
+        return photographs()
+    return np.random.default_rng(0).standard_normal((8, 16, 4, 4), np.float32)
+
+
 def photographs(size: int = 224) -> Floats:
     """`PHOTOGRAPHS` as an ImageNet classifier wants them: (8, 3, size, size), normalized."""
     import skimage.data
@@ -111,9 +132,9 @@ def photographs(size: int = 224) -> Floats:
     return np.ascontiguousarray(normalized.transpose(0, 3, 1, 2), np.float32)
 
 
-def export(network: nn.Module, example: Floats, path: Path) -> None:
-    """Write a float ONNX model from "x" to "y", with symbolic batch and image sizes."""
-    axes = {"x": {0: "batch", 2: "height", 3: "width"}}
+def export(network: nn.Module, example: Floats, path: Path, symbolic: bool = True) -> None:
+    """Write a float ONNX model from "x" to "y", with symbolic batch and image sizes, or none."""
+    axes = {"x": {0: "batch", 2: "height", 3: "width"}} if symbolic else None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the newer exporter would need another package
         torch.onnx.export(
@@ -161,10 +182,10 @@ def quantize(
         logging.disable(logging.NOTSET)
 
 
-def resnet_file(
+def onnx_file(
     name: str, form: str | None = None, dtype: str = "uint8", per_channel: bool = True
 ) -> Path:
-    """A ResNet as an ONNX file: float, or quantized in `form` on the photographs."""
+    """A ResNet or a tiny network as an ONNX file: float, or quantized in `form` on its samples."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "qkern-models"
     variant = f"{form}-{dtype}-{'channel' if per_channel else 'tensor'}" if form else "float"
     path = folder / f"{name}-{variant.lower()}.onnx"
@@ -173,9 +194,10 @@ def resnet_file(
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             fresh = Path(scratch, path.name)
             if form:
-                quantize(resnet_file(name), fresh, photographs(), form, dtype, per_channel)
+                quantize(onnx_file(name), fresh, samples(name), form, dtype, per_channel)
             else:
-                export(resnet(name), photographs()[:1], fresh)
+                network = resnet(name) if name in RESNETS else _tiny(name)
+                export(network, samples(name)[:1], fresh, symbolic=name in RESNETS)
             fresh.replace(path)
     return path
 

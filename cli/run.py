@@ -8,22 +8,20 @@ import zipfile
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 import numpy as np
 
 from .._backends.backend import Array
 from .._backends.native import runs_natively
+from .._graph.profile import Row, profile_steps
+from .._model import Model, load
 from .._ops.context import current_backend, target
 from ._common import json_option, output_path, print_json, print_table, progress_line, target_names
 from ._saving import is_standard_output, save
 
-if TYPE_CHECKING:
-    from ..onnx import Model
-    from ..onnx._trace import Layer
-
-_PROFILE_RUNS = 5  # after one that packs the weights
+_PROFILE_RUNS = 5  # after one that warms the caches
 _NPY_MAGIC = b"\x93NUMPY"
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -32,7 +30,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 class _Run:
     target: str
     outputs: dict[str, Array]
-    layers: list[Layer]
+    layers: list[Row]
 
 
 @click.command("run")
@@ -68,9 +66,6 @@ def command(
 
     Give one .npy file for each of its inputs, in order, or one .npz file that has them by name.
     """
-    from ..onnx import load
-    from ..onnx._trace import trace
-
     if output:
         _check_output(output, [model, *inputs])
     # A pipe can be read only once. A file keeps its path, which leads to any external data.
@@ -85,7 +80,9 @@ def command(
             if output and len(loaded.outputs) > 1 and output.suffix.lower() != ".npz":
                 raise click.UsageError(f"the model has {len(loaded.outputs)} outputs; save as .npz")
             repeats = 1 + _PROFILE_RUNS if profile and runs_natively(name) else 1
-            outputs, layers = trace(loaded, _by_name(loaded, contents), repeats, show)
+            outputs, layers = profile_steps(
+                loaded._runner, _by_name(loaded, contents), repeats, show
+            )
             runs.append(_Run(name, dict(zip(loaded.outputs, outputs, strict=True)), layers))
 
     differences = {run.target: text for run in runs if (text := _difference(runs[0], run))}
@@ -208,7 +205,7 @@ def _print_profile(run: _Run) -> None:
     print_table(["layer", "operator", "output", "kernel", "ms", "GMAC/s"], rows)
 
 
-def _speed(*layers: Layer) -> tuple[str, str]:
+def _speed(*layers: Row) -> tuple[str, str]:
     seconds = sum(layer.seconds for layer in layers)
     multiplies = sum(layer.multiplies for layer in layers)
     return f"{seconds * 1e3:.3f}", f"{multiplies / seconds / 1e9:.1f}" if multiplies else "-"

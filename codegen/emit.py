@@ -65,17 +65,17 @@ def table_files(
     served = {kernel.algorithm for kernel in kernels}
     algorithms = [name for name, borrowed in ALGORITHMS.items() if borrowed or name in served]
     form = FORMATS.get(options.format)
-    table = render(
-        "table.inc",
-        target=target,
-        kernels=kernels,
-        algorithms=algorithms,
-        microsoft_abi=bool(form and form.microsoft_abi and target.machine),
-    )
     files = {
-        f"{target.name}/table.inc": table,
-        f"{target.name}/{manifest.NAME}": manifest.of_target(target, kernels, options),
+        f"{target.name}/{name}": render(
+            name,
+            target=target,
+            kernels=kernels,
+            algorithms=algorithms,
+            microsoft_abi=bool(form and form.microsoft_abi and target.machine),
+        )
+        for name in ("table.inc", "rows.inc")
     }
+    files[f"{target.name}/{manifest.NAME}"] = manifest.of_target(target, kernels, options)
     if target.machine:
         samples: dict[str, str] = {}
         for assembly in assemblies:
@@ -106,6 +106,7 @@ def shared_files() -> Files:
     return {
         "kernels.h": header,
         "targets.c": render("targets.c", targets=list(TARGETS.values()), roles=roles),
+        "rows.h": render("rows.h", targets=list(TARGETS.values())),
         manifest.NAME: manifest.of_library(TARGETS.values(), kernels),
     }
 

@@ -61,6 +61,7 @@ def _target(target: Target) -> dict[str, Any]:
         "architecture": machine.isa.name if machine else None,
         "features": sorted(machine.features) if machine else [],
         "oldest_cpu": machine.oldest_cpu if machine else None,
+        "tools": {"word": machine.isa.word} | asdict(machine.isa.tools) if machine else None,
     }
 
 

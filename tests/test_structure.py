@@ -15,7 +15,7 @@ from qkern.codegen.engines.x86.isa import X86_64
 
 FOLDERS = {"qkern": "runtime/qkern", "qkern.codegen": "codegen", "qkern.cli": "cli"}
 PUBLIC = """
-    QTensor TargetError quantize target targets set_num_threads
+    Model load QTensor TargetError quantize target targets set_num_threads
     Linear DynamicLinear Conv1d Conv2d ConvTranspose1d ConvTranspose2d
     sigmoid hardsigmoid tanh relu hardswish silu gelu leaky_relu elementwise add mul concat
     pad max_pool1d max_pool2d avg_pool2d adaptive_avg_pool2d

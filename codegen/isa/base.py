@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Protocol
 
 from ..errors import GeneratorError
@@ -29,10 +30,20 @@ class Emitter(Protocol):
     def load(self, name: str, source: Scalar) -> Reg: ...
 
 
+@dataclass(frozen=True)
+class Tools:
+    """What builds and runs an architecture's programs on another machine."""
+
+    qemu: str
+    triple: str  # starts the name of GCC's cross compiler
+    debian: str  # Debian's name for the architecture
+
+
 class Isa(ABC):
     name: str
     preprocessor_test: str  # where it fails, as for another pointer size, a build gets plain C
     llvm_triple: str
+    tools: Tools
     syntax: tuple[str, ...] = ()  # directives without which an assembler misreads `text`
     word: int
     argument: int  # the register that brings the argument struct

@@ -1,6 +1,6 @@
 /* Calls a kernel with rubbish in everything that it may not rely on, and checks everything that it
  * must leave alone. */
-#include "guest.h"
+#include "roles.h"
 #include "trial.h"
 
 _Thread_local uintptr_t qk_trial[TRIAL_WORDS];
@@ -99,7 +99,7 @@ static void check_registers(const char *poison) {
 void qk_checked_call(const qk_kernel *kernel, const void *args) {
   if (!stack && !(stack = qk_allocate(STACK_SIZE))) qk_breach("could not be given a stack");
   const char *poison = (const char *)&poisons[calls++ % POISONS];
-  size_t size = qk_argument_sizes[kernel->role];
+  size_t size = qk_role_of(kernel)->argument_size;
   char *copy = stack + STACK_SIZE - size;
   char *sp = copy - (uintptr_t)copy % 16 - CALLER_BYTES;
   memcpy(copy, args, size);

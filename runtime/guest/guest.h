@@ -38,8 +38,6 @@ typedef struct qk_guest_function {
 
 /* Written from the prototypes when the guest is built; ends with a NULL name. */
 extern const qk_guest_function qk_guest_functions[];
-/* Written with it: the size of each role's argument struct. */
-extern const size_t qk_argument_sizes[QK_ROLE_COUNT];
 
 typedef struct qk_kernel_info {
   char name[64];

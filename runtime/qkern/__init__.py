@@ -4,6 +4,7 @@ import importlib as _importlib
 import types as _types
 
 from ._errors import TargetError
+from ._model import Model, load
 from ._ops.activations import (
     elementwise,
     gelu,
@@ -34,6 +35,7 @@ __all__ = [
     "ConvTranspose2d",
     "DynamicLinear",
     "Linear",
+    "Model",
     "QTensor",
     "TargetError",
     "adaptive_avg_pool2d",
@@ -45,6 +47,7 @@ __all__ = [
     "hardsigmoid",
     "hardswish",
     "leaky_relu",
+    "load",
     "max_pool1d",
     "max_pool2d",
     "mul",

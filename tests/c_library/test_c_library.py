@@ -30,7 +30,7 @@ from toolbox import (
 
 from qkern._build.targets import HOST_ARCHITECTURE
 from qkern._build.wheel import load_toolchain
-from qkern.codegen.catalog.targets import TARGETS, with_bases
+from qkern.codegen import catalog
 
 
 @pytest.fixture(scope="module")
@@ -123,25 +123,31 @@ def test_wild_arguments_are_survived_with_32_bit_sizes(built, tmp_path):
     assert "target aarch32-neon" in run(*emulator("aarch32", "cortex-a7"), program, "fuzz", 1, 31)
 
 
-def link_one_target(target, built, output, *options):
-    """A stripped shared library with this target, and those that it borrows kernels from."""
-    architecture = TARGETS[target].machine.isa.name
-    folder, kept = built(architecture), with_bases([TARGETS[target]])
-    others = [other for other in TARGETS.values() if other not in kept]
-    flags = ["-shared", "-fPIC", "-s", "-Wl,-z,defs,--gc-sections", "-I.", "-Iinclude", "-Isrc"]
-    flags += ["-Os", "-fvisibility=hidden", *options]
-    flags += [f"-DQKERN_WITHOUT_{other.identifier.upper()}" for other in others]
-    parts = ["src", *(target.name for target in kept)]
-    objects = [file for part in parts for file in folder.glob(f"build/{part}/**/*.o")]
-    run(gcc(architecture), *flags, "targets.c", *objects, "-o", output, cwd=folder)
-    return output
+def linked_with(function, architecture, built, tmp_path, *options):
+    """The kernels' roles in a program that needs one function, and the bytes that it gains."""
+    folder, sizes = built(architecture), []
+    (tmp_path / "main.c").write_text("int main(void) { return 0; }")
+    flags = ["-Os", "-fdata-sections", "-Wl,--gc-sections", "-I.", "-Iinclude", "-Isrc", *options]
+    flags += [tmp_path / "main.c", "targets.c", "libqkern.a", "-pthread", "-o", tmp_path / "main"]
+    for needed in [], [f"-Wl,-u,{function}"]:
+        run(gcc(architecture), *needed, *flags, "-s", cwd=folder)
+        sizes.append(sum(map(int, run("llvm-size-19", tmp_path / "main").split()[6:8])))
+    run(gcc(architecture), *needed, *flags, cwd=folder)
+    symbols = set(run("llvm-nm-19", "-j", tmp_path / "main").split())
+    return {k.role for k in catalog.all_kernels() if k.symbol in symbols}, sizes[1] - sizes[0]
 
 
-@pytest.mark.parametrize("target", assembly_targets())
-def test_one_target_is_under_200_kb_and_with_its_bases_under_270(target, built, tmp_path):
-    alone = link_one_target(target, built, tmp_path / "alone.so", "-DQKERN_NO_FALLBACK")
-    assert alone.stat().st_size < 200_000
-    assert link_one_target(target, built, tmp_path / "all.so").stat().st_size < 270_000
+@pytest.mark.parametrize("architecture", TRIPLES)
+def test_a_program_pays_only_for_the_operators_that_it_links(architecture, built, tmp_path):
+    roles, size = linked_with("qkern_lookup", architecture, built, tmp_path)
+    assert roles == {"lookup"} and size < 20_000
+    roles, size = linked_with("qkern_max_pool", architecture, built, tmp_path)
+    assert "maxpool" in roles and not roles & {"gemm", "add", "quantize"} and size < 40_000
+    roles, size = linked_with("qkern_conv_run", architecture, built, tmp_path)
+    assert {"gemm", "dwconv"} <= roles and not roles & {"maxpool", "mul", "quantize"}
+    if architecture != "aarch32":
+        lean = linked_with("qkern_conv_run", architecture, built, tmp_path, "-DQKERN_NO_FALLBACK")
+        assert lean[1] < 0.9 * size
 
 
 @pytest.mark.parametrize(("cpu", "target"), [("max", "aarch64-i8mm"), ("cortex-a76", "portable")])

@@ -4,6 +4,7 @@ import re
 import sys
 
 import pytest
+from random_graphs import random_graph
 from toolbox import (
     EXAMPLE,
     ROOT,
@@ -15,7 +16,15 @@ from toolbox import (
     run,
 )
 
+import qkern
+from qkern._backends.guest import GuestBackend
+from qkern._backends.native import best_target
 from qkern._build.abi import HEADERS
+from qkern._build.guest_glue import function_table
+from qkern._build.targets import TARGETS
+from qkern._build.toolchain import GUEST_SOURCES, Sources
+from qkern._graph.runner import Runner
+from qkern.onnx._lower import import_graph
 
 SANITIZERS = {"memory": "address,undefined,float-cast-overflow", "threads": "thread"}
 
@@ -64,6 +73,26 @@ def test_a_failed_allocation_gives_a_status_and_leaks_nothing(exercise):
 
 def test_threads_do_not_race(exercise):
     assert "conv" in exercise("threads", "threads", 4)
+
+
+@pytest.mark.parametrize(("sanitizer", "scale", "seeds"), [("memory", 1, 24), ("threads", 3, 4)])
+def test_random_graphs_are_clean_and_allocate_nothing_in_a_run(
+    sanitizer, scale, seeds, tmp_path_factory, tmp_path, monkeypatch
+):
+    folder, guest = sanitized(tmp_path_factory, sanitizer), tmp_path / "guest"
+    sources = Sources.in_folder(folder)
+    (tmp_path / "functions.c").write_text(function_table(sources))
+    files = GUEST_SOURCES / "main.c", ROOT / "tests/c/sanitized_guest.c", tmp_path / "functions.c"
+    flags = f"-fsanitize={SANITIZERS[sanitizer]}", f"-I{GUEST_SOURCES}", *sources.include_flags()
+    wrapping = "-Wl,--wrap=qk_allocate,--wrap=qk_program_run"
+    run("clang-19", *flags, *files, folder / "libqkern.a", wrapping, "-pthread", "-o", guest)
+    monkeypatch.setenv("TSAN_OPTIONS", "halt_on_error=1")
+    backends = [GuestBackend(TARGETS[name], [guest]) for name in ("portable", best_target())]
+    for seed in range(seeds):
+        (model, feeds), backend = random_graph(seed, scale), backends[seed % 2]
+        backend.threads = 3
+        got = Runner(import_graph(model), backend, optimize=seed % 3 > 0).run(feeds)
+        assert [y.tobytes() for y in got] == [y.tobytes() for y in qkern.load(model).run(feeds)]
 
 
 CHANGING_SHAPES = """

@@ -11,8 +11,8 @@ from click.testing import CliRunner
 from onnx_models import Builder, classifier
 
 import qkern.onnx
+from qkern._graph.program import Program
 from qkern.cli import main
-from qkern.onnx._layers import LayerCall
 
 
 def run(*arguments, status=0):
@@ -57,7 +57,7 @@ def test_profile(expected):
     assert report["outputs"][0]["values"] == expected.tolist()
     layers = {layer["name"]: layer for layer in report["targets"][0]["layers"]}
     stem = layers["stem"]
-    assert "gemm" in stem["kernel"] and layers["pool"]["kernel"] == "qkern_max_pool"
+    assert "gemm" in stem["kernel"] and layers["pool"]["kernel"] == "maxpool_portable"
     assert stem["gmacs"] * stem["seconds"] * 1e9 == pytest.approx(2 * 7 * 8 * 8 * 27)
 
 
@@ -75,13 +75,14 @@ def test_json_has_no_infinity():
 def test_targets_are_compared(monkeypatch):
     arguments = "my model.onnx", "x.npy", "-t", "portable", "-t", "AArch64-NEON"
     assert "the bytes agree, at every layer, on portable, aarch64-neon" in run(*arguments)
-    real = LayerCall.__call__
+    real = Program.run
 
-    def faulty(self, codes):
-        wrong = self.layer.target == "aarch64-neon" and self.layer._options.get("groups") == 8
-        return real(self, codes) ^ np.uint8(wrong)
+    def faulty(self, memory, inputs, outputs, only):
+        real(self, memory, inputs, outputs, only)
+        if self._backend.name == "aarch64-neon" and self.steps[only].label.name == "depthwise":
+            self.result(only, memory, outputs)[0, 0, 0, 0] ^= 1
 
-    monkeypatch.setattr(LayerCall, "__call__", faulty)
+    monkeypatch.setattr(Program, "run", faulty)
     assert "aarch64-neon differs from portable, first at 'depthwise'" in run(*arguments, status=1)
 
 

@@ -43,14 +43,16 @@ def test_structs_have_these_fields_and_no_others(architecture, bits):
 PRINT_TABLES = r"""
 #include <stdio.h>
 #include "targets.c"
-int main(void) {
-  for (const qkern_target *const *t = qk_targets; *t; t++)
-    for (const qk_kernel *k = (*t)->kernels; k < (*t)->kernels + (*t)->kernel_count; k++) {
-      printf("%s %s %s %s ", (*t)->name, (*t)->base ? (*t)->base->name : "None", k->name,
-             qk_role_names[k->role]);
-      k->run(NULL);
-    }
+static void print(qk_role role, const char *name) {
+  for (const qk_kernel *k = role; k->run; k++) {
+    const qkern_target *t = k->target;
+    printf("%s %s %s %s ", t->name, t->base ? t->base->name : "None", k->name,
+           k->role == role ? name : "another");
+    k->run(NULL);
+  }
 }
+#define PRINT(role) print(role, #role);
+int main(void) { QK_EACH_ROLE(PRINT) }
 """
 
 
@@ -63,7 +65,9 @@ def test_bases_kernels_and_roles_are_those_of_the_dispatch_tables(architecture, 
     flags = ["-DQKERN_CHECKED", *SOURCES.include_flags(), "-o", tmp_path / "tables"]
     flags += ["-static", "-Wl,--unresolved-symbols=ignore-all"]  # the algorithms are never called
     run(gcc(architecture), *flags, "-xc", "-", input=PRINT_TABLES + "\n".join(stubs))
-    expected = [f"{t['name']} {t['base']} {k['name']} {k['role']} {k['symbol']}" for t, k in rows]
+    expected = [
+        f"{t['name']} {t['base']} {k['name']} QK_{k['role'].upper()} {k['symbol']}" for t, k in rows
+    ]
     printed = run(*launcher(architecture), tmp_path / "tables").splitlines()
     assert sorted(printed) == sorted(expected)
     assert all(LIBRARY["roles"][kernel["role"]] == kernel["struct"] for _, kernel in rows)

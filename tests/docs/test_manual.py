@@ -82,6 +82,6 @@ def test_the_cli_pages_commands_are_accepted(tmp_path, monkeypatch):
     used = set()
     for line in lines:
         _, name, *words = shlex.split(line, comments=True)
-        commands()[name].make_context(name, words).close()
+        commands()[name].make_context(name, words, **main.context_settings).close()
         used.add(name)
     assert used == set(commands())

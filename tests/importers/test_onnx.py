@@ -10,15 +10,10 @@ import weakref
 import numpy as np
 import onnx
 import pytest
-from onnx_models import Builder, classifier, reference
+from onnx_models import Builder, classifier, operators, reference
 
 from qkern._ops.context import default_backend, using
-from qkern._ops.layer import StaticLayer
-from qkern.onnx import _functions, load
-
-
-def operators(model):
-    return [step.label.operator for step in model._program]
+from qkern.onnx import load
 
 
 def check(b, *outputs, step=0.0, judged_by=None):
@@ -29,7 +24,7 @@ def check(b, *outputs, step=0.0, judged_by=None):
         assert len(np.unique(wanted)) > 2
         np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5 + step)
         assert np.mean(~np.isclose(got, wanted, atol=1e-5)) < 0.02
-    return operators(loaded)
+    return operators(loaded, b.feeds)
 
 
 def test_every_target_gives_the_same_bytes(target):
@@ -43,24 +38,10 @@ def test_every_target_gives_the_same_bytes(target):
 
 
 def test_each_pattern_becomes_one_step():
-    expected = "QuantizeLinear Conv MaxPool Conv HardSwish Add GlobalAveragePool Flatten Gemm"
-    assert operators(load(classifier()[0])) == [*expected.split(), "DequantizeLinear"]
-
-
-def test_a_run_stays_channels_last_and_frees_what_is_dead():
+    """The first convolution has a second, which takes its input to channels-last."""
     model, feeds = classifier()
-    results, alive = [], []
-
-    def watch(step, arguments):
-        alive.append(sum(result() is not None for result in results))
-        result = step.function(*arguments)
-        if result.ndim == 4 and results:
-            assert result.transpose(0, 2, 3, 1).flags.c_contiguous, step.label
-        results.append(weakref.ref(result))
-        return result
-
-    load(model)._run(feeds, watch)
-    assert max(alive) == 2
+    expected = "QuantizeLinear Conv Conv MaxPool Conv+HardSwish+Add GlobalAveragePool Gemm"
+    assert operators(load(model), feeds) == [*expected.split(), "DequantizeLinear"]
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="about glibc's allocator")
@@ -128,7 +109,8 @@ def test_ordinary_variations_of_the_input():
         ({"x": np.zeros((1, 8, 8, 3))}, ValueError, r"must be \(batch, 3, height, width\)"),
         ({"x": np.zeros((3, 8, 8))}, ValueError, r"has shape \(3, 8, 8\)"),
         ({"x": np.zeros((1, 3, 8, 8), np.uint8)}, TypeError, "is uint8; it must be float32"),
-        (np.zeros((1, 3, 8, 8)), TypeError, "must be a dict"),
+        (np.zeros((1, 3, 8)), ValueError, r"has shape \(1, 3, 8\)"),
+        ({}, ValueError, r"given are \[\]"),
     ],
 )
 def test_wrong_inputs(inputs, error, message):
@@ -170,7 +152,7 @@ def test_a_clamp_is_fused_through_a_reshaping():
     b = Builder()
     y = b.node("Conv", b.qdq(b.image(1, 4, 9, 9)), b.weights(4, 4, 3, 3), strides=[2, 1])
     y = b.node("Clip", b.node("Transpose", b.node("Relu", y)), -1.0, 0.9)
-    assert check(b, b.qdq(y), step=0.031)[1:-1] == ["Conv", "Transpose"]
+    assert check(b, b.qdq(y), step=0.031)[2:-2] == ["Conv"]
 
 
 def test_a_chain_of_functions_is_one_table():
@@ -259,22 +241,6 @@ def test_a_channels_last_pool_with_another_scale():
     y = b.node("QLinearGlobalAveragePool", x, 1.0, zero, 0.5, zero, **options)
     expected = np.rint(2 * b.feeds[x].mean((1, 2), keepdims=True))
     np.testing.assert_array_equal(load(b.model(y)).run(b.feeds)[0], expected)
-
-
-def test_known_sizes_are_packed_for_at_load(monkeypatch):
-    shapes, describe = [], StaticLayer.describe
-    monkeypatch.setattr(
-        StaticLayer, "describe", lambda layer, x: shapes.append(x.shape) or describe(layer, x)
-    )
-    load(classifier(symbolic=False)[0])
-    assert shapes == [(2, 3, 9, 10), (2, 8, 6, 7), (2, 8)]
-
-
-def test_the_portable_functions_are_accurate():
-    x = np.concatenate([np.linspace(-30, 30, 601), [1e-9, -3e-4]])
-    for name in "exp", "erf", "tanh":
-        wanted = [getattr(math, name)(value) for value in x]
-        np.testing.assert_allclose(getattr(_functions, name)(x), wanted, rtol=1e-8)
 
 
 # ---- What is refused ----

@@ -22,12 +22,13 @@ def test_no_mode_changes_a_result_or_is_changed():
 
 def test_that_script_calls_every_operator():
     settings = {"TargetError", "set_num_threads", "target", "targets"}
-    assert {name.split()[0] for name in CALLS} >= set(qkern.__all__) - settings
+    needs_onnx = {"load"}  # the next test has it
+    assert {name.split()[0] for name in CALLS} >= set(qkern.__all__) - settings - needs_onnx
 
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_model_is_loaded_and_run_in_any_mode(mode):
-    """Its last operators run in NumPy."""
+    """Its last operators work in floats."""
     b = Builder()
     x = b.qdq(b.node("Gemm", b.qdq(b.image(50, 8)), b.weights(5, 8), np.ones(5) / 3, transB=1))
     model = b.model(b.node("Mul", b.node("Softmax", x), 1e-38)).SerializeToString()

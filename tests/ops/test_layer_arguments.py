@@ -241,3 +241,25 @@ def test_a_pickle_names_no_private_module():
     data = pickle.dumps(layer)
     assert b"qkern._" not in data
     assert result(pickle.loads(data), IMAGE) == result(layer, IMAGE)
+
+
+@pytest.mark.parametrize(
+    "name", ["Linear", "Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d"]
+)
+def test_rounding_chooses_the_multiplier_and_is_pickled(name):
+    f, ones = np.float32, [1] * (0 if name == "Linear" else int(name[-2]))
+    sx, sy, axis = f(0.3), f(0.7), int("Transpose" in name)
+    sw = (np.arange(1, 201, dtype=f) / 200 * sy / sx).astype(f)
+    weight = qkern.QTensor(np.ones([200, 1][:: 1 - 2 * axis] + ones, np.int8), sw, 0, axis)
+    codes = np.arange(256, dtype=np.uint8).reshape(256, 1)
+    expected = {
+        "PyTorch": np.rint(codes * (sw * sx * (1 / sy))),
+        "onnx": np.rint(codes * (sw * sx / sy)),
+    }
+    assert not np.array_equal(*expected.values())
+    for rounding, wanted in expected.items():
+        layer = pickle.loads(pickle.dumps(getattr(qkern, name)(weight, rounding=rounding)))
+        y = layer(qkern.QTensor(codes.reshape(256, 1, *ones), sx, 0), sy, 0)
+        np.testing.assert_array_equal(y.codes.reshape(256, 200), wanted)
+    with pytest.raises(ValueError, match="rounding is 'up'; it must be 'pytorch' or 'onnx'"):
+        getattr(qkern, name)(weight, rounding="up")

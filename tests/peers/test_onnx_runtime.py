@@ -39,7 +39,7 @@ def photographs():
     + [("resnet18", "QDQ", "int8", False), ("resnet18", "QOperator", "int8", True)],
 )
 def test_resnet(photographs, name, form, dtype, per_channel):
-    path = networks.resnet_file(name, form, dtype, per_channel)
+    path = networks.onnx_file(name, form, dtype, per_channel)
     logits, distance = steps_apart(path, photographs)
     assert distance <= 1.5
     assert not per_channel or logits.argmax(1)[:2].tolist() == [285, 967]
@@ -55,7 +55,7 @@ def test_resnet(photographs, name, form, dtype, per_channel):
     ],
 )
 def test_resnet_has_the_same_bytes_on_arm(name, form, target, size):
-    path, feeds = networks.resnet_file(name, form), {"x": networks.photographs(size)[:1]}
+    path, feeds = networks.onnx_file(name, form), {"x": networks.photographs(size)[:1]}
     with qkern.target(target):
         model = qkern.onnx.load(path)
     assert model.run(feeds)[0].tobytes() == qkern.onnx.load(path).run(feeds)[0].tobytes()

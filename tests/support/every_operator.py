@@ -21,6 +21,33 @@ def weight(*shape):
     return qkern.QTensor(codes(shape, np.int8), scales, 0, axis=0)
 
 
+def model_state(unit):
+    """What the pickle of a small model holds, since making one from a file would need onnx."""
+    u1, f4, scaling = np.dtype("u1"), np.dtype("f4"), (unit, 100)
+    filters = {"weights": codes((18, 3, 3, 18), np.int8), "scales": np.full(18, 3e-4, f4)}
+    filters |= {"zero_points": np.zeros(18, "i4"), "bias": None, "rounding": "onnx", "groups": 1}
+    window = {"kernel": (3, 3), "strides": (1, 1), "dilations": (1, 1), "pads": (), "same": "upper"}
+    result = {"output": (unit * 1.5, 90), "bounds": (3, 250)}
+    nodes = [
+        ("input", (), f4, {}),
+        ("quantize", (0,), u1, {"output": scaling}),
+        ("conv", (1,), u1, {"filters": filters, "window": window, "input": scaling} | result),
+        ("look_up", (2,), u1, {"table": codes(256)}),
+        ("add", (3, 1), u1, {"inputs": (scaling, scaling)} | result),
+        ("softmax", (4,), f4, {"axis": 1, "scale": 0.03}),
+        ("calculate", (5, 0), f4, {"function": "multiply"}),
+    ]
+    nodes = [(*node, ("", node[0])) for node in nodes]
+    ends = {"inputs": [("x", f4, None)], "outputs": [("y", 6)]}
+    return {"version": 1, "nodes": nodes, "target": None} | ends
+
+
+def run_model(state, x):
+    model = qkern.Model.__new__(qkern.Model)
+    model.__setstate__(state)
+    return model.run(x)[0]
+
+
 def results(dtype):
     x, other = (qkern.QTensor(codes((2, 18, 9, 11), dtype), 1 / 32, zero) for zero in (100, 7))
     out, floats, bias = (1 / 8, 90), codes((5, 37)) / np.float32(17) - 3, np.arange(18) / 4
@@ -47,6 +74,7 @@ def results(dtype):
         "indices": indices,
         "avg_pool": qkern.avg_pool2d(x, 3, 2, 1, count_include_pad=False),
         "adaptive_avg_pool": qkern.adaptive_avg_pool2d(x, (2, 3)),
+        "model": run_model(model_state(1 / 32), x.dequantize()),
     }
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
+from every_operator import model_state, run_model
 
 import qkern
 from qkern._backends.native import _NativeCall
@@ -103,6 +104,7 @@ def calls():
             ("ConvTranspose2d", (24, 24, 2, 2), x),
         ]:
             made[name] = layer(getattr(qkern, name), filters(*shape), bias, given, *wide)
+        made["Model"] = partial(run_model, model_state(unit), x.dequantize()[:, :18])
         large = qkern.QTensor(codes(64, 256), unit, 100)
         made["threads"] = layer(qkern.Linear, filters(256, 256), None, large, *wide)
         found |= {f"{name} {unit}": call for name, call in made.items()}

@@ -76,3 +76,12 @@ def classifier(symbolic=True):
     x = b.qdq(b.node("Flatten", b.node("GlobalAveragePool", x, name="mean")), 0.023, 10)
     x = b.qdq(b.node("Gemm", x, b.weights(5, 8, axis=0), transB=1, name="head"), 0.013)
     return b.model(x), b.feeds
+
+
+def steps(model, feeds):
+    """Those of a loaded model's program for these inputs."""
+    return model._runner.prepare(feeds)[0].steps
+
+
+def operators(model, feeds):
+    return [step.label.operator for step in steps(model, feeds)]

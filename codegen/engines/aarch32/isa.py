@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...ir import ALL_LANES, GENERAL, VECTOR, Instruction, Operand, Reg, Scalar
-from ...isa.base import Emitter
+from ...isa.base import Emitter, Tools
 from ...isa.frames import Frame, FrameNeeds
 from ...regalloc import Assignment, Bank
 from ..arm.isa import Arm
@@ -45,6 +45,7 @@ class AArch32(Arm):
     name = "aarch32"
     preprocessor_test = "defined(__ARMEL__) && defined(__ARM_ARCH_ISA_ARM) && defined(__ELF__)"
     llvm_triple = "armv7a-linux-gnueabihf"
+    tools = Tools("qemu-arm", "arm-linux-gnueabihf", "armhf")
     word = 4
     argument = 0
     general_form = "w"

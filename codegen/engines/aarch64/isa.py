@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...ir import GENERAL, VECTOR, Mem, Operand, Reg, Scalar
-from ...isa.base import Emitter
+from ...isa.base import Emitter, Tools
 from ...isa.frames import Frame, FrameNeeds
 from ...regalloc import Assignment, Bank
 from ..arm.isa import Arm
@@ -44,6 +44,7 @@ class AArch64(Arm):
     name = "aarch64"
     preprocessor_test = "defined(__AARCH64EL__) && !defined(__ILP32__)"
     llvm_triple = "aarch64"
+    tools = Tools("qemu-aarch64", "aarch64-linux-gnu", "arm64")
     word = 8
     argument = 0
     general_form = "x"

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ...errors import GeneratorError
 from ...ir import GENERAL, VECTOR, Instruction, Label, Mem, Operand, Reg, Scalar
-from ...isa.base import Emitter, Isa, label_text
+from ...isa.base import Emitter, Isa, Tools, label_text
 from ...isa.frames import Frame, FrameNeeds
 from ...regalloc import Assignment, Bank
 from .frame import frame_for
@@ -84,6 +84,7 @@ class X86(Isa):
     name = "x86_64"
     preprocessor_test = "(defined(__x86_64__) || defined(_M_X64)) && !defined(__ILP32__)"
     llvm_triple = "x86_64"
+    tools = Tools("qemu-x86_64", "x86_64-linux-gnu", "amd64")
     syntax = (".intel_syntax noprefix",)
     word = 8
     argument = 7

@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,10 +37,18 @@ class Backend(ABC):
     context: bytes  # a qkern_context; read it after `call()`
     generation = 0  # changes when a guest restarts, which loses every handle
     largest_buffer: int
+    shares_memory: bool  # with this process, so that an array's address is the same in every call
+    threads = 0  # 0 follows `set_num_threads`,
+    default_threads: ClassVar[int] = 0  # which leaves its argument here
 
     def __init__(self, word: int) -> None:
         self.word = word
         self.tensor_layout = record("qkern_tensor", word).layout
+
+    @property
+    def thread_setting(self) -> int:
+        """0 if none was ever made. It takes no foreign call."""
+        return self.threads or Backend.default_threads
 
     @abstractmethod
     def call(self) -> Call: ...
@@ -61,11 +69,17 @@ class Backend(ABC):
 class Call(ABC):
     """One foreign call: name its buffers, which must be C-contiguous, and then `run` it."""
 
-    __slots__ = ("backend",)
+    __slots__ = ("backend", "cycles")
     backend: Backend
+    cycles: float  # a guess at its work, if that is more than its buffers suggest
 
     @abstractmethod
-    def address(self, array: Array, writes: bool = False) -> int: ...
+    def address(self, array: Array, writes: bool = False, reads: bool = False) -> int:
+        """An array is read, or else written. With both flags it is updated."""
+
+    def constant(self, data: bytes) -> int:
+        """The address of a copy."""
+        return self.address(np.frombuffer(bytearray(data), np.uint8))
 
     @abstractmethod
     def run(self, function: str, *arguments: Argument) -> None:
@@ -84,7 +98,7 @@ class Call(ABC):
         layout = self.backend.tensor_layout
         return layout.pack(address, *shape, DTYPES[array.dtype], scale, zero_point)
 
-    def struct(self, name: str, /, **fields: float) -> bytes:
+    def struct(self, name: str, /, **fields: Any) -> bytes:
         return record(name, self.backend.word).pack(**fields)
 
     def fetch(self, name: str, function: str, *arguments: Argument) -> dict[str, Any]:

@@ -21,13 +21,13 @@ _CANARY = 0xC3
 
 class GuestBackend(Backend):
     largest_buffer = ARENA_SIZE
+    shares_memory = False
 
     def __init__(
         self, target: Target, command: Sequence[str], kind: type[GuestProcess] = GuestProcess
     ) -> None:
         super().__init__(target.word)
         self.name, self._command, self._kind = target.name, command, kind
-        self.threads = 0  # 0 follows `set_num_threads`
         self.timeout = _timeout_from_environment()
         # A buffer can touch only one of its guards. The rest of its pages hold a canary.
         self.touch_front_guard = False
@@ -80,6 +80,7 @@ def _timeout_from_environment() -> float | None:
 class _Buffer:
     data: Array  # the caller's bytes
     writes: bool
+    reads: bool
     pages: slice  # of the arena
     place: slice
 
@@ -90,9 +91,9 @@ class _GuestCall(Call):
     def __init__(self, backend: GuestBackend, process: GuestProcess) -> None:
         self.backend, self._process = backend, process
         self._buffers: list[_Buffer] = []
-        self._guards = [PAGE]
+        self._guards, self.cycles = [PAGE], 0
 
-    def address(self, array: Array, writes: bool = False) -> int:
+    def address(self, array: Array, writes: bool = False, reads: bool = False) -> int:
         assert array.flags.c_contiguous
         first = self._guards[-1] + PAGE
         end = first + array.nbytes + -array.nbytes % PAGE
@@ -100,19 +101,22 @@ class _GuestCall(Call):
         start = first if self.backend.touch_front_guard else end - array.nbytes
         data = array.reshape(-1).view(np.uint8)
         self._buffers.append(
-            _Buffer(data, writes, slice(first, end), slice(start, start + data.size))
+            _Buffer(
+                data,
+                writes,
+                reads or not writes,
+                slice(first, end),
+                slice(start, start + data.size),
+            )
         )
         self._guards.append(end)
         return self._process.base + start
 
     def run(self, function: str, *arguments: Argument) -> None:
-        words = [
-            self.address(np.frombuffer(item, np.uint8)) if isinstance(item, bytes) else item
-            for item in arguments
-        ]
+        words = [self.constant(item) if isinstance(item, bytes) else item for item in arguments]
         process, arena = self._process, self._process.arena
         # Emulated kernels are slow, and their work grows with their data.
-        timeout = self.backend.timeout or 30 + 60 * self._guards[-1] / 2**20
+        timeout = self.backend.timeout or 30 + 60 * self._guards[-1] / 2**20 + self.cycles / 1e5
         with self.backend.lock:
             if not process.usable:
                 raise TargetError(f"the {self.backend.name} guest was lost by another call")
@@ -121,7 +125,7 @@ class _GuestCall(Call):
                 arena[buffer.pages] = _CANARY
                 # Bytes left unwritten differ with the placement, so both cannot be right.
                 unwritten = 0x5A if self.backend.touch_front_guard else 0xA5
-                arena[buffer.place] = unwritten if buffer.writes else buffer.data
+                arena[buffer.place] = buffer.data if buffer.reads else unwritten
             if status := process.call(function, words, self._guards, timeout):
                 raise failure(status, process.status()["error"])
             for buffer in self._buffers:

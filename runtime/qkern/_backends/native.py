@@ -34,6 +34,7 @@ def runs_natively(name: str) -> bool:
 
 class NativeBackend(Backend):
     largest_buffer = sys.maxsize // 2
+    shares_memory = True
 
     def __init__(self, name: str) -> None:
         super().__init__(HOST_WORD)
@@ -56,7 +57,7 @@ class _NativeCall(Call):
         self.backend = backend
         self._alive: list[Array] = []
 
-    def address(self, array: Array, writes: bool = False) -> int:
+    def address(self, array: Array, writes: bool = False, reads: bool = False) -> int:
         self._alive.append(array)
         try:  # a third of the cost of array.ctypes
             return ctypes.addressof(ctypes.c_char.from_buffer(array.data))

@@ -110,7 +110,7 @@ def _object_builder(
         raise TargetError(str(error)) from None
     tools = digest([*_identity(compiler), *flags])
     headers = digest([*sources.header_files(), *sorted(GUEST_SOURCES.glob("*.h"))])
-    tables = sorted(sources.generated.glob("*/table.inc"))
+    tables = sorted(sources.generated.glob("*/*.inc"))
     command = [*compiler, *flags, *sources.include_flags(), f"-I{GUEST_SOURCES}", "-c"]
 
     def build(file: Path) -> Path:

@@ -16,7 +16,7 @@ def function_table(sources: Sources) -> str:
         file.relative_to(sources.include if file.parent == sources.include else sources.src)
         for file in sources.interface_headers()
     ]
-    lines = ['#include "guest.h"', *(f'#include "{header.as_posix()}"' for header in headers)]
+    lines = ['#include "roles.h"', *(f'#include "{header.as_posix()}"' for header in headers)]
     functions = guest_headers(sources).functions
     for name, function in functions.items():
         arguments = [f"({ctype})a[{i}]" for i, ctype in enumerate(function.parameters)]
@@ -25,11 +25,11 @@ def function_table(sources: Sources) -> str:
         lines.append(f"static intptr_t call_{name}(const uintptr_t *a) {{ (void)a; {body} }}")
     rows = "".join(f'{{"{name}", call_{name}}}, ' for name in functions)
     lines.append(f"const qk_guest_function qk_guest_functions[] = {{{rows}{{NULL, NULL}}}};")
-    sizes = "".join(
-        f"[QK_{role.upper()}] = sizeof(struct {name}), "
+    roles = "".join(
+        f'{{QK_{role.upper()}, "{role}", sizeof(struct {name})}}, '
         for role, name in read_argument_structs(sources.generated).items()
     )
-    lines.append(f"const size_t qk_argument_sizes[QK_ROLE_COUNT] = {{{sizes}}};\n")
+    lines.append(f"const qk_role_info qk_roles[] = {{{roles}{{.name = NULL}}}};\n")
     return "\n".join(lines)
 
 

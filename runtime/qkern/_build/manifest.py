@@ -22,6 +22,7 @@ class TargetEntry(NamedTuple):
     summary: str
     architecture: str | None  # None for plain C
     oldest_cpu: str | None
+    tools: dict[str, Any] | None
 
 
 class KernelEntry(NamedTuple):

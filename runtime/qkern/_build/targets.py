@@ -24,11 +24,8 @@ class _Tools:
     debian: str
 
 
-_TOOLS = {
-    "x86_64": _Tools(8, "qemu-x86_64", "x86_64-linux-gnu", "amd64"),
-    "aarch64": _Tools(8, "qemu-aarch64", "aarch64-linux-gnu", "arm64"),
-    "aarch32": _Tools(4, "qemu-arm", "arm-linux-gnueabihf", "armhf"),
-}
+_ENTRIES = read_targets(Sources.bundled().generated)
+_TOOLS = {entry.architecture: _Tools(**entry.tools) for entry in _ENTRIES if entry.tools}
 
 
 @dataclass(frozen=True)
@@ -76,7 +73,7 @@ class Target:
 
 TARGETS = {
     name: Target(name, summary, architecture or HOST_ARCHITECTURE, oldest_cpu)
-    for name, summary, architecture, oldest_cpu in read_targets(Sources.bundled().generated)
+    for name, summary, architecture, oldest_cpu, _ in _ENTRIES
 }
 
 

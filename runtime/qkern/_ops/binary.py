@@ -36,7 +36,7 @@ def mul(
     return _combine("qkern_mul", a, b, scale, zero_point, activation)
 
 
-class _Plan(NamedTuple):
+class BroadcastPlan(NamedTuple):
     order: Axes  # of the result's axes in memory
     back: Axes
     stored_shape: Axes
@@ -54,7 +54,7 @@ def _combine(
     scale = scale_value("scale", scale)
     zero_point = zero_point_value("zero_point", zero_point, dtype)
     bounds = 0 if activation is None else bounds_struct(backend, activation_bounds(activation))
-    plan = _plan(left.shape, left.strides, right.shape, right.strides)
+    plan = broadcast_plan(left.shape, left.strides, right.shape, right.strides)
     backend.require_room("the result", math.prod(plan.stored_shape))
     left, right = _operand(backend, left, plan), _operand(backend, right, plan)
     y, call = np.empty(plan.stored_shape, dtype), backend.call()
@@ -69,7 +69,7 @@ def _combine(
     return wrap(y.transpose(plan.back), scale, zero_point)
 
 
-def _operand(backend: Backend, codes: Array, plan: _Plan) -> Array:
+def _operand(backend: Backend, codes: Array, plan: BroadcastPlan) -> Array:
     if missing := len(plan.order) - codes.ndim:
         codes = codes.reshape((1,) * missing + codes.shape)
     codes = codes.transpose(plan.order)
@@ -77,7 +77,7 @@ def _operand(backend: Backend, codes: Array, plan: _Plan) -> Array:
 
 
 @lru_cache(maxsize=256)
-def _plan(a_shape: Axes, a_strides: Axes, b_shape: Axes, b_strides: Axes) -> _Plan:
+def broadcast_plan(a_shape: Axes, a_strides: Axes, b_shape: Axes, b_strides: Axes) -> BroadcastPlan:
     rank = max(len(a_shape), len(b_shape))
     a, b = ((1,) * (rank - len(shape)) + shape for shape in (a_shape, b_shape))
     if any(m != n and 1 not in (m, n) for m, n in zip(a, b, strict=True)):
@@ -98,4 +98,6 @@ def _plan(a_shape: Axes, a_strides: Axes, b_shape: Axes, b_strides: Axes) -> _Pl
         a, b, runs = shape, shape, [list(order)]
     runs = [[]] * (_C_RANK - len(runs)) + runs
     c_shapes = tuple(tuple(math.prod(s[i] for i in run) for run in runs) for s in (a, b, shape))
-    return _Plan(order, inverse(order), tuple(shape[i] for i in order), c_shapes, spelled_out)
+    return BroadcastPlan(
+        order, inverse(order), tuple(shape[i] for i in order), c_shapes, spelled_out
+    )

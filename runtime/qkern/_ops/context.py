@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from typing import Any
 
 from .._backends.backend import Backend
 from .._backends.native import NativeBackend, best_target
 from .._backends.runners import runner_for
 from .._build.targets import TARGETS, find_target
+from .._errors import TargetError
 from .checks import integer
 
 _chosen: ContextVar[Backend | None] = ContextVar("qkern_target", default=None)
@@ -32,9 +34,9 @@ def target(name: str) -> AbstractContextManager[None]:
 
 def set_num_threads(threads: int) -> None:
     """Split large operators over at most this many threads. Results do not depend on it."""
-    NativeBackend("portable").call().run(
-        "qkern_set_num_threads", integer("threads", threads, 1, 1024)
-    )
+    threads = integer("threads", threads, 1, 1024)
+    NativeBackend("portable").call().run("qkern_set_num_threads", threads)
+    Backend.default_threads = threads
 
 
 @cache
@@ -66,3 +68,14 @@ def default_backend() -> Backend:
 
 def current_backend() -> Backend:
     return _chosen.get() or default_backend()
+
+
+def target_for_pickle(backend: Backend) -> str | None:
+    return None if backend is default_backend() else backend.name
+
+
+def backend_in_pickle(name: Any) -> Backend:
+    """Any target will do if that one cannot be had, since all give the same bytes."""
+    with suppress(KeyError, TargetError):
+        return backend_for(name)
+    return current_backend()

@@ -25,10 +25,15 @@ class Linear(StaticLayer):
 
     @in_default_float_mode
     def __init__(
-        self, weight: QTensor, bias: ArrayLike | None = None, *, activation: Activation = None
+        self,
+        weight: QTensor,
+        bias: ArrayLike | None = None,
+        *,
+        activation: Activation = None,
+        rounding: str = "pytorch",
     ) -> None:
         outputs, self._inputs = self._checked_weight(weight).shape
-        self._keep(weight, bias, outputs, activation)
+        self._keep(weight, bias, outputs, activation, rounding)
         self._create(self._weight.codes.view, in_channels=self._inputs)
 
 
@@ -108,6 +113,7 @@ class _Conv(Spatial):
         dilation: Sizes = 1,
         groups: int = 1,
         activation: Activation = None,
+        rounding: str = "pytorch",
     ) -> None:
         outputs, group_inputs, *kernel = self._checked_weight(weight).shape
         stride = integers("stride", stride, len(kernel), 1)
@@ -119,7 +125,7 @@ class _Conv(Spatial):
         pads = padding_amounts(padding, extents, stride)
 
         options = {"stride": stride, "padding": pads, "dilation": dilation, "groups": groups}
-        self._keep(weight, bias, outputs, activation, **options)
+        self._keep(weight, bias, outputs, activation, rounding, **options)
         self._inputs = group_inputs * groups
         slack = [sum(pad) - extent for pad, extent in zip(pads, extents, strict=True)]
         self._slack, self._stride = [-1, *slack][-2:], [1, *stride][-2:]

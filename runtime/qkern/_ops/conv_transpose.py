@@ -30,6 +30,7 @@ class _ConvTranspose(Spatial):
         dilation: Sizes = 1,
         groups: int = 1,
         activation: Activation = None,
+        rounding: str = "pytorch",
     ) -> None:
         self._inputs, group_outputs, *kernel = self._checked_weight(weight, (1, 0)).shape
         stride = integers("stride", stride, len(kernel), 1)
@@ -52,7 +53,13 @@ class _ConvTranspose(Spatial):
 
         options = {"stride": stride, "padding": pads, "dilation": dilation, "groups": groups}
         self._keep(
-            weight, bias, groups * group_outputs, activation, **options, output_padding=extra
+            weight,
+            bias,
+            groups * group_outputs,
+            activation,
+            rounding,
+            **options,
+            output_padding=extra,
         )
         first = [extent + n - sum(pad) for extent, n, pad in zip(extents, extra, pads, strict=True)]
         self._first, self._stride = [1, *first][-2:], [1, *stride][-2:]

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from sys import byteorder, maxsize
 from typing import Any, ClassVar, NamedTuple
@@ -15,7 +14,6 @@ from numpy.typing import ArrayLike
 from .._backends.backend import DTYPES, Array, Call, Handle
 from .._backends.float_mode import in_default_float_mode
 from .._build.abi import CONSTANTS
-from .._errors import TargetError
 from .checks import (
     CODE_RANGES,
     Activation,
@@ -27,9 +25,12 @@ from .checks import (
     scale_value,
     zero_point_value,
 )
-from .context import backend_for, current_backend, default_backend, using
+from .context import backend_in_pickle, current_backend, target_for_pickle, using
 from .layout import dense
 from .tensor import QTensor, per_tensor, require_tensor, wrap
+
+# How a layer turns its sums into codes, by the framework whose bytes it gives.
+ROUNDINGS = {"pytorch": 0, "onnx": CONSTANTS["QKERN_ONNX_MULTIPLIER"]}
 
 
 class Description(NamedTuple):
@@ -56,7 +57,6 @@ class Layer:
     _kind: ClassVar[str] = "qkern_conv"  # the prefix of its C functions
     _params_struct: ClassVar[str] = "qkern_conv_params"
     _rank: ClassVar[int]  # of the weights
-    _flags = 0  # more QKERN_* flags, for the importers' subclasses
     _inputs: int
     _last: Setup | None = None
 
@@ -66,6 +66,7 @@ class Layer:
         bias: ArrayLike | None,
         outputs: int,
         activation: Activation,
+        rounding: str = "pytorch",
         **options: Any,
     ) -> None:
         """`options` are the constructor's other keywords, as plain values."""
@@ -75,6 +76,12 @@ class Layer:
         self._outputs = outputs
         self._bounds = activation_bounds(activation)
         self._options = options | {"activation": None if activation is None else self._bounds}
+        if not isinstance(rounding, str) or rounding.lower() not in ROUNDINGS:
+            names = " or ".join(map(repr, ROUNDINGS))
+            raise ValueError(f"rounding is {rounding!r}; it must be {names}")
+        self._flags = ROUNDINGS[rounding.lower()]
+        if self._flags:
+            self._options["rounding"] = rounding.lower()
 
     def _create(self, filters: Callable[[], Array], repeats: int = 1, /, **geometry: int) -> None:
         """`filters` gives codes as [out][height][width][in]. Scales recur `repeats` times."""
@@ -88,7 +95,7 @@ class Layer:
         fields |= {"output_min": self._bounds[0], "output_max": self._bounds[1]}
         fields["flags"] = CONSTANTS["QKERN_CLAMP"] | self._flags
         params = partial(
-            _params, self._params_struct, filters, scales, zero_points, self._bias, fields
+            layer_params, self._params_struct, filters, scales, zero_points, self._bias, fields
         )
         self._handle = Handle(self._backend, self._kind, params)
 
@@ -172,19 +179,15 @@ class Layer:
         return f"{type(self).__name__}(weight={self._weight.shape}{options})"
 
     def __getstate__(self) -> dict[str, Any]:
-        target = None if self._backend is default_backend() else self.target
         return {
             "weight": self._weight,
             "bias": self._bias,
             "options": self._options,
-            "target": target,
+            "target": target_for_pickle(self._backend),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        backend = current_backend()
-        with suppress(KeyError, TargetError):  # every target gives the same bytes
-            backend = backend_for(state["target"])
-        with using(backend):
+        with using(backend_in_pickle(state["target"])):
             self.__init__(state["weight"], state["bias"], **state["options"])  # type: ignore[misc]
 
 
@@ -219,13 +222,13 @@ _ONES = ["groups"] + [
 ]
 
 
-def _params(
+def layer_params(
     struct: str,
     filters: Callable[[], Array],
     scales: Array,
     zero_points: Array,
     bias: Array | None,
-    fields: dict[str, float],
+    fields: Mapping[str, float],
     call: Call,
 ) -> bytes:
     codes = np.ascontiguousarray(filters())

@@ -1,4 +1,4 @@
-"""The mean over any axes, as a global average pool. Both importers need it."""
+"""The mean over any axes, as a global average pool."""
 
 from __future__ import annotations
 

@@ -1,15 +1,17 @@
-"""The geometry of a pool, from the forms in which callers give it."""
+"""The geometry of a pool, from the forms in which callers give it, and its layout in memory."""
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from .._backends.backend import Array, Backend
 from .._build.abi import CONSTANTS, record
 from .checks import flag, integer, integers
 from .conv import Padding, Sizes, by_axis, explicit_padding, padding_fields
-from .layout import Axes
+from .layout import Axes, dense, inverse, memory_order
 
 
 class Windows(NamedTuple):
@@ -30,6 +32,7 @@ class Windows(NamedTuple):
             results.append(count - (self.ceil_mode and (count - 1) * stride >= size + before))
         return tuple(results)
 
+    @lru_cache(maxsize=256)  # noqa: B019 (it keeps only small tuples alive)
     def params(self, word: int) -> bytes:
         return record("qkern_pool_params", word).pack(
             **by_axis("kernel", self.kernel),
@@ -87,3 +90,56 @@ def _limited(*arguments: Any) -> Windows:
 
 
 _remembered = lru_cache(maxsize=256, typed=True)(_limited)
+
+
+class PoolLayout(NamedTuple):
+    """To C, the axes stored outside the pooled ones are the batch, and those inside channels."""
+
+    order: Axes
+    logical: Axes  # undoes `order`
+    given_order: Axes  # that of x, if C cannot pool in it
+    x_sizes: Axes
+    y_sizes: Axes
+    y_shape: Axes
+
+    def restore(self, backend: Backend, stored: Array) -> Array:
+        result = stored.transpose(self.logical)
+        if order := self.given_order:
+            return dense(backend, result.transpose(order)).transpose(inverse(order))
+        return result
+
+
+@lru_cache(maxsize=256)
+def pool_layout(shape: Axes, strides: Axes, geometry: Windows | Axes) -> PoolLayout:
+    dimensions = len(geometry.kernel if isinstance(geometry, Windows) else geometry)
+    first = len(shape) - dimensions
+    if first not in (1, 2):
+        wanted = "channels, " + ("height, width" if dimensions == 2 else "length")
+        raise ValueError(f"x has shape {shape}; it must be (batch, {wanted}) or ({wanted})")
+    sizes = shape[first:]
+    results = geometry.output_sizes(sizes) if isinstance(geometry, Windows) else geometry
+    if min(*sizes, *results) < 1:
+        raise ValueError(f"x has shape {shape}, too small for {_described(geometry)}")
+
+    given = order = memory_order(shape, strides)
+    pooled, start = tuple(range(first, len(shape))), order.index(first)
+    if order[start : start + dimensions] != pooled:
+        order, start = (*range(first - 1), *pooled, first - 1), first - 1
+    batch = math.prod(shape[axis] for axis in order[:start])
+    channels = math.prod(shape[axis] for axis in order[start + dimensions :])
+    return PoolLayout(
+        order,
+        inverse(order),
+        () if order == given else given,
+        (batch, *(1, *sizes)[-2:], channels),
+        (batch, *(1, *results)[-2:], channels),
+        tuple((*shape[:first], *results)[axis] for axis in order),
+    )
+
+
+def _described(geometry: Windows | Axes) -> str:
+    if not isinstance(geometry, Windows):
+        return f"output_size={geometry}"
+    return (
+        f"kernel_size={geometry.kernel}, padding={geometry.padding}, dilation={geometry.dilation}"
+    )

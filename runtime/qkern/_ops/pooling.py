@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any, Literal, NamedTuple, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -14,9 +13,9 @@ from .._backends.float_mode import in_default_float_mode
 from .checks import flag, scale_value, zero_point_value
 from .context import current_backend
 from .conv import Sizes
-from .layout import Axes, dense, inverse, memory_order
+from .layout import Axes, dense
+from .pool_windows import PoolLayout, pool_layout, sizes_of, torch_windows
 from .pool_windows import Windows as Windows
-from .pool_windows import sizes_of, torch_windows
 from .pool_windows import windows as windows
 from .tensor import QTensor, per_tensor, wrap
 
@@ -137,7 +136,7 @@ def _max_pool(x: QTensor, geometry: Windows, with_indices: bool) -> tuple[QTenso
     call.run(
         "qkern_max_pool",
         backend.context,
-        plan.params,
+        geometry.params(backend.word),
         call.tensor(codes, plan.x_sizes, scale, zero_point),
         call.tensor(y, plan.y_sizes, scale, zero_point, True),
         0 if indices is None else call.address(indices, True),
@@ -162,73 +161,18 @@ def average_pool(
         call.tensor(codes, plan.x_sizes, x._scale, x._zero_point),
         call.tensor(y, plan.y_sizes, scale, zero_point, True),
     )
-    if plan.params:
-        call.run("qkern_avg_pool", backend.context, plan.params, *tensors)
+    if isinstance(geometry, Windows):
+        call.run("qkern_avg_pool", backend.context, geometry.params(backend.word), *tensors)
     else:
         call.run("qkern_adaptive_avg_pool", backend.context, *tensors)
     return wrap(plan.restore(backend, y), scale, zero_point)
 
 
-class _Plan(NamedTuple):
-    """To C, the axes stored outside the pooled ones are the batch, and those inside channels."""
-
-    order: Axes
-    logical: Axes  # undoes `order`
-    given_order: Axes  # that of x, if C cannot pool in it
-    x_sizes: Axes
-    y_sizes: Axes
-    y_shape: Axes
-    params: bytes
-
-    def restore(self, backend: Backend, stored: Array) -> Array:
-        result = stored.transpose(self.logical)
-        if order := self.given_order:
-            return dense(backend, result.transpose(order)).transpose(inverse(order))
-        return result
-
-
 def _prepare(
     backend: Backend, x: QTensor, geometry: Windows | Axes, itemsize: int
-) -> tuple[_Plan, Array, Array]:
+) -> tuple[PoolLayout, Array, Array]:
     """The plan, the codes of x in its order, and room for the result."""
     codes = per_tensor("x", x)._codes
-    plan = _plan(codes.shape, codes.strides, geometry, backend.word)
+    plan = pool_layout(codes.shape, codes.strides, geometry)
     backend.require_room("the result", math.prod(plan.y_shape) * itemsize)
     return plan, dense(backend, codes.transpose(plan.order)), np.empty(plan.y_shape, codes.dtype)
-
-
-@lru_cache(maxsize=256)
-def _plan(shape: Axes, strides: Axes, geometry: Windows | Axes, word: int) -> _Plan:
-    dimensions = len(geometry.kernel if isinstance(geometry, Windows) else geometry)
-    first = len(shape) - dimensions
-    if first not in (1, 2):
-        wanted = "channels, " + ("height, width" if dimensions == 2 else "length")
-        raise ValueError(f"x has shape {shape}; it must be (batch, {wanted}) or ({wanted})")
-    sizes = shape[first:]
-    results = geometry.output_sizes(sizes) if isinstance(geometry, Windows) else geometry
-    if min(*sizes, *results) < 1:
-        raise ValueError(f"x has shape {shape}, too small for {_described(geometry)}")
-
-    given = order = memory_order(shape, strides)
-    pooled, start = tuple(range(first, len(shape))), order.index(first)
-    if order[start : start + dimensions] != pooled:
-        order, start = (*range(first - 1), *pooled, first - 1), first - 1
-    batch = math.prod(shape[axis] for axis in order[:start])
-    channels = math.prod(shape[axis] for axis in order[start + dimensions :])
-    return _Plan(
-        order,
-        inverse(order),
-        () if order == given else given,
-        (batch, *(1, *sizes)[-2:], channels),
-        (batch, *(1, *results)[-2:], channels),
-        tuple((*shape[:first], *results)[axis] for axis in order),
-        geometry.params(word) if isinstance(geometry, Windows) else b"",
-    )
-
-
-def _described(geometry: Windows | Axes) -> str:
-    if not isinstance(geometry, Windows):
-        return f"output_size={geometry}"
-    return (
-        f"kernel_size={geometry.kernel}, padding={geometry.padding}, dilation={geometry.dilation}"
-    )

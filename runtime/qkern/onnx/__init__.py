@@ -9,6 +9,6 @@ except ModuleNotFoundError as error:
         "reading ONNX models needs the onnx package: pip install onnx", name="onnx"
     ) from None
 
-from ._model import Model, load
+from .._model import Model, load
 
 __all__ = ["Model", "load"]

@@ -9,131 +9,131 @@ from typing import Any
 
 import numpy as np
 
-from .._backends.backend import Array
-from .._ops.binary import add, mul
-from .._ops.tensor import QTensor
-from . import _functions
 from ._element_types import is_float
+from ._layers import Product
 from ._operation import Lowering, Operation
 from ._quantization import FLOAT32, Quantization
-from ._values import Bounds, Deferred, Dequantized, Function, Mapped, Step, Value, on_grid
+from ._values import Bounds, Deferred, Dequantized, Mapped, Stored, Value, code_bounds
+
+_Function = Callable[[Operation, Stored], Stored]
 
 
-def _hard_sigmoid(x: Array, alpha: float, beta: float) -> Array:
-    return np.asarray(np.clip(x * np.float32(alpha) + np.float32(beta), 0, 1))
+def _calculate(function: str, node: Operation, x: Stored, other: Any = None) -> Stored:
+    """`other` is a tensor, a number, or None."""
+    if other is not None and not isinstance(other, Stored):
+        other = node.store(np.array(other, x.dtype))
+    alpha = {"alpha": node.attributes["alpha"]} if function in ("elu", "leaky_relu") else {}
+    return node.emit("calculate", [x, other] if other else [x], x.dtype, function=function, **alpha)
 
 
-# Each takes float32 values, and the node's attributes as keywords.
-_ACTIVATIONS: dict[str, Function] = {
-    "Elu": lambda x, alpha: np.where(x < 0, alpha * (_functions.exp(x) - 1), x),
-    "Erf": _functions.erf,
-    "Gelu": _functions.gelu,
+def _clip(low: float, high: float, node: Operation, x: Stored) -> Stored:
+    for function, bound, unbounded in ("maximum", low, -math.inf), ("minimum", high, math.inf):
+        x = x if bound == unbounded else _calculate(function, node, x, bound)
+    return x
+
+
+def _hard_sigmoid(node: Operation, x: Stored) -> Stored:
+    """The defaults are those of HardSwish, which has no attributes."""
+    x = _calculate("multiply", node, x, node.attributes.get("alpha", 1 / 6))
+    return _clip(0, 1, node, _calculate("add", node, x, node.attributes.get("beta", 0.5)))
+
+
+def _gelu(node: Operation, x: Stored) -> Stored:
+    functions = {"none": "gelu", "tanh": "gelu_tanh"}
+    return _calculate(functions[node.choice("approximate", functions)], node, x)
+
+
+_ACTIVATIONS: dict[str, _Function] = {
+    "Elu": partial(_calculate, "elu"),
+    "Erf": partial(_calculate, "erf"),
+    "Gelu": _gelu,
     "HardSigmoid": _hard_sigmoid,
-    "HardSwish": lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5),
-    "LeakyRelu": lambda x, alpha: np.where(x < 0, x * np.float32(alpha), x),
-    "Sigmoid": _functions.sigmoid,
-    "Tanh": _functions.tanh,
+    "HardSwish": lambda node, x: _calculate("multiply", node, x, _hard_sigmoid(node, x)),
+    "LeakyRelu": partial(_calculate, "leaky_relu"),
+    "Sigmoid": partial(_calculate, "sigmoid"),
+    "Tanh": partial(_calculate, "tanh"),
 }
 
 
-def _in_float32(function: Function, x: Array) -> Array:
-    return np.asarray(function(x), FLOAT32)
+def _mapped(node: Operation, source: Stored, table: Stored) -> Mapped:
+    return Mapped(node.label, source, node.view(table, 0, "table"))
 
 
-def _activation(function: Function, node: Operation) -> Value:
-    if "approximate" in node.attributes:
-        node.choice("approximate", ("none", "tanh"))
-    x, function = node.input(0), partial(_in_float32, partial(function, **node.attributes))
+def _activation(function: _Function, node: Operation) -> Value:
+    x = node.input(0)
     if isinstance(x, Mapped):
-        return Mapped(node.label, x.source, function(x.table))
+        return _mapped(node, x.source, function(node, node.store(x.table)))
     if x.dtype != FLOAT32:
         raise node.refusal(0, f"its input is {x.dtype}; it must be float32")
-    return node.step(function, [x.plain()], FLOAT32)
+    return function(node, x.plain())
 
 
 def _clamp(node: Operation, low: float, high: float) -> Value:
     x, low = node.input(0), min(low, high)
-    if x.dtype.kind in "iu":
-        low, high = max(low, np.iinfo(x.dtype).min), min(high, np.iinfo(x.dtype).max)
-    function = partial(_clip, x.dtype.type(low), x.dtype.type(high))
     if isinstance(x, Mapped):
-        return Mapped(node.label, x.source, function(x.table))
+        return _activation(partial(_clip, low, high), node)
+    plain = _clip(low, high, node, x.plain())
     if x.dtype != FLOAT32:
-        return node.step(function, [x.plain()], x.dtype)
+        return plain
 
-    def codes(output: Quantization, bounds: Bounds) -> Step:
-        return x.codes(output, tuple(np.clip([low, high], *bounds).tolist()))
+    def within(bounds: Bounds) -> Bounds:
+        return tuple(np.clip([low, high], *bounds).tolist())
 
-    return Deferred(node.label, lambda: node.step(function, [x.plain()], FLOAT32), codes)
-
-
-def _clip(low: Any, high: Any, x: Array) -> Array:
-    return np.asarray(np.clip(x, low, high))
+    return Deferred(plain, lambda output, bounds, codes: codes, sources=[x], pass_on=within)
 
 
 def _clip_node(node: Operation) -> Value:
     low, high = (node.optional_constant(index, "bounds") for index in (1, 2))
-    return _clamp(
-        node, -math.inf if low is None else low.item(), math.inf if high is None else high.item()
-    )
+    bounds = -math.inf if low is None else low.item(), math.inf if high is None else high.item()
+    if any(map(math.isnan, bounds)):
+        raise ValueError("one of its bounds is NaN")
+    return _clamp(node, *bounds)
 
 
-def _divide(a: Array, b: Array) -> Array:
-    """Integers round towards zero."""
-    return np.asarray(a / b if is_float(a.dtype) else (a - np.fmod(a, b)) // b)
-
-
-def _arithmetic(
-    function: Function, kernel: Callable[..., QTensor] | None, node: Operation
-) -> Value:
+def _arithmetic(function: str, operator: str | None, node: Operation) -> Value:
+    """`operator` is the graph's, for codes."""
     a, b = node.input(0), node.input(1)
     if a.dtype != b.dtype:
         raise node.refusal(a.dtype != FLOAT32, f"its inputs are {a.dtype} and {b.dtype}")
-
-    def floats() -> Step:
-        return node.step(function, [a.plain(), b.plain()], a.dtype)
-
     if table := _as_table(function, node):
         return table
-    if not (kernel and isinstance(a, Dequantized) and isinstance(b, Dequantized)):
-        return floats()
+    plain = _calculate(function, node, a.plain(), b.plain())
+    if function == "add" and (layer := _as_bias(a, b, plain) or _as_bias(b, a, plain)):
+        return layer
+    if not (operator and isinstance(a, Dequantized) and isinstance(b, Dequantized)):
+        return plain
     first, second = a.quantization, b.quantization.stored_as(a.quantization.dtype)
 
-    def codes(output: Quantization, bounds: Bounds) -> Step:
-        call = partial(_binary, kernel, first, second, output, on_grid(bounds, output))
-        return node.step(call, [a.codes(first), b.codes(second)], output.dtype)
+    def make(output: Quantization, bounds: Bounds) -> Stored:
+        scaling = {"inputs": (first.pair, second.pair), "output": output.pair}
+        operands, limits = [a.codes(first), b.codes(second)], code_bounds(bounds, output)
+        return node.emit(operator, operands, output.dtype, **scaling, bounds=limits)
 
-    return Deferred(node.label, floats, codes, first.dtype)
+    return Deferred(plain, make, first.dtype)
 
 
-def _as_table(function: Function, node: Operation) -> Mapped | None:
-    """If the operands are scalars, or functions of the same codes, so is the result."""
-    tables, sources = [], set()
-    for value in (node.input(0), node.input(1)):
-        step = value.source if isinstance(value, Mapped) else value
-        if isinstance(step, Step) and step.constant is not None and not step.constant.ndim:
-            tables.append(value.plain().constant)
-        elif isinstance(value, Mapped):
-            tables.append(value.table)
-            sources.add(value.source)
-    if len(tables) == 2 and len(sources) == 1:
-        return Mapped(node.label, sources.pop(), function(*tables))
+def _as_bias(product: Value, other: Value, total: Stored) -> Value | None:
+    if isinstance(product, Product) and (array := other.plain().constant) is not None:
+        return product.with_bias(other, array, total)
     return None
 
 
-def _binary(
-    kernel: Callable[..., QTensor],
-    first: Quantization,
-    second: Quantization,
-    output: Quantization,
-    bounds: Bounds | None,
-    a: Array,
-    b: Array,
-) -> Array:
-    x, y = first.attach(a), second.attach(b)
-    if a.size < b.size:  # the result has the layout of the first
-        x, y = y, x
-    return kernel(x, y, output.scale, output.zero_point, activation=bounds).codes
+def _as_table(function: str, node: Operation) -> Mapped | None:
+    """If the operands are scalars, or functions of the same codes, so is the result."""
+    values = node.input(0), node.input(1)
+    if not any(isinstance(value, Mapped) for value in values):
+        return None
+    tables, sources = [], set()
+    for value in values:
+        stored = value.source if isinstance(value, Mapped) else value
+        if isinstance(stored, Stored) and (array := stored.constant) is not None and not array.ndim:
+            tables.append(value.plain())
+        elif isinstance(value, Mapped):
+            tables.append(node.store(value.table))
+            sources.add(value.source)
+    if len(tables) == 2 and len(sources) == 1:
+        return _mapped(node, sources.pop(), _calculate(function, node, *tables))
+    return None
 
 
 def _softmax(node: Operation) -> Value:
@@ -143,28 +143,17 @@ def _softmax(node: Operation) -> Value:
     if not is_float(x.dtype):
         raise node.refusal(0, f"its input is {x.dtype}; it must be a float, or quantized")
     if isinstance(x, Dequantized):
-        powers = _functions.exp(np.arange(256) * -x.quantization.scale)
-        return node.step(partial(_softmax_of_codes, axis, powers), [x.source], FLOAT32)
-    return node.step(partial(_softmax_of_floats, axis), [x.plain()], x.dtype)
-
-
-def _softmax_of_codes(axis: int, powers: Array, x: Array) -> Array:
-    terms = powers[(x.max(axis, keepdims=True) - x).view(np.uint8)]
-    return np.asarray(terms / _functions.total(terms, axis), FLOAT32)
-
-
-def _softmax_of_floats(axis: int, x: Array) -> Array:
-    terms = _functions.exp(x.astype(np.float64) - x.max(axis, keepdims=True))
-    return np.asarray(terms / _functions.total(terms, axis), x.dtype)
+        return node.emit("softmax", [x.source], FLOAT32, axis=axis, scale=x.quantization.scale)
+    return node.emit("softmax", [x.plain()], x.dtype, axis=axis, scale=None)
 
 
 LOWERINGS: dict[str, Lowering] = {
     **{name: partial(_activation, function) for name, function in _ACTIVATIONS.items()},
     "Relu": partial(_clamp, low=0, high=math.inf),
     "Clip": _clip_node,
-    "Add": partial(_arithmetic, np.add, add),
-    "Mul": partial(_arithmetic, np.multiply, mul),
-    "Sub": partial(_arithmetic, np.subtract, None),
-    "Div": partial(_arithmetic, _divide, None),
+    "Add": partial(_arithmetic, "add", "add"),
+    "Mul": partial(_arithmetic, "multiply", "mul"),
+    "Sub": partial(_arithmetic, "subtract", None),
+    "Div": partial(_arithmetic, "divide", None),
     "Softmax": _softmax,
 }

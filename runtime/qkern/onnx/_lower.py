@@ -1,20 +1,26 @@
-"""From a graph's nodes to the steps of a run, or to a list of all that stands in the way."""
+"""From a file's nodes to the graph's, or to a list of all that stands in the way."""
 
 from __future__ import annotations
 
 from contextlib import suppress
+from typing import Any
 
+import numpy as np
+
+from .._backends.backend import Array
+from .._graph.draft import Draft
+from .._graph.nodes import Graph, Label, NodeError, blaming, refusal
 from .._ops.checks import CODE_RANGES
-from . import _elementwise, _layers, _movement, _pools, _qlinear, _resize, _shapes
+from . import _elementwise, _layers, _movement, _pools, _qlinear, _shapes
 from ._element_types import NUMBERS, element_type, has_arithmetic
-from ._graph import Graph, Node, defaults
+from ._file import File, Node, Source, defaults, read
 from ._operation import AlreadyReported, Operation
 from ._quantization import FLOAT32
-from ._values import Label, Missing, NodeError, Step, Value, blaming, constant
+from ._values import Missing, Stored, Value, constant
 
 LOWERINGS = {
     operator: lowering
-    for module in (_elementwise, _layers, _movement, _pools, _qlinear, _resize, _shapes)
+    for module in (_elementwise, _layers, _movement, _pools, _qlinear, _shapes)
     for operator, lowering in module.LOWERINGS.items()
 }
 # ONNX Runtime's copies of standard operators, each with the opset that it follows.
@@ -26,93 +32,111 @@ _ALIASES = {
 # Before opset 13 these had other inputs or another meaning.
 _CHANGED = {"Clip", "Pad", "Resize", "Slice", "Softmax", "Split", "Squeeze", "Unsqueeze"}
 # These do no arithmetic, so they also take strings, complex numbers and narrow types such as int4.
-_ANY_TYPE = {*_movement.LOWERINGS, "Resize", "Shape", "Cast"} - {"Pad"}
+_ANY_TYPE = {*_movement.LOWERINGS, "Shape", "Cast"} - {"Pad"}
 _QUANTIZE = (
     "onnxruntime.quantization.quantize_static(source, destination, calibration_data_reader, "
     "per_channel=True)"
 )
 
 
-def lower(graph: Graph) -> tuple[list[Step], list[Step]]:
-    """The graph's inputs and its outputs, which lead back to them."""
-    _require_quantized(graph)
-    inputs = [Step(Label(item.name, "input"), item.dtype) for item in graph.inputs]
-    values: dict[str, Value] = {step.label.name: step for step in inputs}
-    values |= {k: constant(Label(k, "constant"), array) for k, array in graph.constants.items()}
-    problems: list[str] = []
-    for node in graph.nodes:
-        label = Label(node.name, node.operator.removeprefix("com.microsoft."))
-        results: list[Value] = [Missing(label, FLOAT32)] * len(node.outputs)
-        try:
-            with suppress(AlreadyReported), blaming(label):
-                results = _lower_node(node, label, values, graph)
-        except NodeError as error:
-            problems.append(str(error))
-        values.update(zip(node.outputs, results, strict=False))
-
-    outputs = []
-    for name in graph.outputs:
-        try:
-            with blaming(Label(name, "output")):
-                outputs.append(_output(name, values, graph))
-        except NodeError as error:
-            problems.append(str(error))
-    if problems:
-        lines = "".join(f"\n  {problem}" for problem in dict.fromkeys(problems))
-        raise ValueError(f"the model cannot be run, because of these nodes:{lines}")
-    return inputs, outputs
+def import_graph(source: Source) -> Graph:
+    file = read(source)
+    _require_quantized(file)
+    with np.errstate(all="ignore"):
+        return _Importer(file).graph()
 
 
-def _require_quantized(graph: Graph) -> None:
-    if any(node.operator == "DynamicQuantizeLinear" for node in graph.nodes):
+def _require_quantized(file: File) -> None:
+    if any(node.operator == "DynamicQuantizeLinear" for node in file.nodes):
         raise ValueError(
             "the model is quantized dynamically (it has DynamicQuantizeLinear nodes), and must be "
             f"quantized statically: start from the float model, and call {_QUANTIZE}"
         )
-    dtypes = {item.dtype for item in graph.inputs} | {a.dtype for a in graph.constants.values()}
-    quantizes = any("Linear" in node.operator for node in graph.nodes)
+    dtypes = {item.dtype for item in file.inputs} | {a.dtype for a in file.constants.values()}
+    quantizes = any("Linear" in node.operator for node in file.nodes)
     if not quantizes and not any(dtype in CODE_RANGES for dtype in dtypes):
         raise ValueError(f"this is a float model; to quantize it, call {_QUANTIZE}")
 
 
-def _output(name: str, values: dict[str, Value], graph: Graph) -> Step:
-    step = _find(name, values, graph).plain()
-    if name in graph.output_types and not isinstance(step, Missing):
-        declared = element_type(graph.output_types[name])
-        if declared not in NUMBERS and declared != step.dtype:
-            raise ValueError(f"it is declared as {declared}, and would be {step.dtype}")
-    return step
+class _Importer:
+    def __init__(self, file: File) -> None:
+        attributes = [value for node in file.nodes for value in node.attributes.values()]
+        arrays = [a for a in (*file.constants.values(), *attributes) if isinstance(a, np.ndarray)]
+        self._file, self._draft = file, Draft(file.inputs, sum(array.size for array in arrays))
+        self._filters: dict[Any, Array] = {}
+        self._values: dict[str, Value] = {
+            name: Stored(Label(name, "input"), dtype, self._draft, number)
+            for number, (name, dtype, _) in enumerate(file.inputs)
+        }
+        for name, array in file.constants.items():
+            self._values[name] = constant(self._draft, Label(name, "constant"), array)
 
+    def graph(self) -> Graph:
+        problems: list[NodeError] = []
+        for node in self._file.nodes:
+            label = Label(node.name, node.operator.removeprefix("com.microsoft."))
+            results: list[Value] = [Missing(label, FLOAT32, self._draft)] * len(node.outputs)
+            try:
+                with suppress(AlreadyReported), blaming(label):
+                    results = self._lower(node, label)
+            except NodeError as error:
+                problems.append(error)
+            self._values.update(zip(node.outputs, results, strict=False))
 
-def _find(name: str, values: dict[str, Value], graph: Graph) -> Value:
-    if name in graph.unreadable:
-        raise ValueError(graph.unreadable[name])
-    if name not in values:
-        raise ValueError(f"{name!r} is not an input, an initializer or an earlier node's output")
-    return values[name]
+        outputs = []
+        for name in self._file.outputs:
+            try:
+                with blaming(Label(name, "output")):
+                    outputs.append((name, self._output(name).number))
+            except NodeError as error:
+                problems.append(error)
+        try:
+            if not problems:
+                return self._draft.finish(outputs)
+        except NodeError as error:
+            problems.append(error)
+        raise refusal(problems)
 
+    def _output(self, name: str) -> Stored:
+        result = self._find(name).plain()
+        if name in self._file.output_types and not isinstance(result, Missing):
+            declared = element_type(self._file.output_types[name])
+            if declared not in NUMBERS and declared != result.dtype:
+                raise ValueError(f"it is declared as {declared}, and would be {result.dtype}")
+        return result
 
-def _lower_node(node: Node, label: Label, values: dict[str, Value], graph: Graph) -> list[Value]:
-    operator, opset = _ALIASES.get(node.operator, (node.operator, graph.opset))
-    if form := _qlinear.FORMS.get(operator):
-        operator, opset = form.operator, 13
-    if operator not in LOWERINGS:
-        raise ValueError("this operator is not supported")
-    if opset < 13 and operator in _CHANGED:
-        raise ValueError(f"it needs opset 13 or later, and the model has {opset}")
-    if node.fault:
-        raise ValueError(node.fault)
-    inputs = [_find(name, values, graph) if name else None for name in node.inputs]
-    for name, value in zip(node.inputs, inputs, strict=True):
-        if value and operator not in _ANY_TYPE and not has_arithmetic(value.dtype):
-            raise ValueError(f"its input {name!r} is {value.dtype}, which is not supported")
-    wanted = max((i + 1 for i, name in enumerate(node.outputs) if name), default=0)
-    operation = Operation(
-        label,
-        inputs,
-        defaults(operator, opset) | node.attributes,
-        len(node.outputs) if operator == "Split" else wanted,
-    )
-    lowering = LOWERINGS[operator]
-    results = _qlinear.lower_form(form, lowering, operation) if form else lowering(operation)
-    return [results] if isinstance(results, Value) else list(results)
+    def _find(self, name: str) -> Value:
+        if name in self._file.unreadable:
+            raise ValueError(self._file.unreadable[name])
+        if name not in self._values:
+            raise ValueError(
+                f"{name!r} is not an input, an initializer or an earlier node's output"
+            )
+        return self._values[name]
+
+    def _lower(self, node: Node, label: Label) -> list[Value]:
+        operator, opset = _ALIASES.get(node.operator, (node.operator, self._file.opset))
+        if form := _qlinear.FORMS.get(operator):
+            operator, opset = form.operator, 13
+        if operator not in LOWERINGS:
+            raise ValueError("this operator is not supported")
+        if opset < 13 and operator in _CHANGED:
+            raise ValueError(f"it needs opset 13 or later, and the model has {opset}")
+        if node.fault:
+            raise ValueError(node.fault)
+        inputs = [self._find(name) if name else None for name in node.inputs]
+        for name, value in zip(node.inputs, inputs, strict=True):
+            if value and operator not in _ANY_TYPE and not has_arithmetic(value.dtype):
+                raise ValueError(f"its input {name!r} is {value.dtype}, which is not supported")
+        wanted = max((i + 1 for i, name in enumerate(node.outputs) if name), default=0)
+        operation = Operation(
+            label,
+            inputs,
+            defaults(operator, opset) | node.attributes,
+            len(node.outputs) if operator == "Split" else wanted,
+            self._draft,
+            self._filters,
+        )
+        lowering = LOWERINGS[operator]
+        results = _qlinear.lower_form(form, lowering, operation) if form else lowering(operation)
+        return [results] if isinstance(results, Value) else list(results)

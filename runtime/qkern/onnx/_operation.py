@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 
 from .._backends.backend import Array
-from ._values import Dequantized, Function, Label, Missing, Step, Value, apply
+from .._graph.draft import Draft
+from .._graph.nodes import Label
+from .._ops.checks import integer
+from ._values import Dequantized, Missing, Stored, Value, apply, constant
 
 
 class AlreadyReported(Exception):
@@ -22,6 +25,8 @@ class Operation:
     inputs: Sequence[Value | None]
     attributes: dict[str, Any]  # with the specification's defaults
     outputs: int  # how many are wanted
+    draft: Draft
+    filters: dict[Any, Array]  # weights that earlier nodes have rearranged, for later ones to share
 
     def optional(self, index: int) -> Value | None:
         return self.inputs[index] if index < len(self.inputs) else None
@@ -43,9 +48,17 @@ class Operation:
             raise self.refusal(index, "its input is not quantized to 8 bits with one scale")
         return value
 
-    def constant(self, index: int, what: str) -> Array:
-        if (array := self.input(index).plain().constant) is None:
+    def view(self, x: Stored, index: int, what: str) -> Array:
+        """The value of input `index`, or of its codes `x`. It may repeat a few elements."""
+        if not x.is_constant:
             raise self.refusal(index, f"its {what} must be constant")
+        if (array := x.constant) is None:
+            raise ValueError(f"its {what} would take too long to work out")
+        return array
+
+    def constant(self, index: int, what: str) -> Array:
+        array = self.view(self.input(index).plain(), index, what)
+        self.draft.spend(array.size)
         return array
 
     def optional_constant(self, index: int, what: str) -> Array | None:
@@ -63,10 +76,16 @@ class Operation:
         values = list(self.attributes.get(name, [least] * count))
         if len(values) != count or min(values) < least:
             raise ValueError(f"{name} is {values}; it must be {count} values of {least} or more")
+        integer(name, max(values))
         return values
 
-    def step(self, function: Function, inputs: Sequence[Step], dtype: np.dtype[Any]) -> Step:
-        return apply(self.label, function, inputs, dtype)
+    def emit(
+        self, operator: str, inputs: Sequence[Stored], dtype: np.dtype[Any], /, **attributes: Any
+    ) -> Stored:
+        return apply(self.label, operator, inputs, dtype, **attributes)
+
+    def store(self, array: Array) -> Stored:
+        return constant(self.draft, self.label, array)
 
 
 Lowering = Callable[[Operation], Value | Sequence[Value]]

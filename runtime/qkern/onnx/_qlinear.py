@@ -11,7 +11,7 @@ from .._ops.checks import CODE_RANGES
 from ._element_types import element_type
 from ._operation import Lowering, Operation
 from ._quantization import FLOAT32, INT32, UINT8, Quantization
-from ._values import Missing, Step, Value, dequantized
+from ._values import Missing, Stored, Value, dequantized
 
 
 class Form(NamedTuple):
@@ -48,7 +48,7 @@ def lower_form(form: Form, lowering: Lowering, node: Operation) -> Value:
     for index in range(len(node.inputs))[form.operands]:
         source = node.input(index).plain()
         if channels_last and not operands:
-            source = node.step(_channels_first, [source], source.dtype)
+            source = node.emit("move_axis", [source], source.dtype, source=-1, destination=1)
         operands.append(_dequantize(node, source, index, axis))
     if form.bias is not None:
         operands.append(node.optional(form.bias))
@@ -58,15 +58,9 @@ def lower_form(form: Form, lowering: Lowering, node: Operation) -> Value:
         return result
     dtype = (node.optional(form.output + 1) or node.input(form.operands.start)).dtype
     codes = _quantize(node, result, form.output, dtype, 1)
-    return node.step(_channels_last, [codes], dtype) if channels_last else codes
-
-
-def _channels_first(x: Any) -> Any:
-    return np.moveaxis(x, -1, 1)
-
-
-def _channels_last(x: Any) -> Any:
-    return np.moveaxis(x, 1, -1)
+    if not channels_last:
+        return codes
+    return node.emit("move_axis", [codes], dtype, source=1, destination=-1)
 
 
 def _quantization(node: Operation, index: int, dtype: np.dtype[Any], axis: int) -> Quantization:
@@ -79,23 +73,22 @@ def _quantization(node: Operation, index: int, dtype: np.dtype[Any], axis: int) 
     )
 
 
-def _dequantize(node: Operation, source: Step, index: int, axis: int) -> Value:
+def _dequantize(node: Operation, source: Stored, index: int, axis: int) -> Value:
     if isinstance(source, Missing):
-        source = Missing(
-            source.label, (node.optional(index + 2) or Missing(node.label, UINT8)).dtype
-        )
+        zero_point = node.optional(index + 2)
+        source = Missing(source.label, zero_point.dtype if zero_point else UINT8, node.draft)
     if source.dtype not in (*CODE_RANGES, INT32):
         raise ValueError(f"its input is {source.dtype}; uint8, int8 and int32 are supported")
     return dequantized(node.label, source, _quantization(node, index + 1, source.dtype, axis))
 
 
-def _quantize(node: Operation, x: Value, index: int, dtype: np.dtype[Any], axis: int) -> Step:
+def _quantize(node: Operation, x: Value, index: int, dtype: np.dtype[Any], axis: int) -> Stored:
     if dtype not in CODE_RANGES:
         raise ValueError(f"its output is {dtype}; uint8 and int8 are supported")
     output = _quantization(node, index, dtype, axis)
     if output.axis is None:
         return x.codes(output)
-    return node.step(output.to_codes, [x.plain()], dtype)
+    return node.emit("quantize_along", [x.plain()], dtype, **output.along)
 
 
 def _require_float32(*dtypes: np.dtype[Any]) -> None:

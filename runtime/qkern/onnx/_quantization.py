@@ -9,8 +9,6 @@ import numpy as np
 
 from .._backends.backend import Array
 from .._ops.checks import CODE_RANGES
-from .._ops.quantize import quantize
-from .._ops.tensor import QTensor, wrap
 
 UINT8, INT8, INT32, INT64, FLOAT32 = map(np.dtype, ("u1", "i1", "i4", "i8", "f4"))
 
@@ -48,41 +46,28 @@ class Quantization:
         shift = CODE_RANGES[dtype][0] - CODE_RANGES[self.dtype][0]
         return Quantization(self.scale, self.zero_point + shift, dtype)
 
-    def attach(self, codes: Array) -> QTensor:
-        return wrap(codes, self.scale, self.zero_point)
+    @property
+    def pair(self) -> tuple[float, int]:
+        """As the graph's nodes have one scale."""
+        return self.scale, self.zero_point
 
-    def quantize(self, x: Array) -> Array:
-        """With one scale. The kernel multiplies by 1 / scale, which rounds some ties otherwise."""
-        return quantize(x / np.float32(self.scale), 1.0, self.zero_point, self.dtype).codes
-
-    def dequantize(self, codes: Array) -> Array:
-        return self.attach(codes).dequantize()
+    @property
+    def along(self) -> dict[str, Any]:
+        """And as they have many."""
+        scales, zero_points = np.array(self.scale, FLOAT32), np.array(self.zero_point, INT32)
+        return {
+            "scales": scales,
+            "zero_points": zero_points,
+            "axis": self.axis,
+            "block": self.block,
+        }
 
     def to_codes(self, x: Array) -> Array:
-        """In NumPy, like `to_floats`: for tables and constants, and for many scales."""
-        scale, zero_point = self._spread(x.shape)
+        """With one scale, like `to_floats`: for tables and bounds."""
         low, high = CODE_RANGES[self.dtype]
-        steps = np.rint(x / scale) + zero_point
+        steps = np.rint(x / np.float32(self.scale)) + self.zero_point
         return np.asarray(np.maximum(np.fmin(steps, high), low)).astype(self.dtype)
 
     def to_floats(self, codes: Array) -> Array:
-        scale, zero_point = self._spread(codes.shape)
-        return np.asarray((codes.astype(INT64) - zero_point).astype(FLOAT32) * scale)
-
-    def _spread(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
-        scale, zero_point = np.asarray(self.scale, FLOAT32), np.asarray(self.zero_point, INT32)
-        if self.axis is None:
-            return scale, zero_point
-        mismatch = f"scales of shape {scale.shape} do not fit axis {self.axis} of shape {shape}"
-        if not -len(shape) <= self.axis < len(shape):
-            raise ValueError(mismatch)
-        axis = self.axis % len(shape)
-        if self.block:
-            blocks = np.arange(shape[axis]) // self.block
-            if scale.shape != (*shape[:axis], -(-shape[axis] // self.block), *shape[axis + 1 :]):
-                raise ValueError(mismatch)
-            return scale.take(blocks, axis), zero_point.take(blocks, axis)
-        if scale.size != shape[axis]:
-            raise ValueError(mismatch)
-        along = [-1 if i == axis else 1 for i in range(len(shape))]
-        return scale.reshape(along), zero_point.reshape(along)
+        steps = codes.astype(INT32) - self.zero_point
+        return np.asarray(steps.astype(FLOAT32) * np.float32(self.scale))

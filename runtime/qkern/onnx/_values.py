@@ -1,159 +1,173 @@
-"""What a name in the graph stands for while the model is being loaded.
+"""What a name in the file stands for while the model is being imported.
 
 A float tensor is only a promise. A QuantizeLinear asks it for its codes, which it makes with an
-integer operator from the codes of its own inputs: that is all the fusion there is. Floats are made
-only if somebody, such as an output of the graph, asks for them.
+integer operator from the codes of its own inputs. It also has a node for its floats, but that
+stays in the graph only if somebody, such as an output, reads it.
 """
 
 from __future__ import annotations
 
-import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from .._backends.backend import Array
-from .._ops.activations import all_codes, look_up
+from .._graph.draft import Draft
+from .._graph.nodes import Label, blaming
+from .._graph.steps import CodeBounds
+from .._ops.activations import all_codes
 from .._ops.checks import CODE_RANGES
-from .._ops.tensor import wrap
 from ._quantization import FLOAT32, Quantization
 
-Function = Callable[..., Array]
 Bounds = tuple[float, float]
 UNBOUNDED = (-math.inf, math.inf)
 
 
-class Label(NamedTuple):
-    name: str
-    operator: str
-
-    def __str__(self) -> str:
-        return f"{self.name!r} ({self.operator})"
-
-
-class NodeError(Exception):
-    """Why a node cannot be run. It may come to light only when a later node asks for codes."""
-
-
-@contextmanager
-def blaming(label: Label) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, TypeError, LookupError, ArithmeticError, MemoryError) as error:
-        raise NodeError(f"{label}: {error}") from error
-
-
 class Value(ABC):
-    label: Label
     dtype: np.dtype[Any] = FLOAT32
 
+    def __init__(self, label: Label) -> None:
+        self.label = label
+        self._made: dict[tuple[Quantization, Bounds], Stored] = {}
+
     @abstractmethod
-    def plain(self) -> Step:
+    def plain(self) -> Stored:
         """The tensor as ONNX defines it."""
 
-    def codes(self, output: Quantization, bounds: Bounds = UNBOUNDED) -> Step:
+    def codes(self, output: Quantization, bounds: Bounds = UNBOUNDED) -> Stored:
         """The tensor clamped to `bounds` and quantized, with one scale."""
+        waiting: list[tuple[Value, Bounds]] = [(self, bounds)]  # a chain may be too long to recurse
+        while waiting:
+            value, limits = waiting[-1]
+            if (output, limits) in value._made:
+                waiting.pop()
+                continue
+            sources, inner = value._needs(limits)
+            if missing := [(x, inner) for x in sources if (output, inner) not in x._made]:
+                waiting += missing[::-1]
+                continue
+            with blaming(value.label):
+                made = value._make(output, limits, [x._made[output, inner] for x in sources])
+            value._made[output, limits] = made
+        return self._made[output, bounds]
+
+    def _needs(self, bounds: Bounds) -> tuple[Sequence[Value], Bounds]:
+        """The values whose codes `_make` takes, and the bounds to ask them for."""
+        return (), bounds
+
+    def _make(self, output: Quantization, bounds: Bounds, sources: Sequence[Stored]) -> Stored:
         label = Label(self.label.name, "QuantizeLinear")
-        step = apply(label, output.quantize, [self.plain()], output.dtype)
-        return clamped(step, output, bounds)
+        codes = apply(label, "quantize", [self.plain()], output.dtype, output=output.pair)
+        return clamped(codes, output, bounds)
 
 
-class Step(Value):
-    """A tensor in memory: a constant, an input of the graph, or `function(*inputs)`."""
+class Stored(Value):
+    """A tensor that has a node in the graph."""
 
-    _numbers = itertools.count()
+    def __init__(self, label: Label, dtype: np.dtype[Any], draft: Draft, number: int) -> None:
+        super().__init__(label)
+        self.dtype, self.draft, self.number = dtype, draft, number
 
-    def __init__(
-        self,
-        label: Label,
-        dtype: np.dtype[Any],
-        function: Function | None = None,
-        inputs: Sequence[Step] = (),
-        constant: Array | None = None,
-    ) -> None:
-        self.label, self.dtype, self.constant = label, dtype, constant
-        self.function, self.inputs = function, inputs
-        self.number = next(self._numbers)  # above those of its inputs
-
-    def plain(self) -> Step:
+    def plain(self) -> Stored:
         return self
 
+    @property
+    def is_constant(self) -> bool:
+        return self.draft.is_constant(self.number)
 
-class Missing(Step):
+    @property
+    def constant(self) -> Array | None:
+        return self.draft.value(self.number) if self.is_constant else None
+
+
+class Missing(Stored):
     """The output of a node that was refused. What follows from that is not reported again."""
 
+    def __init__(self, label: Label, dtype: np.dtype[Any], draft: Draft) -> None:
+        super().__init__(label, dtype, draft, -1)
 
-def constant(label: Label, array: Array) -> Step:
-    return Step(label, array.dtype, constant=array)
+    @property
+    def is_constant(self) -> bool:
+        return False
 
 
-def apply(label: Label, function: Function, inputs: Sequence[Step], dtype: np.dtype[Any]) -> Step:
-    """A step of the run, or its result now if every input is constant."""
-    if any(isinstance(step, Missing) for step in inputs):
-        return Missing(label, dtype)
-    if all(step.constant is not None for step in inputs):
-        return constant(label, np.asarray(function(*(step.constant for step in inputs))))
-    return Step(label, dtype, function, inputs)
+def constant(draft: Draft, label: Label, array: Array) -> Stored:
+    number = draft.add("constant", (), array.dtype, label, value=array)
+    return Stored(label, array.dtype, draft, number)
+
+
+def apply(
+    label: Label,
+    operator: str,
+    inputs: Sequence[Stored],
+    dtype: np.dtype[Any],
+    /,
+    **attributes: Any,
+) -> Stored:
+    """A new node, for one of the graph's operators."""
+    draft = inputs[0].draft
+    if any(isinstance(x, Missing) for x in inputs):
+        return Missing(label, dtype, draft)
+    number = draft.add(operator, [x.number for x in inputs], dtype, label, **attributes)
+    return Stored(label, dtype, draft, number)
 
 
 class Mapped(Value):
     """Floats that are a function of 8-bit codes, however many nodes it took to say so."""
 
-    def __init__(self, label: Label, source: Step, table: Array) -> None:
-        self.label, self.source, self.table = label, source, table
+    def __init__(self, label: Label, source: Stored, table: Array) -> None:
+        super().__init__(label)
+        self.source, self.table = source, table
+        self._plain: Stored | None = None
 
-    def plain(self) -> Step:
-        return apply(self.label, partial(_look_up_floats, self.table), [self.source], FLOAT32)
+    def plain(self) -> Stored:
+        self._plain = self._plain or self._floats()
+        return self._plain
 
-    def codes(self, output: Quantization, bounds: Bounds = UNBOUNDED) -> Step:
+    def _floats(self) -> Stored:
+        return apply(self.label, "look_up_numbers", [self.source], FLOAT32, table=self.table)
+
+    def _make(self, output: Quantization, bounds: Bounds, sources: Sequence[Stored]) -> Stored:
         table = output.to_codes(np.clip(self.table, *bounds))
         if table.dtype == self.source.dtype and (table == all_codes(table.dtype)).all():
             return self.source
-        return apply(self.label, partial(_look_up_codes, table), [self.source], output.dtype)
+        return apply(self.label, "look_up", [self.source], output.dtype, table=table)
 
-    def over(self, source: Step) -> Mapped:
+    def over(self, source: Stored) -> Mapped:
         """The same function of other codes."""
         return Mapped(self.label, source, self.table)
-
-
-def _look_up_codes(table: Array, codes: Array) -> Array:
-    return look_up(wrap(codes, 1.0, 0), table, 1.0, 0).codes
-
-
-def _look_up_floats(table: Array, codes: Array) -> Array:
-    return np.asarray(table[codes.view(np.uint8)])
 
 
 class Dequantized(Mapped):
     """Codes with one scale: what the integer operators take."""
 
-    def __init__(self, label: Label, source: Step, quantization: Quantization) -> None:
+    def __init__(self, label: Label, source: Stored, quantization: Quantization) -> None:
         super().__init__(label, source, quantization.to_floats(all_codes(source.dtype)))
         self.quantization = quantization
 
-    def plain(self) -> Step:
-        return apply(self.label, self.quantization.dequantize, [self.source], FLOAT32)
+    def _floats(self) -> Stored:
+        return apply(self.label, "dequantize", [self.source], FLOAT32, input=self.quantization.pair)
 
-    def over(self, source: Step) -> Mapped:
+    def over(self, source: Stored) -> Mapped:
         return Dequantized(self.label, source, self.quantization)
 
 
 class Parameter(Value):
     """Codes with many scales, or int32 ones: weights and biases, as a rule."""
 
-    def __init__(self, label: Label, source: Step, quantization: Quantization) -> None:
-        self.label, self.source, self.quantization = label, source, quantization
+    def __init__(self, label: Label, source: Stored, quantization: Quantization) -> None:
+        super().__init__(label)
+        self.source, self.quantization = source, quantization
+        self._plain = apply(label, "dequantize_along", [source], FLOAT32, **quantization.along)
 
-    def plain(self) -> Step:
-        return apply(self.label, self.quantization.to_floats, [self.source], FLOAT32)
+    def plain(self) -> Stored:
+        return self._plain
 
 
-def dequantized(label: Label, source: Step, quantization: Quantization) -> Value:
+def dequantized(label: Label, source: Stored, quantization: Quantization) -> Value:
     simple = quantization.axis is None and source.dtype in CODE_RANGES
     return (Dequantized if simple else Parameter)(label, source, quantization)
 
@@ -161,50 +175,43 @@ def dequantized(label: Label, source: Step, quantization: Quantization) -> Value
 class Deferred(Value):
     """An operator's float result, waiting to learn how it will be quantized.
 
-    `codes` is asked only for the type `native`, if that is given.
+    `make(output, bounds, *codes)` gets the codes of the `sources`, within `pass_on(bounds)`. It is
+    asked only for the type `native`, if that is given. It may decline, by returning None.
     """
 
     def __init__(
         self,
-        label: Label,
-        floats: Callable[[], Step],
-        codes: Callable[[Quantization, Bounds], Step] | None = None,
+        floats: Stored,
+        make: Callable[..., Stored | None],
         native: np.dtype[Any] | None = None,
+        sources: Sequence[Value] = (),
+        pass_on: Callable[[Bounds], Bounds] = lambda bounds: bounds,
     ) -> None:
-        self.label, self._floats, self._codes, self._native = label, floats, codes, native
-        self._made: dict[tuple[Quantization, Bounds], Step] = {}
+        super().__init__(floats.label)
+        self._floats, self._maker, self._native = floats, make, native
+        self._sources, self._pass_on = sources, pass_on
 
-    @cached_property
-    def _plain(self) -> Step:
-        with blaming(self.label):
-            return self._floats()
+    def plain(self) -> Stored:
+        return self._floats
 
-    def plain(self) -> Step:
-        return self._plain
+    def _needs(self, bounds: Bounds) -> tuple[Sequence[Value], Bounds]:
+        return self._sources, self._pass_on(bounds)
 
-    def codes(self, output: Quantization, bounds: Bounds = UNBOUNDED) -> Step:
-        if self._codes is None:
-            return super().codes(output, bounds)
+    def _make(self, output: Quantization, bounds: Bounds, sources: Sequence[Stored]) -> Stored:
         if self._native is not None and self._native != output.dtype:
             native = output.stored_as(self._native)
             return Dequantized(self.label, self.codes(native, bounds), native).codes(output)
-        if (output, bounds) not in self._made:
-            with blaming(self.label):
-                self._made[output, bounds] = self._codes(output, bounds)
-        return self._made[output, bounds]
+        return self._maker(output, bounds, *sources) or super()._make(output, bounds, ())
 
 
-def clamped(step: Step, quantization: Quantization, bounds: Bounds) -> Step:
-    """For operators that take no activation. It adds a step only if some code would change."""
+def clamped(codes: Stored, quantization: Quantization, bounds: Bounds) -> Stored:
+    """For operators that take no activation. It adds a node only if some code would change."""
     if bounds == UNBOUNDED:
-        return step
-    return Dequantized(Label(step.label.name, "Clip"), step, quantization).codes(
-        quantization, bounds
-    )
+        return codes
+    label = Label(codes.label.name, "Clip")
+    return Dequantized(label, codes, quantization).codes(quantization, bounds)
 
 
-def on_grid(bounds: Bounds, quantization: Quantization) -> Bounds | None:
-    """An activation, moved to the values of its codes so that every way of rounding it agrees."""
-    codes = quantization.to_codes(np.array(bounds, FLOAT32))
-    low, high = quantization.to_floats(codes).tolist()
-    return None if tuple(codes) == CODE_RANGES[quantization.dtype] else (low, high)
+def code_bounds(bounds: Bounds, quantization: Quantization) -> CodeBounds:
+    low, high = quantization.to_codes(np.array(bounds, FLOAT32)).tolist()
+    return low, high

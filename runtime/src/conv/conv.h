@@ -92,6 +92,9 @@ typedef struct qk_algorithm {
   size_t plan_size;
 } qk_algorithm;
 
+/* The target's algorithms, best first, and then NULL. */
+const qk_algorithm *qk_nth_algorithm(const qkern_target *target, size_t n);
+
 /* The most that a channel's weights of one sign may add up to, if every sum is to fit int32. */
 enum { QK_HEAVIEST_FILTER = INT32_MAX / 255 };
 

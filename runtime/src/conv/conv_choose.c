@@ -5,6 +5,13 @@
 
 static qk_packed declined; /* marks a slot whose algorithm failed its proof */
 
+const qk_algorithm *qk_nth_algorithm(const qkern_target *target, size_t n) {
+  if (target->algorithms) return target->algorithms[n];
+  for (const qk_algorithm_row *row = qk_algorithms; row->target; row++)
+    if (row->target == target && n-- == 0) return row->algorithm;
+  return NULL;
+}
+
 static bool wanted(const qk_algorithm *algorithm, const qk_job *job) {
   return algorithm->fits(job) && qk_is_algorithm_wanted(algorithm->name, algorithm->pays(job));
 }
@@ -17,7 +24,7 @@ static qkern_status pack_once(const qk_job *job, size_t index, qk_packed **packe
   qk_packed *made = NULL;
   qkern_conv with_weights = *conv;
   with_weights.weights = job->weights;
-  QK_TRY(conv->target->algorithms[index]->pack(&with_weights, &made));
+  QK_TRY(qk_nth_algorithm(conv->target, index)->pack(&with_weights, &made));
   if (atomic_compare_exchange_strong(&conv->packed[index], packed, made ? made : &declined))
     *packed = made ? made : &declined;
   else
@@ -27,11 +34,11 @@ static qkern_status pack_once(const qk_job *job, size_t index, qk_packed **packe
 
 /* The first that can run the job, pays for it and proves the weights safe. The last takes any. */
 static qkern_status choose(const qk_job *job, const qk_algorithm **chosen, qk_packed **packed) {
-  const qk_algorithm *const *algorithms = job->conv->target->algorithms;
+  const qkern_target *target = job->conv->target;
   for (size_t i = 0;; i++) {
-    if (algorithms[i + 1] && !wanted(algorithms[i], job)) continue;
+    *chosen = qk_nth_algorithm(target, i);
+    if (qk_nth_algorithm(target, i + 1) && !wanted(*chosen, job)) continue;
     QK_TRY(pack_once(job, i, packed));
-    *chosen = algorithms[i];
     if (*packed != &declined) return QKERN_OK;
   }
 }

@@ -59,11 +59,19 @@ static bool is_welcome(const qk_kernel *kernel, const qk_query *q) {
   return !q->most_rows || kernel->mr <= q->most_rows;
 }
 
+/* The target's own kernel of this role after k, or its first if k is NULL. */
+static const qk_kernel *next_of(const qkern_target *target, qk_role role, const qk_kernel *k) {
+  const qk_kernel *table = target->kernels;
+  k = k ? k + 1 : table ? table : role;
+  for (; table ? k < table + target->kernel_count : k->run != NULL; k++)
+    if (table ? k->role == role : k->target == target) return k;
+  return NULL;
+}
+
 const qk_kernel *qk_find_kernel(const qkern_target *target, const qk_query *q) {
   const qk_kernel *pinned = qk_pinned_kernel(), *after = q->after, *best = NULL;
   for (; target; target = q->not_borrowed ? NULL : target->base)
-    for (const qk_kernel *k = target->kernels; k < target->kernels + target->kernel_count; k++) {
-      if (k->role != q->role) continue;
+    for (const qk_kernel *k = NULL; (k = next_of(target, q->role, k));) {
       if (after) {
         if (k == after) after = NULL;
       } else if (suits(k, q)) {

@@ -4,6 +4,9 @@
 
 #include "core/common.h"
 
+/* The kernels that do one job, for every target. A row with no `run` ends the list. */
+typedef const struct qk_kernel *qk_role;
+
 /* A row of the catalog, whose Kernel explains the fields. No kernel has two fields of one union.
  * Keep their order: a folder can still hold a target whose table the first release wrote. */
 typedef struct qk_kernel {
@@ -25,17 +28,27 @@ typedef struct qk_kernel {
     uint16_t block; /* the elements of a flat array that it takes at a time */
   };
   uint32_t traits;
+  const qkern_target *target;
 } qk_kernel;
 
-struct qk_algorithm;
+#define QK_DECLARE_ROLE(role) extern const qk_kernel role[];
+QK_EACH_ROLE(QK_DECLARE_ROLE)
+
+/* Each target's convolution algorithms, best first. A row with no target ends the list. */
+typedef struct qk_algorithm_row {
+  const qkern_target *target;
+  const struct qk_algorithm *algorithm;
+} qk_algorithm_row;
+extern const qk_algorithm_row qk_algorithms[];
 
 struct qkern_target {
   const char *name;
   uint32_t features;
+  /* Only a table from the first release has these three, in place of rows in the lists above. */
   const qk_kernel *kernels;
   size_t kernel_count;
-  const struct qk_algorithm *const *algorithms; /* for convolutions: best first, then NULL */
-  const qkern_target *base;                     /* supplies the kernels that this one lacks */
+  const struct qk_algorithm *const *algorithms;
+  const qkern_target *base; /* supplies the kernels that this one lacks */
   struct {
     double winograd, direct; /* products in a cycle for each lane; 0 if it has no Winograd */
   } rates;
@@ -74,7 +87,6 @@ const qk_kernel *qk_required_layout(const char *algorithm);
 
 #ifdef QKERN_CHECKED
 /* The verifier's build has these. It watches every call. */
-extern const char *const qk_role_names[];
 const qk_kernel *qk_pinned_kernel(void);
 void qk_call(const qk_kernel *kernel, const void *args);
 #else

@@ -293,10 +293,7 @@ static bool beats_direct(const qk_job *job, const scheme *s) {
 
 /* A target on which F(2x2) never beats the direct algorithm leaves it out. */
 static bool has_two(const qkern_target *target) {
-  extern const qk_algorithm qk_winograd2_algorithm;
-  for (const qk_algorithm *const *algorithm = target->algorithms; *algorithm; algorithm++)
-    if (*algorithm == &qk_winograd2_algorithm) return true;
-  return false;
+  return qk_find_kernel(target, &(qk_query){.role = two.in, .not_borrowed = true});
 }
 
 static bool four_pays(const qk_job *job) {

@@ -1,16 +1,16 @@
-"""Resize, to the nearest element."""
+"""Resizing, to the nearest element."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import lru_cache, partial
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._backends.backend import Array
-from ._movement import arguments, axes_of, moved, take
-from ._operation import Lowering, Operation
-from ._values import Value
+from ..._backends.backend import Array
+from ..emitter import Emitter
+from ..tensors import Tensor
+from .movement import axes_of, gather, integers
+from .operator import Operator
 
 
 def _symmetric(x: Array, scale: float, old: int, new: int) -> Array:
@@ -20,7 +20,7 @@ def _symmetric(x: Array, scale: float, old: int, new: int) -> Array:
 
 
 # Where position `x` of the result lies in the input, given the scale and both lengths.
-_ORIGINS: dict[str, Callable[[Array, float, int, int], Array]] = {
+ORIGINS: dict[str, Callable[[Array, float, int, int], Array]] = {
     "asymmetric": lambda x, scale, old, new: x / scale,
     "align_corners": lambda x, scale, old, new: x * (old - 1) / max(new - 1, 1),
     "half_pixel": lambda x, scale, old, new: (x + 0.5) / scale - 0.5,
@@ -28,29 +28,27 @@ _ORIGINS: dict[str, Callable[[Array, float, int, int], Array]] = {
     "half_pixel_symmetric": _symmetric,
 }
 _TIE = 1e-6  # how near to halfway a position must be to count as halfway
-_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5 - _TIE),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5 + _TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
-_POLICIES = {"stretch": None, "not_larger": min, "not_smaller": max}
+POLICIES = {"stretch": None, "not_larger": min, "not_smaller": max}
 
 
-def _resize(node: Operation) -> Value:
-    node.choice("mode", ["nearest"])
-    origin = node.choice("coordinate_transformation_mode", _ORIGINS)
-    rounding = node.choice("nearest_mode", _ROUNDINGS)
-    node.attributes.setdefault("keep_aspect_ratio_policy", "stretch")  # new in opset 18
-    policy = node.choice("keep_aspect_ratio_policy", _POLICIES)
-    function = partial(_resized, origin, rounding, policy, node.attributes.get("axes", []))
-    return moved(node, function, arguments(node, 2, 3))
-
-
-def _resized(
-    origin: str, rounding: str, policy: str, axes: list[int], x: Array, scales: Array, sizes: Array
-) -> Array:
-    axes = axes_of(axes, x.ndim)
+def _resize(
+    e: Emitter,
+    x: Tensor,
+    scales: Array,
+    sizes: Array,
+    *,
+    origin: str,
+    rounding: str,
+    policy: str,
+    axes: Sequence[int],
+) -> Tensor:
+    axes = axes_of(axes, x.rank)
     old = [x.shape[axis] for axis in axes]
     if sorted((scales.size, sizes.size)) != [0, len(axes)]:
         raise ValueError(f"it needs either {len(axes)} scales or {len(axes)} sizes")
@@ -58,24 +56,29 @@ def _resized(
         factors = list(scales)
         new = [int(np.float32(n) * factor) for n, factor in zip(old, scales, strict=True)]
     else:
-        new = sizes.tolist()
+        new = integers(sizes)
         factors = [m / n if n else 1.0 for m, n in zip(new, old, strict=True)]
-        if choose := _POLICIES[policy]:
+        if choose := POLICIES[policy]:
             factors = [choose(factors)] * len(axes)
             new = [int(n * factors[0] + 0.5) for n in old]
     if not min(factors) > 0:
         raise ValueError(f"its scales are {[*map(float, factors)]}; they must be positive")
-    changes = zip(axes, factors, old, new, strict=True)
-    return take(x, {i: _sources(origin, rounding, f, n, m) for i, f, n, m in changes if f != 1})
+    changes = {axis: (f, m) for axis, f, m in zip(axes, factors, new, strict=True) if f != 1}
+    e.check_size([changes.get(i, (1, size))[1] for i, size in enumerate(x.shape)], x.dtype)
+    for axis in [axis for axis in x.order[::-1] if axis in changes]:  # outer ones copy whole rows
+        factor, length = changes[axis]
+        e.spend(4 * length)
+        sources = _sources(origin, rounding, factor, x.shape[axis], length)
+        x = gather(e, x, e.constant(sources), axis=axis)
+    return x
 
 
-@lru_cache(64, typed=True)
 def _sources(origin: str, rounding: str, scale: float, old: int, new: int) -> Array:
     # Rounding decides positions that are whole on paper. A float32 scale, such as 0.6, divides in
     # float32, as in ONNX Runtime. A ratio of sizes is exact once its last digits are dropped.
-    positions = _ORIGINS[origin](np.arange(new, dtype=type(scale)), scale, old, new)
-    nearest = _ROUNDINGS[rounding](np.round(positions.astype(np.float64), 9))
-    return np.clip(nearest, 0, old - 1).astype(np.intp)
+    positions = ORIGINS[origin](np.arange(new, dtype=type(scale)), scale, old, new)
+    nearest = ROUNDINGS[rounding](np.round(positions.astype(np.float64), 9))
+    return np.clip(nearest, 0, old - 1).astype(np.int64)
 
 
-LOWERINGS: dict[str, Lowering] = {"Resize": _resize}
+OPERATORS = {"resize": Operator(_resize, 1)}

@@ -6,25 +6,19 @@ import math
 import os
 import sys
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 from .._backends.backend import Array
+from .._graph.nodes import Input
 from ._element_types import UnsupportedType, element_type, is_packed
 
 Source = str | os.PathLike[str] | bytes | onnx.ModelProto
-
-
-class Input(NamedTuple):
-    """A dimension is a size, or a name if it is symbolic. Without a shape, any is accepted."""
-
-    name: str
-    dtype: np.dtype[Any]
-    shape: tuple[int | str, ...] | None
 
 
 @dataclass(frozen=True)
@@ -38,7 +32,7 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Graph:
+class File:
     opset: int
     inputs: list[Input]
     outputs: list[str]
@@ -48,7 +42,7 @@ class Graph:
     nodes: list[Node]
 
 
-def read(source: Source) -> Graph:
+def read(source: Source) -> File:
     folders: list[Path] = []
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
@@ -69,6 +63,7 @@ def read(source: Source) -> Graph:
         raise ValueError(f"cannot read {label}: {error}") from None
 
 
+@lru_cache(maxsize=1024)
 def defaults(operator: str, opset: int) -> dict[str, Any]:
     """The specification's default for each attribute that has one."""
     try:
@@ -85,7 +80,7 @@ def _parse(data: bytes, label: str) -> onnx.ModelProto:
         raise ValueError(f"{label} is not an ONNX model, or is truncated or damaged") from None
 
 
-def _graph(model: onnx.ModelProto, folders: list[Path]) -> Graph:
+def _graph(model: onnx.ModelProto, folders: list[Path]) -> File:
     graph = model.graph
     versions = {_domain(entry.domain): entry.version for entry in model.opset_import}
     if not graph.output or not 0 < versions.get("", 0) < 2**31:
@@ -101,7 +96,7 @@ def _graph(model: onnx.ModelProto, folders: list[Path]) -> Graph:
         except UnsupportedType as error:  # which matters only if something reads it
             unreadable[tensor.name] = str(error)
     initialized = constants.keys() | unreadable.keys()
-    return Graph(
+    return File(
         versions[""],
         [_input(value) for value in graph.input if value.name not in initialized],
         [value.name for value in graph.output],

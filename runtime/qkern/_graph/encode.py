@@ -1,0 +1,200 @@
+"""Steps and layers as the structs that the C library takes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._backends.backend import DTYPES, Backend, Call, Handle
+from .._build.abi import CONSTANTS
+from .._ops.checks import CODE_RANGES
+from .._ops.conv import by_axis
+from .._ops.layer import ROUNDINGS, layer_params
+from .steps import CodeBounds, Layer, Step
+from .tensors import Tensor, loops_over
+
+_LAYER_KINDS = {
+    "conv": ("qk_layer", "qkern_conv_params"),
+    "conv_transpose": ("qkern_conv_transpose", "qkern_conv_transpose_params"),
+}
+_LONGEST_NAME = 90
+_SHORT_LOOP = 8
+
+
+class Layers:
+    """The C library's side of a model's layers. Each holds the packings of its weights."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._handles: dict[tuple[Any, ...], Handle] = {}
+
+    def address(self, layer: Layer) -> int:
+        key = layer.key
+        if key not in self._handles:
+            kind, struct = _LAYER_KINDS[layer.kind]
+            self._handles[key] = Handle(self.backend, kind, partial(_layer_params, struct, layer))
+        return self._handles[key].address
+
+
+def _layer_params(struct: str, layer: Layer, call: Call) -> bytes:
+    outputs, *kernel, inputs = layer.weights.shape
+    fields = {
+        "in_channels": inputs * layer.groups,
+        "out_channels": outputs,
+        "groups": layer.groups,
+        "flags": ROUNDINGS[layer.rounding],
+        **by_axis("kernel", kernel),
+        **by_axis("stride", layer.strides),
+        **by_axis("dilation", layer.dilations),
+    }
+    channels = layer.scales, layer.zero_points, layer.bias
+    return layer_params(struct, lambda: layer.weights, *channels, fields, call)
+
+
+def step_struct(
+    call: Call,
+    layers: Layers,
+    step: Step,
+    places: Sequence[dict[str, int]] = (),
+    addresses: Sequence[int] = (0, 0, 0),
+) -> bytes:
+    """A qk_step. One that is run at once has addresses, and one in a program has places."""
+    name = f"node {step.label}".encode(errors="replace")[:_LONGEST_NAME]
+    params = _PARAMS[step.kind](call, layers, step)
+    return call.struct(
+        "qk_step",
+        tensors=[_tensor(call, t, at) for t, at in zip(step.tensors, addresses, strict=False)],
+        places=places,
+        tensor_count=len(step.tensors),
+        params=call.constant(params) if params else 0,
+        kind=CONSTANTS[f"QK_STEP_{step.kind.upper()}"],
+        name=name.decode(errors="ignore"),
+    )
+
+
+def _tensor(call: Call, tensor: Tensor, address: int = 0) -> bytes:
+    """Where C reads the shape, the lowering has made it four dimensions."""
+    shape = tensor.shape if tensor.rank == 4 else (0, 0, 0, 0)
+    call.backend.require_room("a tensor", max(shape))
+    dtype = DTYPES.get(tensor.dtype, 0)
+    return call.backend.tensor_layout.pack(address, *shape, dtype, *tensor.quantization)
+
+
+def _bounds(call: Call, codes: CodeBounds | None, tensor: Tensor) -> bytes:
+    """As real values, which lie on the codes, so that C's rounding finds those again."""
+    low, high = -math.inf, math.inf
+    if codes and codes != CODE_RANGES[tensor.dtype]:
+        scale, zero_point = tensor.quantization
+        low, high = (float(np.float32(code - zero_point) * np.float32(scale)) for code in codes)
+    return call.struct("qkern_bounds", min=low, max=high)
+
+
+def _layer(call: Call, layers: Layers, step: Step) -> bytes:
+    params = step.params
+    fused: dict[str, Any] = {}
+    if "table" in params:
+        fused["table"] = call.address(params["table"])
+    if "sum" in params:
+        fused["addend"], fused["sum"] = (_tensor(call, params[key]) for key in ("addend", "sum"))
+        fused["sum_bounds"] = _bounds(call, params["sum_bounds"], params["sum"])
+    return call.struct(
+        "qk_layer_step",
+        layer=layers.address(params["layer"]),
+        weights=call.address(params["layer"].weights),
+        pad_top=params["pads"][0],
+        pad_left=params["pads"][1],
+        y_pixel=step.y.strides[2],
+        bounds=_bounds(call, params["bounds"], step.y),
+        **fused,
+    )
+
+
+def _axes(call: Call, loops: Sequence[tuple[int, Sequence[int]]]) -> dict[str, int]:
+    names = "y", "x", "other"
+    axes = [
+        call.struct("qk_axis", size=size, **dict(zip(names, strides, strict=False)))
+        for size, strides in loops
+    ]
+    return {"axes": call.constant(b"".join(axes)), "rank": len(axes)}
+
+
+def copy_loops(step: Step) -> tuple[list[tuple[int, tuple[int, ...]]], int]:
+    """The loops of a copy, and the adjacent bytes that each turn of them moves."""
+    loops, unit = loops_over(step.y, step.x), step.y.dtype.itemsize
+    if loops and loops[-1][1] == (unit, unit):
+        unit *= loops.pop()[0]
+    return loops, unit
+
+
+def _copy(call: Call, layers: Layers, step: Step) -> bytes:
+    loops, unit = copy_loops(step)
+    return call.struct("qk_copy_step", unit=unit, **_axes(call, loops))
+
+
+def _type(tensor: Tensor) -> int:
+    return CONSTANTS[f"QK_TYPE_{tensor.dtype.name.upper()}"]
+
+
+def _calculate(call: Call, layers: Layers, step: Step) -> bytes:
+    loops = loops_over(*step.tensors)
+    if loops and loops[-1][0] < _SHORT_LOOP:  # C works on chunks of the innermost one
+        loops.sort(key=lambda loop: loop[0])
+    return call.struct(
+        "qk_calculate_step",
+        **step.params | {"function": CONSTANTS[f"QK_FUNCTION_{step.params['function'].upper()}"]},
+        y_type=_type(step.y),
+        x_type=_type(step.x),
+        other_type=_type(step.tensors[-1]),
+        **_axes(call, loops),
+    )
+
+
+def _gather(call: Call, layers: Layers, step: Step) -> bytes:
+    return call.struct("qk_gather_step", **step.params, index_type=_type(step.tensors[-1]))
+
+
+def _pad(call: Call, layers: Layers, step: Step) -> bytes:
+    params = step.params
+    axes = [call.struct("qkern_pad_axis", size=n, before=a, after=b) for n, a, b in params["axes"]]
+    return call.struct(
+        "qkern_pad_params",
+        axes=call.constant(b"".join(axes)),
+        rank=len(axes),
+        mode=CONSTANTS[f"QKERN_PAD_{params['mode'].upper()}"],
+        value=params["byte"],
+    )
+
+
+def _pool(call: Call, layers: Layers, step: Step) -> bytes:
+    return bytes(step.params["windows"].params(call.backend.word))
+
+
+def _bounded(call: Call, layers: Layers, step: Step) -> bytes:
+    return _bounds(call, step.params["bounds"], step.y)
+
+
+def _no_params(call: Call, layers: Layers, step: Step) -> bytes:
+    return b""
+
+
+_PARAMS: dict[str, Callable[[Call, Layers, Step], bytes]] = {
+    "conv": _layer,
+    "conv_transpose": _layer,
+    "quantize": _no_params,
+    "quantize_dividing": _no_params,
+    "dequantize": _no_params,
+    "lookup": lambda call, layers, step: step.params["table"].tobytes(),
+    "clamp": _bounded,
+    "add": _bounded,
+    "mul": _bounded,
+    "max_pool": _pool,
+    "average_pool": _pool,
+    "pad": _pad,
+    "copy": _copy,
+    "gather": _gather,
+    "calculate": _calculate,
+}

@@ -1,0 +1,80 @@
+"""A model as data, for no particular shapes and in no framework's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Label(NamedTuple):
+    """What the model's file calls a node."""
+
+    name: str
+    operator: str
+
+    def __str__(self) -> str:
+        return f"{self.name!r} ({self.operator})"
+
+
+class Node(NamedTuple):
+    """One tensor, and how to make it. Pickles hold these fields, so attributes are plain values."""
+
+    operator: str  # a key of OPERATORS, or "input"
+    inputs: tuple[int, ...]  # the numbers of earlier nodes
+    dtype: np.dtype[Any]
+    attributes: dict[str, Any]
+    label: Label
+
+
+class Input(NamedTuple):
+    """A dimension is a size, or a name if it is symbolic. Without a shape, any is accepted."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...] | None
+
+
+class Graph(NamedTuple):
+    inputs: list[Input]  # they are the first nodes
+    nodes: list[Node]
+    outputs: list[tuple[str, int]]  # each one's name and node
+
+
+class NodeError(ValueError):
+    """Why a node cannot be run. The message starts with its label."""
+
+
+@contextmanager
+def blaming(label: Label) -> Iterator[None]:
+    try:
+        yield
+    except NodeError:
+        raise
+    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+        raise NodeError(f"{label}: {error}") from error
+
+
+def refusal(problems: Iterable[object]) -> ValueError:
+    lines = "".join(f"\n  {problem}" for problem in dict.fromkeys(map(str, problems)))
+    return ValueError(f"the model cannot be run, because of these nodes:{lines}")
+
+
+def without_dead_nodes(graph: Graph) -> Graph:
+    needed = {*range(len(graph.inputs)), *(number for _, number in graph.outputs)}
+    for number in reversed(range(len(graph.nodes))):
+        if number in needed:
+            needed.update(graph.nodes[number].inputs)
+    renumbered = {old: new for new, old in enumerate(sorted(needed))}
+
+    def renumber(numbers: Sequence[int]) -> tuple[int, ...]:
+        return tuple(renumbered[number] for number in numbers)
+
+    nodes = [graph.nodes[old] for old in renumbered]
+    return Graph(
+        graph.inputs,
+        [node._replace(inputs=renumber(node.inputs)) for node in nodes],
+        [(name, renumbered[number]) for name, number in graph.outputs],
+    )

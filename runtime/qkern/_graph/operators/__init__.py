@@ -1,0 +1,12 @@
+"""The graph's operators. Each turns tensors of known shape into views, or into steps.
+
+Pickles name them and their attributes, so neither may change its meaning.
+"""
+
+from . import codes, layers, movement, numbers, padding, pools, resize
+
+OPERATORS = {
+    name: operator
+    for module in (codes, layers, movement, numbers, padding, pools, resize)
+    for name, operator in module.OPERATORS.items()
+}

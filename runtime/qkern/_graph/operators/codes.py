@@ -1,0 +1,123 @@
+"""Elementwise operators on codes, and the ways between codes and floats."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..._backends.backend import Array
+from ..._ops.activations import all_codes
+from ..._ops.binary import broadcast_plan
+from ..._ops.elementwise import UNQUANTIZED, Quantization
+from ..emitter import Emitter, leader
+from ..steps import CodeBounds
+from ..tensors import Tensor, broadcast_shape
+from .movement import gather
+from .numbers import FLOAT32, calculate
+from .operator import Operator
+
+
+def _map(
+    e: Emitter,
+    kind: str,
+    x: Tensor,
+    input: Quantization = UNQUANTIZED,
+    output: Quantization = UNQUANTIZED,
+    **params: Any,
+) -> Tensor:
+    # An output ends in C's order, and codes are cheaper to rearrange than floats.
+    order = range(x.rank) if e.is_output and x.dtype.itemsize == 1 else x.order
+    y, row = e.empty(x.shape, e.dtype, order), (1, 1, 1, x.size)
+    source = e.dense(x, order).stored_as(row).quantized(input)
+    e.emit(e.step(kind, y.stored_as(row).quantized(output), source, **params))
+    return y
+
+
+def _quantize(e: Emitter, x: Tensor, *, output: Quantization) -> Tensor:
+    """It divides by the scale, which rounds some ties otherwise than multiplying by 1 / scale."""
+    return _map(e, "quantize_dividing", x, output=output)
+
+
+def _dequantize(e: Emitter, x: Tensor, *, input: Quantization) -> Tensor:
+    return _map(e, "dequantize", x, input)
+
+
+def _look_up(e: Emitter, x: Tensor, *, table: Array) -> Tensor:
+    bounds = int(table.min()), int(table.max())
+    if table.dtype == x.dtype and (table == all_codes(x.dtype).clip(*bounds)).all():
+        return _map(e, "clamp", x, bounds=bounds)
+    return _map(e, "lookup", x, table=table)
+
+
+def _combine(
+    kind: str,
+    e: Emitter,
+    *operands: Tensor,
+    inputs: tuple[Quantization, Quantization],
+    output: Quantization,
+    bounds: CodeBounds,
+) -> Tensor:
+    pairs = list(zip(operands, inputs, strict=True))
+    if leader(*operands) is not operands[0]:  # the result has the layout of the first
+        pairs.reverse()
+    (a, _), (b, _) = pairs
+    shape = broadcast_shape(a.shape, b.shape)
+    plan = broadcast_plan(a.shape, a.strides, b.shape, b.strides)
+    y, sources = e.empty(shape, a.dtype, plan.order), []
+    for (x, quantization), c_shape in zip(pairs, plan.c_shapes, strict=False):
+        x = x.broadcast(shape if plan.spelled_out else (1,) * (y.rank - x.rank) + x.shape)
+        sources.append(e.dense(x, plan.order).stored_as(c_shape).quantized(quantization))
+    e.emit(e.step(kind, y.stored_as(plan.c_shapes[2]).quantized(output), *sources, bounds=bounds))
+    return y
+
+
+# ---- With a scale for each index of an axis, or for each block of `block` indices ----
+
+
+def _spread(e: Emitter, values: Array, x: Tensor, axis: int | None, block: int) -> Tensor:
+    if axis is None:
+        return e.constant(values)
+    mismatch = f"scales of shape {values.shape} do not fit axis {axis} of shape {x.shape}"
+    if not -x.rank <= axis < x.rank:
+        raise ValueError(mismatch)
+    axis %= x.rank
+    size = x.shape[axis]
+    if not block:
+        if values.size != size:
+            raise ValueError(mismatch)
+        return e.constant(values.reshape(-1, *[1] * (x.rank - 1 - axis)))
+    if values.shape != (*x.shape[:axis], -(-size // block), *x.shape[axis + 1 :]):
+        raise ValueError(mismatch)
+    e.spend(size)
+    return gather(e, e.constant(values), e.constant(np.arange(size) // block), axis=axis)
+
+
+def _quantize_along(
+    e: Emitter, x: Tensor, *, scales: Array, zero_points: Array, axis: int | None, block: int
+) -> Tensor:
+    steps = calculate(e, x, _spread(e, scales, x, axis, block), function="divide")
+    offsets = _spread(e, zero_points.astype(FLOAT32), x, axis, block)
+    codes = calculate(e, calculate(e, steps, function="round"), offsets, function="add")
+    return _map(e, "quantize", codes)
+
+
+def _dequantize_along(
+    e: Emitter, x: Tensor, *, scales: Array, zero_points: Array, axis: int | None, block: int
+) -> Tensor:
+    offsets = _spread(e, zero_points.astype(x.dtype), x, axis, block)
+    steps = calculate(e, x, offsets, function="subtract", dtype=np.dtype(np.int64))
+    floats = calculate(e, steps, function="cast", dtype=FLOAT32)
+    return calculate(e, floats, _spread(e, scales, x, axis, block), function="multiply")
+
+
+OPERATORS = {
+    "quantize": Operator(_quantize),
+    "dequantize": Operator(_dequantize),
+    "quantize_along": Operator(_quantize_along),
+    "dequantize_along": Operator(_dequantize_along),
+    "look_up": Operator(_look_up),
+    "add": Operator(partial(_combine, "add")),
+    "mul": Operator(partial(_combine, "mul")),
+}

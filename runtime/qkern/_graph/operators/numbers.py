@@ -1,0 +1,111 @@
+"""Arithmetic on what a model leaves unquantized, in any type."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._backends.backend import Array
+from ..._build.abi import CONSTANTS
+from ..._ops.checks import axis_index
+from ..._ops.layout import inverse
+from ..emitter import Emitter, leader
+from ..tensors import Tensor, broadcast_shape
+from .movement import gather
+from .operator import Operator
+
+UINT8, FLOAT32, FLOAT64 = map(np.dtype, ("u1", "f4", "f8"))
+
+
+def calculate(
+    e: Emitter,
+    x: Tensor,
+    other: Tensor | None = None,
+    *,
+    function: str,
+    alpha: float = 0.0,
+    dtype: np.dtype[Any] | None = None,
+) -> Tensor:
+    """`function` is a QK_FUNCTION_*. The result has x's type, unless it is given another."""
+    operands = [x] if other is None else [x, other]
+    shape = broadcast_shape(x.shape, operands[-1].shape)
+    order = leader(*operands).broadcast(shape).order
+    y = e.empty(shape, x.dtype if dtype is None else dtype, order)
+    spread = [operand.broadcast(shape) for operand in operands]
+    e.emit(e.step("calculate", y, *spread, function=function, alpha=alpha))
+    return y
+
+
+def reduce_windows(
+    e: Emitter, firsts: Tensor, taps: int, tap_step: int, function: str, dtype: np.dtype[Any]
+) -> Tensor:
+    """Combines each element with those that follow it `tap_step` bytes apart."""
+    y = e.empty(firsts.shape, dtype, firsts.order)
+    step = e.step("calculate", y, firsts, function=function, taps=taps, tap_step=tap_step)
+    e.emit(step, work_each=taps)
+    return y
+
+
+def reduce(
+    e: Emitter, x: Tensor, axes: Sequence[int], function: str, dtype: np.dtype[Any]
+) -> Tensor:
+    """It keeps the axes, with a size of 1."""
+    for axis in axes:
+        if not x.shape[axis]:
+            raise ValueError(f"its input has shape {x.shape}, and axis {axis} must not be empty")
+        firsts = x.sliced(axis, slice(1))
+        x = reduce_windows(e, firsts, x.shape[axis], x.strides[axis], function, dtype)
+    return x
+
+
+def look_up_numbers(e: Emitter, x: Tensor, table: Tensor) -> Tensor:
+    """x has one byte an element, and the table has an entry for each."""
+    order = tuple(range(x.rank)) if e.is_output else x.order
+    indices = e.dense(x, order).transposed(order)._replace(dtype=UINT8)
+    return gather(e, table, indices, axis=0).transposed(inverse(order))
+
+
+def _cast(e: Emitter, x: Tensor) -> Tensor:
+    if f"QK_TYPE_{x.dtype.name.upper()}" not in CONSTANTS:  # a type of 8 bits or fewer
+        values = np.arange(256, dtype=UINT8).view(x.dtype)
+        wide = values.astype(FLOAT32 if "float" in x.dtype.name else np.int16)
+        x = look_up_numbers(e, x, e.constant(wide))
+    return calculate(e, x, function="cast", dtype=e.dtype)
+
+
+def _parse(e: Emitter, strings: Array) -> Tensor:
+    return e.constant(strings.astype(e.dtype))
+
+
+def _softmax(e: Emitter, x: Tensor, *, axis: int, scale: float | None) -> Tensor:
+    """With a scale, x is codes, whose distances from the largest index a table of powers."""
+    axis = axis_index("axis", axis, x.rank)
+    if not x.size:
+        return e.empty(x.shape, e.dtype)
+    top = reduce(e, x, [axis], "maximum", x.dtype)
+    if scale is None:
+        terms = calculate(
+            e, calculate(e, x, top, function="subtract", dtype=FLOAT64), function="exp"
+        )
+    else:
+        powers = calculate(e, e.constant(np.arange(256) * -scale), function="exp")
+        terms = look_up_numbers(e, calculate(e, top, x, function="subtract", dtype=UINT8), powers)
+    total = reduce(e, terms, [axis], "add", FLOAT64)
+    return calculate(e, terms, total, function="divide", dtype=e.dtype)
+
+
+def mean(e: Emitter, x: Tensor, axes: Sequence[int]) -> Tensor:
+    count = e.constant(np.array(math.prod(x.shape[axis] for axis in axes), FLOAT64))
+    return calculate(e, reduce(e, x, axes, "add", FLOAT64), count, function="divide", dtype=x.dtype)
+
+
+OPERATORS = {
+    "calculate": Operator(calculate),
+    "cast": Operator(_cast),
+    "parse": Operator(_parse, 0),
+    "softmax": Operator(_softmax),
+    "look_up_numbers": Operator(lambda e, x, table: look_up_numbers(e, x, e.constant(table))),
+}

@@ -1,0 +1,121 @@
+"""A schedule, planned by the C library for one target. A run of it is one foreign call."""
+
+from __future__ import annotations
+
+import struct
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._backends.backend import Array, Call, Handle
+from .._build.abi import CONSTANTS
+from .arena import ALIGNMENT, aligned
+from .emitter import strings_at
+from .encode import Layers, step_struct
+from .interrupts import watching_for_signals
+from .nodes import blaming
+from .schedule import Schedule
+from .tensors import Buffer, Tensor, stored_dtype
+
+_SCRATCH, _ARENA = 0, 1  # the first of a run's buffers; then come inputs, outputs and constants
+
+
+def new_memory(size: int) -> Array:
+    block = np.empty(size + ALIGNMENT, np.uint8)
+    return block[-block.ctypes.data % ALIGNMENT :][:size]
+
+
+class Program:
+    """It never changes, so threads may share it. Each run brings its own memory."""
+
+    def __init__(self, layers: Layers, schedule: Schedule) -> None:
+        self._layers, self._backend = layers, layers.backend
+        self.steps, inputs, outputs, self._strings, _ = schedule.lowered
+        self.arena = schedule.arena
+        self._results = [(output.shape, stored_dtype(output.dtype)) for output in outputs]
+        self._texts = [i for i, output in enumerate(outputs) if output.dtype.hasobject]
+        self._given = [i for i, tensor in enumerate(inputs) if not tensor.is_constant]
+        used = dict.fromkeys(t.buffer for step in self.steps for t in step.tensors if t.is_constant)
+        self._constants = [buffer.data for buffer in used if buffer.data is not None]
+        outside = [*(inputs[i].buffer for i in self._given), *(t.buffer for t in outputs), *used]
+        self._numbers: dict[Buffer, int] = {b: i for i, b in enumerate(outside, _ARENA + 1)}
+        self._word = {4: "I", 8: "Q"}[self._backend.word]
+        self._table = struct.Struct(f"={_ARENA + 1 + len(outside) - len(used)}{self._word}")
+        self._constant_addresses: bytes | None = None
+        self._plan()
+
+    def _plan(self) -> None:
+        backend, count = self._backend, struct.pack(f"={self._word}", len(self.steps))
+        handle, infos = Handle(backend, "qk_program", lambda call: count), []
+        for step in self.steps:
+            call, places = backend.call(), [self._place(tensor) for tensor in step.tensors]
+            with blaming(step.label), np.errstate(over="ignore"):
+                arguments = (
+                    backend.context,
+                    handle.address,
+                    step_struct(call, self._layers, step, places),
+                )
+                infos.append(call.fetch("qk_step_info", "qk_program_add", *arguments))
+        self.infos: list[dict[str, Any]] = infos
+        self.scratch_size = aligned(max((info["scratch_size"] for info in infos), default=0))
+        self.size = self.arena.size + self.scratch_size
+        self._cycles = sum(info["cycles"] for info in infos)
+        self._is_long = (
+            backend.shares_memory and self._cycles > CONSTANTS["QK_CYCLES_BETWEEN_WATCHES"]
+        )
+        self._handle, self._address, self._generation = handle, handle.address, backend.generation
+
+    def _place(self, tensor: Tensor) -> dict[str, int]:
+        if tensor.buffer.in_arena:
+            return {"buffer": _ARENA, "offset": self.arena.offsets[tensor.buffer] + tensor.offset}
+        return {"buffer": self._numbers[tensor.buffer], "offset": tensor.offset}
+
+    def new_outputs(self) -> list[Array]:
+        return [np.empty(shape, dtype) for shape, dtype in self._results]
+
+    def finished(self, outputs: list[Array]) -> list[Array]:
+        for index in self._texts:
+            outputs[index] = strings_at(self._strings, outputs[index])
+        return outputs
+
+    def run(
+        self, memory: Array, inputs: Sequence[Array], outputs: list[Array], only: int | None = None
+    ) -> None:
+        """`memory` has `size` aligned bytes, and the inputs are dense. `only` names one step."""
+        backend, call = self._backend, self._backend.call()
+        if self._generation != backend.generation:  # the guest has been started again
+            self._plan()
+        call.cycles, reads = self._cycles, only is not None
+        arena = call.address(memory, True, reads)
+        table = self._table.pack(
+            arena + self.arena.size,
+            arena,
+            *[call.address(inputs[index]) for index in self._given],
+            *[call.address(output, True, reads) for output in outputs],
+        )
+        if self._constants:
+            table += self._constant_addresses or self._addresses(call)
+        first, end = (0, len(self.steps)) if only is None else (only, only + 1)
+        arguments = "qk_program_run", backend.context, self._address, table, first, end
+        if self._is_long and threading.current_thread() is threading.main_thread():
+            with watching_for_signals() as watch:
+                call.run(*arguments, watch)
+        else:
+            call.run(*arguments, 0)
+
+    def _addresses(self, call: Call) -> bytes:
+        addresses = [call.address(constant) for constant in self._constants]
+        packed = struct.pack(f"={len(addresses)}{self._word}", *addresses)
+        if self._backend.shares_memory:
+            self._constant_addresses = packed
+        return packed
+
+    def result(self, position: int, memory: Array, outputs: list[Array]) -> Array:
+        """What the step at `position` wrote, just after it has run."""
+        y = self.steps[position].y
+        if y.buffer.in_arena:
+            return y.within(memory[self.arena.offsets[y.buffer] :])
+        output = outputs[self._numbers[y.buffer] - _ARENA - 1 - len(self._given)]
+        return y.within(output.reshape(-1).view(np.uint8))

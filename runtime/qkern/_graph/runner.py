@@ -1,0 +1,125 @@
+"""A graph on one target, with the programs and the memory that its runs have needed."""
+
+from __future__ import annotations
+
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backends.backend import Array, Backend
+from .._backends.float_mode import in_default_float_mode
+from .._ops.layout import Axes, memory_order
+from .absorb_pads import absorb_pads
+from .draft import BUDGET, BUDGET_FOR_EACH
+from .emitter import TooLarge
+from .encode import Layers
+from .inputs import Inputs, checked_inputs
+from .lower import Given, inputs_that_decide_shapes
+from .nodes import Graph, NodeError, blaming, refusal
+from .operators import OPERATORS
+from .program import Program, new_memory
+from .schedule import schedule
+
+MOST_PROGRAMS = 32
+_BUDGET_OF_A_RUN = 2**29
+
+
+class _Known(NamedTuple):
+    """An input that decides shapes, in a form that can be a key."""
+
+    shape: Axes
+    elements: bytes | tuple[object, ...]
+
+
+class Runner:
+    def __init__(self, graph: Graph, backend: Backend, optimize: bool = True) -> None:
+        self.graph, self.backend = absorb_pads(graph) if optimize else graph, backend
+        self._known = inputs_that_decide_shapes(self.graph)
+        self._idle: list[Array] = []  # the memory of finished runs
+        layers = _create_layers(self.graph, backend)
+        self._programs = lru_cache(MOST_PROGRAMS)(partial(_plan, self.graph, layers, optimize))
+        self._plan_ahead(optimize)
+
+    def _plan_ahead(self, optimize: bool) -> None:
+        """Layers pack their weights for a shape: if sizes are known, plan for a batch of one."""
+        given = []
+        for _, _, shape in self.graph.inputs:
+            sizes = [1 if i == 0 and isinstance(n, str) else n for i, n in enumerate(shape or ())]
+            known = tuple(n for n in sizes if isinstance(n, int))
+            if shape is None or len(known) < len(sizes) or self._known:
+                return
+            given.append(Given(known))
+        constants = (n.attributes["value"] for n in self.graph.nodes if n.operator == "constant")
+        budget = BUDGET + BUDGET_FOR_EACH * sum(array.size for array in constants)
+        try:
+            if not schedule(self.graph, given, budget, optimize).lowered.starved:
+                self._programs(self.backend.thread_setting, *given)
+        except TooLarge as error:
+            raise refusal([error]) from None
+        except ValueError:
+            pass  # a real run will explain, if it fails too
+
+    def prepare(self, inputs: Inputs) -> tuple[Program, list[Array]]:
+        """The program for these inputs, and their elements as it reads them."""
+        arrays = checked_inputs(self.graph.inputs, inputs)
+        keys: list[Any] = []
+        for index, array in enumerate(arrays):
+            flags = array.flags
+            if index in self._known:
+                elements = tuple(array.flat) if array.dtype.hasobject else array.tobytes()
+                keys.append(_Known(array.shape, elements))
+            elif flags.c_contiguous and flags.aligned:
+                keys.append((array.shape, None))  # equal to a Given, and quicker to make
+            else:
+                order = memory_order(array.shape, array.strides)
+                arrays[index] = np.require(array.transpose(order), None, ["C", "A"])
+                keys.append((array.shape, None if order == tuple(sorted(order)) else order))
+        return self._programs(self.backend.thread_setting, *keys), arrays
+
+    def run(self, inputs: Inputs) -> list[Array]:
+        program, arrays = self.prepare(inputs)
+        try:
+            memory = self._idle.pop()
+        except IndexError:
+            memory = new_memory(program.size)
+        if memory.size < program.size:
+            memory = new_memory(program.size)
+        try:
+            outputs = program.new_outputs()
+            program.run(memory[: program.size], arrays, outputs)
+        finally:
+            self._idle.append(memory)
+        return program.finished(outputs)
+
+
+def _create_layers(graph: Graph, backend: Backend) -> Layers:
+    layers, problems = Layers(backend), []
+    for node in graph.nodes[len(graph.inputs) :]:
+        try:
+            with blaming(node.label):
+                if layers_of := OPERATORS[node.operator].layers:
+                    for layer in layers_of(**node.attributes):
+                        layers.address(layer)
+        except NodeError as error:
+            problems.append(error)
+    if problems:
+        raise refusal(problems)
+    return layers
+
+
+@in_default_float_mode
+def _plan(graph: Graph, layers: Layers, optimize: bool, threads: int, *keys: Any) -> Program:
+    """`threads` only keeps the programs for different counts apart."""
+    given: list[Given | Array] = []
+    for key, (_, dtype, _) in zip(keys, graph.inputs, strict=True):
+        if not isinstance(key, _Known):
+            given.append(Given(*key))
+        elif isinstance(key.elements, bytes):
+            given.append(np.frombuffer(key.elements, dtype).reshape(key.shape))
+        else:
+            given.append(np.fromiter(key.elements, object).reshape(key.shape))
+    try:
+        return Program(layers, schedule(graph, given, _BUDGET_OF_A_RUN, optimize))
+    except NodeError as error:
+        raise ValueError(f"node {error}") from error

@@ -1,0 +1,69 @@
+"""A table and an add in the epilogue of every algorithm, against the separate operators."""
+
+from itertools import product
+
+import numpy as np
+from onnx_models import Builder, steps
+
+import qkern
+from qkern._backends.native import runs_natively
+from qkern._ops.context import default_backend, using
+
+LAYERS = [  # x, the weights' shape, options
+    ((2, 20, 9, 7), (20, 20, 1, 1), {}),
+    ((1, 150, 12, 12), (150, 150, 1, 1), {}),  # several threads share its channels
+    ((1, 70, 1, 3), (70, 70, 1, 1), {}),
+    ((1, 48, 13, 22), (48, 48, 3, 3), {}),  # Winograd, with ragged tiles
+    ((1, 36, 6, 6), (36, 12, 3, 3), {"groups": 3}),
+    ((2, 40, 21, 40), (40, 1, 3, 3), {"groups": 40}),
+    ((1, 72, 19, 45), (72, 1, 5, 5), {"groups": 72}),
+    ((1, 5, 11, 9), (5, 1, 3, 3), {"groups": 5, "dilation": 2}),
+]
+
+
+def test_fusing_changes_no_byte(target, threads):
+    for count, (shape, filters, options) in product(
+        [1, 3] if runs_natively(target) else [3], LAYERS
+    ):
+        threads(count)
+        b, dilation = Builder(), options.get("dilation", 1)
+        codes = b.random.integers(0, 256, shape, np.uint8)
+        weights = b.random.integers(-128, 128, filters, np.int8)
+        x = b.node("DequantizeLinear", b.input(codes), 0.03, np.uint8(100))
+        pad, scale = filters[2] // 2 * dilation, 0.02 / weights[0].size ** 0.5
+        geometry = {
+            "pads": [pad] * 4,
+            "dilations": [dilation] * 2,
+            "group": options.get("groups", 1),
+        }
+        y = b.qdq(
+            b.node("Conv", x, b.node("DequantizeLinear", weights, scale), **geometry), 0.05, 128
+        )
+        y = b.node("Relu", b.node("Add", b.qdq(b.node("LeakyRelu", y, alpha=0.5), 0.05, 128), x))
+        model = qkern.load(b.model(b.node("QuantizeLinear", y, 0.04, np.uint8(9))))
+        assert [step.kind for step in steps(model, b.feeds) if step.kind != "copy"] == ["conv"]
+
+        with using(default_backend()):
+            x = qkern.QTensor(codes, 0.03, 100)
+            layer = qkern.Conv2d(
+                qkern.QTensor(weights, scale, 0), padding=pad, rounding="onnx", **options
+            )
+            y = layer(x, 0.05, 128).dequantize()
+            bent = np.rint(np.where(y < 0, y * np.float32(0.5), y) / np.float32(0.05)) + 128
+            bent = qkern.QTensor(bent.astype(np.uint8), 0.05, 128)
+            expected = qkern.add(bent, x, 0.04, 9, activation="relu").codes
+        assert len(np.unique(expected)) > 50
+        np.testing.assert_array_equal(model.run(codes)[0], expected, str(filters))
+
+
+def test_a_layer_that_finishes_in_c_fuses_too():
+    """Its bias leaves int32 beside sums that span half of it."""
+    b, depth = Builder(), 70000
+    x = b.node("DequantizeLinear", b.input(np.zeros((3, depth), np.uint8)), 1.0)
+    weights = b.node("DequantizeLinear", np.tile(np.int8([[-128], [127]]), (depth // 2, 2)), 1.0)
+    y = b.qdq(b.node("Gemm", x, weights, [3e9, 6e9]), 1e8, 0)
+    y = b.node("Add", y, b.qdq(np.float32([1e8, 2e8]), 1e8, 0))
+    model = qkern.load(b.model(b.node("QuantizeLinear", y, 1e8, np.uint8(0))))
+    assert [step.kind for step in steps(model, b.feeds)] == ["conv"]
+    assert model._runner.prepare(b.feeds)[0].infos[0]["kernel"].startswith("gemm_i32")
+    assert model.run(b.feeds)[0].tolist() == [[31, 62]] * 3
