@@ -4,7 +4,9 @@ import json
 
 import debian_python
 import pytest
-from toolbox import built_library, lay_out_package, operator_digests, run
+from toolbox import gcc, lay_out_package, operator_digests, run
+
+from qkern._build.toolchain import build_library
 
 
 @pytest.mark.parametrize(
@@ -15,9 +17,10 @@ from toolbox import built_library, lay_out_package, operator_digests, run
     ],
 )
 def test_every_operator_gives_the_same_bytes_as_here_in_any_float_mode(
-    debian, architecture, cpu, expected, tmp_path_factory, tmp_path
+    debian, architecture, cpu, expected, tmp_path
 ):
-    lay_out_package(tmp_path, built_library(tmp_path_factory, architecture) / "libqkern.so")
+    build_library([gcc(architecture)], architecture, tmp_path / "libqkern.so")
+    lay_out_package(tmp_path, tmp_path / "libqkern.so")
     python = debian_python.python(debian, cpu)
     found = json.loads(run(*python, tmp_path / "every_operator.py"))
     assert found == [*expected, operator_digests()]
