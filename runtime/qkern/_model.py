@@ -51,7 +51,7 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain values and arrays only, so that no private name is in a pickle."""
-        inputs, nodes, outputs = self._runner.graph
+        inputs, nodes, outputs, _ = self._runner.graph
         return {
             "version": _PICKLE_VERSION,
             "inputs": [tuple(item) for item in inputs],

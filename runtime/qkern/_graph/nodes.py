@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from .._ops.elementwise import Quantization
 
 
 class Label(NamedTuple):
@@ -41,6 +43,9 @@ class Graph(NamedTuple):
     inputs: list[Input]  # they are the first nodes
     nodes: list[Node]
     outputs: list[tuple[str, int]]  # each one's name and node
+    # What the codes of inputs and outputs stand for, by name, where the file gives them one scale.
+    # No run needs that, so pickles leave it out.
+    quantizations: Mapping[str, Quantization] = {}
 
 
 class NodeError(ValueError):
@@ -73,8 +78,7 @@ def without_dead_nodes(graph: Graph) -> Graph:
         return tuple(renumbered[number] for number in numbers)
 
     nodes = [graph.nodes[old] for old in renumbered]
-    return Graph(
-        graph.inputs,
-        [node._replace(inputs=renumber(node.inputs)) for node in nodes],
-        [(name, renumbered[number]) for name, number in graph.outputs],
+    return graph._replace(
+        nodes=[node._replace(inputs=renumber(node.inputs)) for node in nodes],
+        outputs=[(name, renumbered[number]) for name, number in graph.outputs],
     )

@@ -13,6 +13,7 @@ from .._graph.nodes import Graph, Label, NodeError, blaming, refusal
 from .._ops.checks import CODE_RANGES
 from . import _elementwise, _layers, _movement, _pools, _qlinear, _shapes
 from ._element_types import NUMBERS, element_type, has_arithmetic
+from ._ends import quantizations
 from ._file import File, Node, Source, defaults, read
 from ._operation import AlreadyReported, Operation
 from ._quantization import FLOAT32
@@ -92,7 +93,8 @@ class _Importer:
                 problems.append(error)
         try:
             if not problems:
-                return self._draft.finish(outputs)
+                graph = self._draft.finish(outputs)
+                return graph._replace(quantizations=quantizations(self._file, self._values))
         except NodeError as error:
             problems.append(error)
         raise refusal(problems)
