@@ -1,7 +1,7 @@
 # make                 regenerate the kernels, and verify them on every target
 # make test            lint, types and tests
-# make test-peers      compare with PyTorch and ONNX Runtime
-# make test-oldest     test with the oldest NumPy, onnx, Jinja and click that are allowed
+# make test-peers      compare with PyTorch, ONNX Runtime, TFLite Micro and LiteRT
+# make test-oldest     test with the oldest NumPy, onnx, tflite, Jinja and click that are allowed
 # make test-platforms  build for Windows, macOS, Cortex-M and other CPUs, and run what can be run
 # make bench           time qkern beside its peers; BENCH="--help" lists the options
 #
@@ -61,7 +61,7 @@ test-oldest: packages-verify build/uv/stamp
 	done; \
 	$(UV) venv --clear --python "$$("$$python" -c 'import sys; print(sys.executable)')" $(OLDEST)
 	$(UV) pip install --python $(OLDEST) --resolution lowest-direct --only-binary :all: \
-	  --requirements pyproject.toml --extra onnx
+	  --requirements pyproject.toml --extra onnx --extra tflite
 	$(UV) pip install --python $(OLDEST) pytest --editable .
 	$(OLDEST)/bin/python tests/support/oldest_versions.py
 	$(OLDEST)/bin/python -m pytest --quiet $(OLDEST_TESTS)

@@ -62,7 +62,7 @@ def command(
     profile: bool,
     as_json: bool,
 ) -> None:
-    """Run a quantized ONNX model.
+    """Run a quantized ONNX or TFLite model.
 
     Give one .npy file for each of its inputs, in order, or one .npz file that has them by name.
     """

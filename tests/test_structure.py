@@ -162,7 +162,7 @@ def test_the_public_names():
 
 def test_only_the_importers_are_public_modules():
     names = {path.stem for path in (ROOT / "runtime/qkern").iterdir() if path.name[0] not in "_."}
-    assert names == {"onnx", "torch", "py"}  # the last is py.typed
+    assert names == {"onnx", "tflite", "torch", "py"}  # the last is py.typed
 
 
 # Each may use those before it. The generator's other files, such as emit.py, stand above them all.

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
+from ..engines.vector import Op
 from ..recipes import binary, elementwise, quantize
 from ..spec import Struct
 from .kernel import Kernel
@@ -12,13 +14,20 @@ from .targets import Target
 
 _Row = tuple[str, Struct, Callable[..., None]]
 
+
+def _quantizing(role: str, args: Struct, **options: Any) -> _Row:
+    return role, args, partial(quantize.quantize, struct=args, **options)
+
+
 _CONVERSIONS: list[_Row] = [
-    ("quantize", quantize.QUANTIZE_ARGS, quantize.quantize),
-    ("quantize_each", quantize.QUANTIZE_EACH_ARGS, partial(quantize.quantize, each=True)),
-    (
-        "quantize_dividing",
-        quantize.QUANTIZE_DIVIDING_ARGS,
-        partial(quantize.quantize, dividing=True),
+    _quantizing("quantize", quantize.QUANTIZE_ARGS),
+    _quantizing("quantize_each", quantize.QUANTIZE_EACH_ARGS),
+    _quantizing("quantize_dividing", quantize.QUANTIZE_DIVIDING_ARGS, scaling=Op.DIVIDE_F32),
+    _quantizing(
+        "quantize_away",
+        quantize.QUANTIZE_AWAY_ARGS,
+        scaling=Op.DIVIDE_F32,
+        rounder=quantize.away_from_zero,
     ),
     ("dequantize", quantize.DEQUANTIZE_ARGS, quantize.dequantize),
     ("dequantize_each", quantize.DEQUANTIZE_EACH_ARGS, partial(quantize.dequantize, each=True)),

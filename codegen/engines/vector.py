@@ -21,6 +21,7 @@ class Op(Enum):
     """What is done to every element alike. Integers wrap, unless the name says otherwise."""
 
     AND = auto()
+    OR = auto()
     XOR = auto()
     MAX_U8 = auto()
     MIN_U8 = auto()

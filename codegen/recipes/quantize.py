@@ -12,6 +12,7 @@ from ..spec import Field, Struct, StructView
 from .elementwise import FLIP, each_block, map_args
 
 _NEGATIVE_ZERO = 0x80000000
+_FLOAT_512 = 0x44000000  # any more steps than this give the first or the last code
 _PARAMETERS = (Field("float", "factor", "normal"), Field("int32_t", "offset", "see above"))
 
 
@@ -34,6 +35,14 @@ QUANTIZE_ARGS, QUANTIZE_EACH_ARGS = _both_forms(
 QUANTIZE_DIVIDING_ARGS = map_args(
     "qk_quantize_dividing_args",
     "y = saturate(round(x / factor) + offset) ^ flip; the offset is an unsigned code.",
+    "uint8_t",
+    {"x": "float"},
+    *_PARAMETERS,
+    FLIP,
+)
+QUANTIZE_AWAY_ARGS = map_args(
+    "qk_quantize_away_args",
+    "y = saturate(round(x / factor) + offset) ^ flip, where halves round away from zero.",
     "uint8_t",
     {"x": "float"},
     *_PARAMETERS,
@@ -80,13 +89,44 @@ def _blocks(
             yield x, y, lambda at: shared
 
 
+def _to_even(k: Builder, vectors: VectorEngine) -> Callable[[Reg], None]:
+    return vectors.rounder(k)
+
+
+def away_from_zero(k: Builder, vectors: VectorEngine) -> Callable[[Reg], None]:
+    """Setting a float's last bit moves a half just past the tie, and no other float across one.
+
+    It would turn an infinity into a NaN, so the floats are limited first.
+    """
+    steps = {
+        Op.MIN_F32: vectors.constant(k, "highest", _FLOAT_512),
+        Op.MAX_F32: vectors.constant(k, "lowest", _FLOAT_512 | _NEGATIVE_ZERO),
+        Op.OR: vectors.constant(k, "last_bit", 1),
+    }
+    to_even = vectors.rounder(k)
+
+    def round_floats(value: Reg) -> None:
+        for op, operand in steps.items():
+            vectors.update(k, op, value, operand)
+        to_even(value)
+
+    return round_floats
+
+
 def quantize(
-    k: Builder, vectors: VectorEngine, block: int, each: bool = False, dividing: bool = False
+    k: Builder,
+    vectors: VectorEngine,
+    block: int,
+    struct: Struct = QUANTIZE_ARGS,
+    scaling: Op = Op.MULTIPLY_F32,
+    rounder: Callable[[Builder, VectorEngine], Callable[[Reg], None]] = _to_even,
 ) -> None:
-    """PyTorch multiplies by the inverse of the scale and ONNX divides. They differ near ties."""
-    struct = QUANTIZE_DIVIDING_ARGS if dividing else QUANTIZE_EACH_ARGS if each else QUANTIZE_ARGS
-    args, scaling = k.args(struct), Op.DIVIDE_F32 if dividing else Op.MULTIPLY_F32
-    flip, round_floats = vectors.splat(k, "flip", args.flip), vectors.rounder(k)
+    """PyTorch multiplies by the inverse of the scale, and ONNX and TFLite divide.
+
+    The two ways differ near ties.
+    """
+    args, each = k.args(struct), struct is QUANTIZE_EACH_ARGS
+    flip, round_floats = vectors.splat(k, "flip", args.flip), rounder(k, vectors)
     with _blocks(k, vectors, args, block, each, x=4, y=1) as (x, y, parameters):
         values = [vectors.load(k, "steps", x + i * vectors.width) for i in range(4)]
         for i, value in enumerate(values):

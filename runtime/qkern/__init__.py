@@ -69,6 +69,6 @@ for _name in __all__:
 
 def __getattr__(name: str) -> _types.ModuleType:
     """The importers load on first use, since they need packages that qkern does not."""
-    if name in ("onnx", "torch"):
+    if name in ("onnx", "tflite", "torch"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

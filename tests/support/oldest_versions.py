@@ -10,7 +10,8 @@ from packaging.version import Version
 
 def newer_than_allowed():
     for requirement in map(Requirement, metadata.requires("qkern")):
-        if not requirement.marker or requirement.marker.evaluate({"extra": "onnx"}):
+        marker = requirement.marker
+        if not marker or any(marker.evaluate({"extra": name}) for name in ("onnx", "tflite")):
             (lowest,) = (item.version for item in requirement.specifier if item.operator == ">=")
             installed = metadata.version(requirement.name)
             print(f"{requirement.name} {installed}")

@@ -9,9 +9,10 @@ from mutation.run import BUNDLED, ROLES, Bench, Mutant
 from qkern._verify.ties import KINDS_OF_TIE, layer_ties, random_ties
 
 ROUNDING = """
-    add mul avgpool quantize quantize_each quantize_dividing gemm igemm dwconv dwconv_3x3
-    dwconv_5x5 dwconv_3x3s1 dwconv_3x3s2 panel_out winograd2_out winograd4_out
+    add mul avgpool quantize quantize_each quantize_dividing quantize_away gemm igemm dwconv
+    dwconv_3x3 dwconv_5x5 dwconv_3x3s1 dwconv_3x3s2 panel_out winograd2_out winograd4_out
 """.split()
+TO_EVEN = [role for role in ROUNDING if role != "quantize_away"]
 ONLY_ON_X86 = ROUNDING[-5:]
 
 
@@ -28,7 +29,7 @@ def test_every_kernel_of_these_roles_rounds_and_no_other():
 @pytest.mark.parametrize(
     ("target", "role"),
     [
-        *(("aarch64-neon", role) for role in ROUNDING if role not in ONLY_ON_X86),
+        *(("aarch64-neon", role) for role in TO_EVEN if role not in ONLY_ON_X86),
         *(("x86_64-avx2", role) for role in ["add", *ONLY_ON_X86]),
         ("aarch32-neon", "igemm"),
         ("x86_64-sse2", "gemm"),
@@ -51,6 +52,14 @@ def test_dividing_is_told_from_multiplying_by_the_inverse(bench):
     value, _, scale = found[line][1].split(", ")
     inverse = f"fmov v31.4s, #1.0; fdiv v31.4s, v31.4s, {scale}; fmul {value}, {value}, v31.4s"
     mutant = bench.tried(Mutant(0, file, "rounding", line, inverse))
+    assert "expected" in mutant.failure, str(mutant)
+
+
+def test_ties_rounded_to_even_are_caught_where_they_must_go_away_from_zero(bench):
+    file = next(f for f in bench.files if f.stem == "quantize_away_aarch64_neon")
+    found = instructions(file.read_text())
+    line = max(number for number, (mnemonic, _) in found.items() if mnemonic == "orr")
+    mutant = bench.tried(Mutant(0, file, "rounding", line, "nop"))
     assert "expected" in mutant.failure, str(mutant)
 
 

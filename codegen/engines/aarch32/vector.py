@@ -13,6 +13,7 @@ from .isa import single
 
 _MNEMONICS = {
     Op.AND: "vand",
+    Op.OR: "vorr",
     Op.XOR: "veor",
     Op.MAX_U8: "vmax.u8",
     Op.MIN_U8: "vmin.u8",

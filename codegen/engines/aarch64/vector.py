@@ -14,6 +14,7 @@ from ..vector import FLOAT_255, Op
 # Each with the size of its elements.
 _MNEMONICS = {
     Op.AND: ("and", 1),
+    Op.OR: ("orr", 1),
     Op.XOR: ("eor", 1),
     Op.MAX_U8: ("umax", 1),
     Op.MIN_U8: ("umin", 1),

@@ -13,6 +13,7 @@ from .simd import Simd
 # The builder refuses those that the target lacks.
 _MNEMONICS = {
     Op.AND: "pand",
+    Op.OR: "por",
     Op.XOR: "pxor",
     Op.MAX_U8: "pmaxub",
     Op.MIN_U8: "pminub",

@@ -42,6 +42,15 @@ class Draft:
         self._constant.append(all(self._constant[number] for number in inputs))
         return len(self._nodes) - 1
 
+    def add_unknown(self, dtype: np.dtype[Any], label: Label) -> int:
+        """Stands for a tensor that cannot be made. A draft that has one is never finished."""
+        self._nodes.append(Node("input", (), dtype, {}, label))
+        self._constant.append(False)
+        return len(self._nodes) - 1
+
+    def node(self, number: int) -> Node:
+        return self._nodes[number]
+
     def is_constant(self, number: int) -> bool:
         return self._constant[number]
 

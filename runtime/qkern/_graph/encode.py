@@ -186,6 +186,7 @@ _PARAMS: dict[str, Callable[[Call, Layers, Step], bytes]] = {
     "conv_transpose": _layer,
     "quantize": _no_params,
     "quantize_dividing": _no_params,
+    "quantize_away": _no_params,
     "dequantize": _no_params,
     "lookup": lambda call, layers, step: step.params["table"].tobytes(),
     "clamp": _bounded,

@@ -44,7 +44,6 @@ class Graph(NamedTuple):
     nodes: list[Node]
     outputs: list[tuple[str, int]]  # each one's name and node
     # What the codes of inputs and outputs stand for, by name, where the file gives them one scale.
-    # No run needs that, so pickles leave it out.
     quantizations: Mapping[str, Quantization] = {}
 
 

@@ -36,6 +36,13 @@ def quantize_dividing(
     return saturate(np.rint(steps).astype(np.float64) + np.asarray(zero_point), dtype)
 
 
+def quantize_away(x: ArrayLike, scale: ArrayLike, zero_point: ArrayLike, dtype: DTypeLike) -> Array:
+    """TFLite's QUANTIZE."""
+    with np.errstate(all="ignore"):
+        steps = f32(f32(x) / f32(scale)).astype(np.float64)
+    return saturate(np.sign(steps) * np.floor(abs(steps) + 0.5) + np.asarray(zero_point), dtype)
+
+
 def dequantize(codes: Array, scale: ArrayLike, zero_point: ArrayLike) -> Array:
     with np.errstate(over="ignore"):
         return f32(f32(codes.astype(np.int32) - np.asarray(zero_point)) * f32(scale))

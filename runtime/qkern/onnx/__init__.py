@@ -1,5 +1,7 @@
 """Runs statically quantized ONNX models. This needs the `onnx` package."""
 
+from typing import Any as _Any
+
 try:
     import onnx as _onnx  # noqa: F401
 except ModuleNotFoundError as error:
@@ -9,6 +11,12 @@ except ModuleNotFoundError as error:
         "reading ONNX models needs the onnx package: pip install onnx", name="onnx"
     ) from None
 
-from .._model import Model, load
+from .._model import Model
+from .._model import load_as as _load_as
 
 __all__ = ["Model", "load"]
+
+
+def load(model: _Any) -> Model:
+    """Like `qkern.load`, for an ONNX model only."""
+    return _load_as("onnx", model)

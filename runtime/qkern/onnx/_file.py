@@ -15,6 +15,7 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 from .._backends.backend import Array
+from .._formats import UnknownFormat
 from .._graph.nodes import Input
 from ._element_types import UnsupportedType, element_type, is_packed
 
@@ -77,7 +78,7 @@ def _parse(data: bytes, label: str) -> onnx.ModelProto:
     try:
         return onnx.load_model_from_string(data)
     except DecodeError:
-        raise ValueError(f"{label} is not an ONNX model, or is truncated or damaged") from None
+        raise UnknownFormat(label, "an ONNX model") from None
 
 
 def _graph(model: onnx.ModelProto, folders: list[Path]) -> File:

@@ -4,6 +4,7 @@
 #define QK_REAL_FUNCTIONS_H
 
 double qk_exp(double x);
+double qk_sqrt(double x);
 double qk_tanh(double x);
 /* The chance that a standard normal variable is below x. */
 double qk_normal_distribution(double x);

@@ -22,6 +22,7 @@ static double evaluate(int32_t function, double x, double alpha) {
     case QK_FUNCTION_FLOOR: return x == 0 ? x : round_down(x);
     case QK_FUNCTION_CEIL: return x == 0 ? x : -round_down(-x);
     case QK_FUNCTION_ROUND: return qk_round(x);
+    case QK_FUNCTION_SQRT: return qk_sqrt(x);
     case QK_FUNCTION_EXP: return x < -700 ? 0 : qk_exp(x);
     case QK_FUNCTION_ERF: return error_function(x);
     case QK_FUNCTION_TANH: return qk_tanh(x);
@@ -149,7 +150,7 @@ qkern_status qk_plan_calculate(const qkern_context *context, const qk_operands *
   for (size_t i = 0; i < rank; i++) p->outer[i] = s->axes[i];
   p->chunks = qk_divide_up(p->inner.size, QK_CHUNK);
   p->pieces = elements / p->inner.size * p->chunks;
-  double each = s->function >= QK_FUNCTION_EXP ? 100 : 2 * (double)qk_max(1, s->taps);
+  double each = s->function >= QK_FUNCTION_SQRT ? 100 : 2 * (double)qk_max(1, s->taps);
   size_t workers = qk_plan_workers(context, *plan, each * (double)elements);
   p->task_pieces = qk_divide_up(p->pieces, workers * TASKS_PER_WORKER);
   qk_plan_tasks(*plan, run_task, qk_divide_up(p->pieces, p->task_pieces), 2 * sizeof(qk_chunk));

@@ -107,6 +107,15 @@ qkern_status qk_plan_quantize_dividing(const qkern_context *context, const qk_op
   return plan_one_scale(context, o, QK_QUANTIZE_DIVIDING, &args, sizeof args, plan);
 }
 
+qkern_status qk_plan_quantize_away(const qkern_context *context, const qk_operands *o,
+                                   qk_plan **plan) {
+  const qkern_tensor *y = o->y;
+  QK_TRY(check_quantizing(o, false));
+  struct qk_quantize_away_args args = {
+      .factor = y->scale, .offset = qk_unsigned_zero(y), .flip = qk_four_times(qk_flip(y->dtype))};
+  return plan_one_scale(context, o, QK_QUANTIZE_AWAY, &args, sizeof args, plan);
+}
+
 qkern_status qk_plan_dequantize(const qkern_context *context, const qk_operands *o,
                                 qk_plan **plan) {
   const qkern_tensor *x = o->x, *y = o->y;

@@ -8,6 +8,8 @@
 qk_planner qk_plan_quantize, qk_plan_dequantize;
 /* As ONNX does: x / scale, which near a tie can round otherwise than x * (1 / scale). No params. */
 qk_planner qk_plan_quantize_dividing;
+/* As TFLite does: the same quotient, with halves rounded away from zero. */
+qk_planner qk_plan_quantize_away;
 
 /* The bits of the lowest and the highest float so far, less their signs. Zeros start a scan. */
 typedef struct qk_span {

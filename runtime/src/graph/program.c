@@ -11,6 +11,7 @@ static qk_planner *const planners[] = {
     [QK_STEP_CONV_TRANSPOSE] = qk_plan_conv_transpose,
     [QK_STEP_QUANTIZE] = qk_plan_quantize,
     [QK_STEP_QUANTIZE_DIVIDING] = qk_plan_quantize_dividing,
+    [QK_STEP_QUANTIZE_AWAY] = qk_plan_quantize_away,
     [QK_STEP_DEQUANTIZE] = qk_plan_dequantize,
     [QK_STEP_LOOKUP] = qk_plan_lookup,
     [QK_STEP_CLAMP] = qk_plan_clamp,

@@ -47,6 +47,15 @@ QK_KERNEL_ABI void qk_quantize_dividing_portable(const void *args) {
     q.y[i] = clamp_code(round_steps(q.x[i] / q.factor) + q.offset, 0, 255, q.flip);
 }
 
+QK_KERNEL_ABI void qk_quantize_away_portable(const void *args) {
+  ARGUMENTS(qk_quantize_away_args, q);
+  for (size_t i = 0; i < q.size; i++) {
+    float steps = q.x[i] / q.factor;
+    double limited = steps < 512 ? (steps > -512 ? steps : -512) : 512; /* NaN is the last code */
+    q.y[i] = clamp_code((int32_t)(limited + (steps < 0 ? -0.5 : 0.5)) + q.offset, 0, 255, q.flip);
+  }
+}
+
 QK_KERNEL_ABI void qk_dequantize_portable(const void *args) {
   ARGUMENTS(qk_dequantize_args, d);
   for (size_t i = 0; i < d.size; i++) d.y[i] = dequantize(d.x[i], d.factor, d.offset, d.flip);

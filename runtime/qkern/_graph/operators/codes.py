@@ -18,6 +18,8 @@ from .movement import gather
 from .numbers import FLOAT32, calculate
 from .operator import Operator
 
+_QUANTIZING_STEPS = {"onnx": "quantize_dividing", "tflite": "quantize_away"}
+
 
 def _map(
     e: Emitter,
@@ -35,9 +37,9 @@ def _map(
     return y
 
 
-def _quantize(e: Emitter, x: Tensor, *, output: Quantization) -> Tensor:
+def _quantize(e: Emitter, x: Tensor, *, output: Quantization, rounding: str = "onnx") -> Tensor:
     """It divides by the scale, which rounds some ties otherwise than multiplying by 1 / scale."""
-    return _map(e, "quantize_dividing", x, output=output)
+    return _map(e, _QUANTIZING_STEPS[rounding], x, output=output)
 
 
 def _dequantize(e: Emitter, x: Tensor, *, input: Quantization) -> Tensor:

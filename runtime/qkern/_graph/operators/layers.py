@@ -14,12 +14,14 @@ from typing import Any
 
 import numpy as np
 
+from ..._backends.backend import Array
 from ..._ops.elementwise import UNQUANTIZED, Quantization
 from ..._ops.pool_windows import Windows
 from ..emitter import Emitter
 from ..steps import CodeBounds, Layer, Step
 from ..tensors import Tensor, broadcast_shape
 from ..window import Window
+from .movement import integers
 from .operator import Operator
 
 _WORK_OF_A_STEP = 4096  # planning one takes about as long as computing this many elements
@@ -105,6 +107,16 @@ def _conv_transpose(
     return _convolve(e, layer, x, sizes, crops, **scaling)
 
 
+def _conv_transpose_to(
+    e: Emitter, x: Tensor, sizes: Array, *, window: Any, **attributes: Any
+) -> Tensor:
+    """The result has the spatial `sizes`. It is cropped evenly, with an odd one at the end."""
+    wanted, window = integers(sizes), window | {"same": "upper"}
+    return _conv_transpose(
+        e, x, window=window, extra=[0] * len(wanted), wanted=wanted, **attributes
+    )
+
+
 def _linear_layers(filters: dict[str, Any], **_: Any) -> list[Layer]:
     """The weights are (..., out, in): one matrix, or a stack of them."""
     outputs, inputs = filters["weights"].shape[-2:]
@@ -151,5 +163,8 @@ def _at(x: Tensor, index: Sequence[int]) -> Tensor:
 OPERATORS = {
     "conv": Operator(_conv, layers=partial(_spatial_layers, "conv")),
     "conv_transpose": Operator(_conv_transpose, layers=partial(_spatial_layers, "conv_transpose")),
+    "conv_transpose_to": Operator(
+        _conv_transpose_to, 1, layers=partial(_spatial_layers, "conv_transpose")
+    ),
     "linear": Operator(_linear, layers=_linear_layers),
 }

@@ -100,20 +100,25 @@ def _conversions(make: Any, rng: Rng) -> Iterator[Case]:
         yield make(rng, (2, 70), pick(rng, [None, 0]), scale)
 
 
-def _dividing_case(x: Array, scale: float, zero_point: int, dtype: np.dtype[Any]) -> Case:
+_DIVIDING = {"quantize_dividing": basics.quantize_dividing, "quantize_away": basics.quantize_away}
+
+
+def _dividing_case(
+    role: str, x: Array, scale: float, zero_point: int, dtype: np.dtype[Any]
+) -> Case:
     def run() -> Array:
         """Only programs have this operator, so it runs as one of their steps."""
         backend, y, shape = current_backend(), np.empty(x.shape, dtype), (1, 1, 1, x.size)
-        call, kind = backend.call(), CONSTANTS["QK_STEP_QUANTIZE_DIVIDING"]
+        call, kind = backend.call(), CONSTANTS[f"QK_STEP_{role.upper()}"]
         tensors = [call.tensor(y, shape, scale, zero_point, writes=True), call.tensor(x, shape)]
         step = record("qk_step", backend.word).pack(tensors=tensors, tensor_count=2, kind=kind)
         call.run("qk_step_run", backend.context, step)
         return y
 
     return Case(
-        f"quantize of {list(x.shape)} to {dtype}, dividing by {scale}",
+        f"{role} of {list(x.shape)} to {dtype}, dividing by {scale}",
         run,
-        basics.quantize_dividing(x, scale, zero_point, dtype),
+        _DIVIDING[role](x, scale, zero_point, dtype),
     )
 
 
@@ -129,16 +134,18 @@ def _where_multiplying_differs(rng: Rng, count: int) -> tuple[Array, float]:
 
 
 def _dividing(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    case = partial(_dividing_case, kernel.role)
     for dtype, zero_point in tie_zero_points(rng):
         ties = basics.f32(PARTS * random_ties(rng, kernel.kr))
-        yield _dividing_case(ties, PARTS, zero_point, dtype)
-        yield _dividing_case(*_where_multiplying_differs(rng, 4 * kernel.kr), zero_point, dtype)
+        yield case(ties, PARTS, zero_point, dtype)
+        yield case(np.nextafter(ties / PARTS, 0 * ties), 1.0, zero_point, dtype)
+        yield case(*_where_multiplying_differs(rng, 4 * kernel.kr), zero_point, dtype)
     ordinary = [(length, None) for length in lengths(rng, kernel)]
     for length, scale in ordinary + [(70, scale) for scale in _EXTREME_SCALES]:
         dtype = pick(rng, DTYPES)
         scales, points = _parameters(rng, (length,), dtype, None, scale)
         x = _floats(rng, (length,), dtype, scales, points)
-        yield _dividing_case(x, scales.item(), points.item(), dtype)
+        yield case(x, scales.item(), points.item(), dtype)
 
 
 def _range_case(x: Array, axis: int | None) -> Case:
@@ -218,6 +225,7 @@ KERNEL_SUITES: dict[str, KernelSuite] = {
     "quantize": _conversion,
     "quantize_each": _conversion,
     "quantize_dividing": _dividing,
+    "quantize_away": _dividing,
     "dequantize": _conversion,
     "dequantize_each": _conversion,
     "range": _ranges,

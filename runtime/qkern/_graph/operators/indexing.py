@@ -1,0 +1,175 @@
+"""Picking and rearranging elements, as TensorFlow describes it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._backends.backend import Array
+from ..._ops.checks import axis_index
+from ..emitter import Emitter
+from ..tensors import Tensor
+from .movement import gather, integers, without_axes
+from .numbers import calculate
+from .operator import Operator
+
+_INT64 = np.dtype(np.int64)
+
+# ---- Slices, which are views ----
+
+
+def _box(e: Emitter, x: Tensor, starts: Array, sizes: Array) -> Tensor:
+    """A size of -1 takes the rest of its axis."""
+    firsts, lengths = integers(starts), integers(sizes)
+    mismatch = f"a slice of {lengths} from {firsts} does not fit the shape {x.shape}"
+    if not len(firsts) == len(lengths) == x.rank:
+        raise ValueError(mismatch)
+    for axis, (first, length) in enumerate(zip(firsts, lengths, strict=True)):
+        end = x.shape[axis] if length == -1 else first + length
+        if not 0 <= first <= end <= x.shape[axis]:
+            raise ValueError(mismatch)
+        x = x.sliced(axis, slice(first, end))
+    return x
+
+
+def _piece(e: Emitter, x: Tensor, sizes: Array, *, axis: int, count: int, index: int) -> Tensor:
+    """One of `count`, which are equal if there are no sizes. A size of -1 takes the rest."""
+    axis = axis_index("axis", axis, x.rank)
+    size = x.shape[axis]
+    lengths = integers(sizes) or [size // count] * count
+    if lengths.count(-1) == 1:
+        lengths[lengths.index(-1)] = size - sum(lengths) - 1
+    if len(lengths) != count or sum(lengths) != size or min(lengths) < 0:
+        raise ValueError(f"{size} elements cannot be split into {count} parts as {lengths}")
+    start = sum(lengths[:index])
+    return x.sliced(axis, slice(start, start + lengths[index]))
+
+
+def _strided_slice(
+    e: Emitter,
+    x: Tensor,
+    starts: Array,
+    ends: Array,
+    steps: Array,
+    *,
+    open_starts: int,
+    open_ends: int,
+    ellipsis: int,
+    new_axes: int,
+    dropped: int,
+    relative: bool,
+) -> Tensor:
+    """NumPy's x[a, b:c:d, None, ...]. Each mask has a bit for each item of the subscript.
+
+    A `dropped` item is a single index. With `relative`, an end counts from its start.
+    """
+    if not starts.size == ends.size == steps.size:
+        raise ValueError(f"it has {starts.size} starts, {ends.size} ends and {steps.size} strides")
+    items = list(zip(integers(starts), integers(ends), integers(steps), strict=True))
+    e.check_size([1] * len(items), x.dtype)
+    spare = x.rank - sum(not (ellipsis | new_axes) >> i & 1 for i in range(len(items)))
+    if spare < 0:
+        raise ValueError(f"it slices more axes than the shape {x.shape} has")
+    axis = 0
+    for i, (start, end, step) in enumerate(items):
+        if ellipsis >> i & 1:
+            axis, spare = axis + spare, 0
+        elif new_axes >> i & 1:
+            x, axis = e.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:])), axis + 1
+        elif dropped >> i & 1:
+            index = 0 if open_starts >> i & 1 else axis_index("index", start, x.shape[axis])
+            x = without_axes(x.sliced(axis, slice(index, index + 1)), [axis])
+        else:
+            first = None if open_starts >> i & 1 else start
+            if relative:
+                end += slice(first, None, step).indices(x.shape[axis])[0]
+            x = x.sliced(axis, slice(first, None if open_ends >> i & 1 else end, step))
+            axis += 1
+    return x
+
+
+# ---- Gathers ----
+
+
+def _checked(e: Emitter, indices: Tensor, size: int) -> Tensor:
+    """As int64. Looking them up fails the run if one is out of range, which a sum could hide."""
+    e.spend(size)
+    return gather(e, e.constant(np.arange(size, dtype=_INT64)), indices, axis=0)
+
+
+def _gather_nd(e: Emitter, x: Tensor, indices: Tensor) -> Tensor:
+    """The last axis of the indices holds a place in the first axes of x."""
+    if not indices.rank or not 0 < indices.shape[-1] <= x.rank:
+        raise ValueError(f"indices of shape {indices.shape} do not fit the shape {x.shape}")
+    depth, last = indices.shape[-1], indices.rank - 1
+    columns = [
+        _checked(e, without_axes(indices.sliced(last, slice(i, i + 1)), [last]), x.shape[i])
+        for i in range(depth)
+    ]
+    places = columns[0]
+    for column, size in zip(columns[1:], x.shape[1:], strict=False):
+        places = calculate(e, places, e.constant(np.array(size, _INT64)), function="multiply")
+        places = calculate(e, places, column, function="add")
+    return gather(e, e.reshape(x, (math.prod(x.shape[:depth]), *x.shape[depth:])), places, axis=0)
+
+
+def _gather_batched(
+    e: Emitter, x: Tensor, indices: Tensor, *, axis: int, batch_axes: int
+) -> Tensor:
+    """The first `batch_axes` axes of x and of the indices go together."""
+    axis = axis_index("axis", axis, x.rank)
+    count = batch_axes + indices.rank if batch_axes < 0 else batch_axes
+    if not 0 <= count <= min(axis, indices.rank) or x.shape[:count] != indices.shape[:count]:
+        raise ValueError(f"the shapes {x.shape} and {indices.shape} share no {batch_axes} axes")
+    outer, picked, inner = x.shape[:axis], indices.shape[count:], x.shape[axis + 1 :]
+    rows, length = math.prod(outer), x.shape[axis]
+    e.spend(rows)
+    firsts = (np.arange(rows, dtype=_INT64) * length).reshape((*outer, *[1] * len(picked)))
+    spread = (*x.shape[:count], *[1] * (axis - count), *picked)
+    places = e.reshape(_checked(e, indices, length), spread)
+    places = calculate(e, places, e.constant(firsts), function="add")
+    return gather(e, e.reshape(x, (rows * length, *inner)), places, axis=0)
+
+
+# ---- Between pixels and channels, in images of (batch, height, width, channels) ----
+
+
+def _with_middle_swapped(
+    e: Emitter, x: Tensor, split: Sequence[int], joined: Sequence[int], block: int
+) -> Tensor:
+    if math.prod(split) != x.size:
+        raise ValueError(f"the shape {x.shape} cannot be divided into blocks of {block}")
+    return e.reshape(e.reshape(x, split).transposed((0, 1, 3, 2, 4, 5)), joined)
+
+
+def _image_shape(x: Tensor) -> Sequence[int]:
+    if x.rank != 4:
+        raise ValueError(f"its input has shape {x.shape}, not 4 dimensions")
+    return x.shape
+
+
+def _depth_to_space(e: Emitter, x: Tensor, *, block: int) -> Tensor:
+    batch, height, width, channels = _image_shape(x)
+    split = batch, height, width, block, block, channels // block**2
+    joined = batch, height * block, width * block, split[-1]
+    return _with_middle_swapped(e, x, split, joined, block)
+
+
+def _space_to_depth(e: Emitter, x: Tensor, *, block: int) -> Tensor:
+    batch, height, width, channels = _image_shape(x)
+    split = batch, height // block, block, width // block, block, channels
+    joined = batch, height // block, width // block, channels * block**2
+    return _with_middle_swapped(e, x, split, joined, block)
+
+
+OPERATORS = {
+    "box": Operator(_box, 1),
+    "piece": Operator(_piece, 1),
+    "strided_slice": Operator(_strided_slice, 1),
+    "gather_nd": Operator(_gather_nd),
+    "gather_batched": Operator(_gather_batched),
+    "depth_to_space": Operator(_depth_to_space),
+    "space_to_depth": Operator(_space_to_depth),
+}

@@ -1,0 +1,143 @@
+"""The activations. On codes each is a table, made with the arithmetic of the reference kernel."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from .._backends.backend import Array
+from . import _fixed_point as fixed
+from ._arithmetic import multiply_codes
+from ._operation import Lowering, Operation
+from ._quantization import FLOAT32, INT8, Bounds, Quantization, round_away
+from ._tables import clamped, look_up, map_floats
+
+_Table = Callable[[Operation, Quantization, Quantization], Array]
+_Floats = Callable[[Operation, int], int]
+
+
+def _activation(table: _Table, floats: _Floats, op: Operation) -> int:
+    if op.takes_floats():
+        return map_floats(op, partial(floats, op))
+    return look_up(op, op.node(), table(op, op.quantization(), op.output_quantization))
+
+
+# ---- The ReLUs ----
+
+
+def _relu_table(bounds: Bounds, op: Operation, x: Quantization, y: Quantization) -> Array:
+    return y.codes(fixed.rescale(x.all_steps, x.scale / y.scale)).clip(*y.code_bounds(bounds))
+
+
+def _relu6_table(op: Operation, x: Quantization, y: Quantization) -> Array:
+    """TFLite Micro clamps int8 codes, and ignores the scale of the result."""
+    return _relu_table((0, 6), op, x, x if x.dtype == INT8 else y)
+
+
+def _relu(bounds: Bounds, table: _Table | None = None) -> Lowering:
+    table = table or partial(_relu_table, bounds)
+    return partial(_activation, table, lambda op, x: clamped(op, x, bounds))
+
+
+def _leaky_table(op: Operation, x: Quantization, y: Quantization) -> Array:
+    steps, slope = x.all_steps, x.scale * np.float32(op.option("Alpha")) / y.scale
+    positive, negative = fixed.rescale(steps, x.scale / y.scale), fixed.rescale(steps, slope)
+    return y.codes(np.where(steps >= 0, positive, negative))
+
+
+def _leaky_floats(op: Operation, x: int) -> int:
+    return op.calculate("leaky_relu", x, alpha=float(op.option("Alpha")))
+
+
+def _prelu(op: Operation) -> int:
+    """max(x, 0) + alpha * min(x, 0). One of the terms is zero, so adding them rounds nothing."""
+    x, alpha = op.node(0), op.node(1)
+    if op.takes_floats(0, 1):
+        below = op.calculate("multiply", clamped(op, x, (-math.inf, 0)), alpha)
+        return op.calculate("add", clamped(op, x, (0, math.inf)), below)
+    source, y = op.quantization(), op.output_quantization
+    steps = source.all_steps
+    ratio = float(source.scale) / float(y.scale) if y.dtype == INT8 else source.scale / y.scale
+    above = look_up(op, x, y.codes(fixed.rescale(np.maximum(steps, 0), ratio)))
+    bounds = y.code_bounds(op.activation)
+    below = multiply_codes(op, look_up(op, x, source.codes(np.minimum(steps, 0))), alpha, bounds)
+    scaling = {"inputs": (y.pair, y.pair), "output": y.pair, "bounds": bounds}
+    return op.emit("add", [above, below], **scaling, rounding="tflite")
+
+
+# ---- The curves. For int8, TFLite Micro ignores the scale that the file gives the result. ----
+
+
+def _with_four_integer_bits(
+    function: Callable[[Array], Array], x: Quantization, shift: int, zero_point: int
+) -> Array:
+    """The codes of a curve that flattens out. They are its top bits, without the lower `shift`."""
+    real = float(x.scale) * 2**27
+    radius = math.floor(math.ldexp(15, 27 - math.frexp(real)[1]))
+    steps = x.all_steps
+    codes = fixed.shift_right(function(fixed.rescale(steps, real)), shift) + zero_point
+    radius = min(radius, 256)
+    return np.select([steps <= -radius, steps >= radius], [-128, 127], codes.clip(max=127)).astype(
+        INT8
+    )
+
+
+def _of_floats(op: Operation, function: str, values: Array) -> Array:
+    """With the C library's own functions, which are the same on every system."""
+    return op.value(op.calculate(function, op.store(values, FLOAT32)), "table")
+
+
+def _rounded(values: Array, y: Quantization) -> Array:
+    return y.codes(round_away(values * (np.float32(1) / y.scale)))
+
+
+def _logistic_table(op: Operation, x: Quantization, y: Quantization) -> Array:
+    if x.dtype == INT8:
+        return _with_four_integer_bits(fixed.logistic, x, 23, -128)
+    return _rounded(1 / (1 + _of_floats(op, "exp", -x.all_floats)), y)
+
+
+def _tanh_table(op: Operation, x: Quantization, y: Quantization) -> Array:
+    if x.dtype == INT8:
+        return _with_four_integer_bits(fixed.tanh, x, 24, 0)
+    return _rounded(_of_floats(op, "tanh", x.all_floats), y)
+
+
+def _short_multiplier(real: np.float32) -> tuple[int, int]:
+    fraction, exponent = fixed.split_multiplier(float(real))
+    return min((fraction + 2**15) >> 16, 2**15 - 1), exponent
+
+
+def _hard_swish_table(op: Operation, x: Quantization, y: Quantization) -> Array:
+    """x times a ramp from 0 at -3 to 1 at 3, in 16-bit fixed point."""
+    fine, fine_scale = x.all_steps << 7, x.scale / np.float32(128)
+    fraction, exponent = _short_multiplier(fine_scale / np.float32(3 / 2**15))
+    ramp = fixed.multiply(fixed.shift_left(fine, max(exponent - 1, 0), 16), fraction, 16)
+    ramp = fixed.shift_left(ramp, 1, 16) if exponent > 0 else fixed.shift_right(ramp, -exponent)
+    fraction, exponent = _short_multiplier(fine_scale / y.scale)
+    if exponent > 0:
+        raise ValueError("the scale of its input must be less than 128 times that of its result")
+    product = ((ramp + 2**15) >> 1) * fixed.multiply(fine, fraction, 16)
+    return y.codes(fixed.shift_right(np.sign(product) * (abs(product) >> 15), -exponent))
+
+
+def _hard_swish_floats(op: Operation, x: int) -> int:
+    three, six = (op.store(number, op.output.dtype) for number in (3, 6))
+    ramp = clamped(op, op.calculate("add", x, three), (0, 6))
+    return op.calculate("divide", op.calculate("multiply", x, ramp), six)
+
+
+LOWERINGS: dict[str, Lowering] = {
+    "RELU": _relu((0, math.inf)),
+    "RELU6": _relu((0, 6), _relu6_table),
+    "RELU_N1_TO_1": _relu((-1, 1)),
+    "RELU_0_TO_1": _relu((0, 1)),
+    "LEAKY_RELU": partial(_activation, _leaky_table, _leaky_floats),
+    "PRELU": _prelu,
+    "LOGISTIC": partial(_activation, _logistic_table, lambda op, x: op.calculate("sigmoid", x)),
+    "TANH": partial(_activation, _tanh_table, lambda op, x: op.calculate("tanh", x)),
+    "HARD_SWISH": partial(_activation, _hard_swish_table, _hard_swish_floats),
+}

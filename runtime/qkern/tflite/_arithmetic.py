@@ -1,0 +1,118 @@
+"""Arithmetic with two operands, and the small operators on plain numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from .._graph.steps import CodeBounds
+from .._ops.activations import all_codes
+from ._operation import Lowering, Operation
+from ._quantization import FLOAT64, INT8
+from ._tables import activated, look_up, map_floats
+
+
+def _of_numbers(function: str, op: Operation) -> int:
+    return activated(op, op.calculate(function, op.node(0), op.node(1)))
+
+
+def _sum(operator: str, function: str, op: Operation) -> int:
+    if not op.takes_codes(0, 1):
+        return _of_numbers(function, op)
+    y = op.output_quantization
+    return op.emit(
+        operator,
+        [op.node(0), op.node(1)],
+        inputs=(op.quantization(0).pair, op.quantization(1).pair),
+        output=y.pair,
+        bounds=y.code_bounds(op.activation),
+        rounding="tflite",
+    )
+
+
+def multiply_codes(op: Operation, first: int, second: int, bounds: CodeBounds) -> int:
+    """The two have the quantizations of the operator's inputs."""
+    a, b, y = op.quantization(0), op.quantization(1), op.output_quantization
+    if y.dtype != INT8:  # LiteRT works this multiplier out in float32
+        one = np.float32(1)
+        a = a._replace(scale=a.scale * b.scale / y.scale)
+        b, y = b._replace(scale=one), y._replace(scale=one)
+    scaling = {"inputs": (a.pair, b.pair), "output": y.pair, "bounds": bounds}
+    return op.emit("mul", [first, second], **scaling, rounding="tflite")
+
+
+def _mul(op: Operation) -> int:
+    if not op.takes_codes(0, 1):
+        return _of_numbers("multiply", op)
+    bounds = op.output_quantization.code_bounds(op.activation)
+    return multiply_codes(op, op.node(0), op.node(1), bounds)
+
+
+def _extreme(function: str, op: Operation) -> int:
+    """It compares codes as they are. With one constant, that is a clamp."""
+    if op.takes_codes(0, 1):
+        for index in (0, 1):
+            if (bound := op.input(index).data) is not None and not bound.ndim:
+                table = getattr(np, function)(all_codes(bound.dtype), bound)
+                return look_up(op, op.node(1 - index), table)
+    return _of_numbers(function, op)
+
+
+def _unquantized(lowering: Lowering, op: Operation) -> int | list[int]:
+    if op.takes_codes(0, 1):
+        raise ValueError(f"it is not supported for {op.output.dtype}")
+    return lowering(op)
+
+
+def _floor_div(op: Operation) -> int:
+    """A float64 holds the quotient of two int32 closely enough to round it down."""
+    a, b = (op.emit("cast", [op.node(index)], FLOAT64) for index in (0, 1))
+    return op.emit("cast", [op.calculate("floor", op.calculate("divide", a, b))], op.output.dtype)
+
+
+def _floor_mod(op: Operation) -> int:
+    if op.output.dtype.kind == "f":
+        raise ValueError(f"it is not supported for {op.output.dtype}")
+    return op.calculate(
+        "subtract", op.node(0), op.calculate("multiply", _floor_div(op), op.node(1))
+    )
+
+
+def _of_floats(function: Callable[[Operation, int], int], op: Operation) -> int:
+    if not op.takes_floats():
+        raise ValueError(f"it is not supported for {op.output.dtype}")
+    return map_floats(op, partial(function, op))
+
+
+def _function(name: str) -> Lowering:
+    return partial(_of_floats, lambda op, x: op.calculate(name, x))
+
+
+def _negated(op: Operation, x: int) -> int:
+    return op.calculate("multiply", x, op.store(-1, op.output.dtype))
+
+
+def _inverse_root(op: Operation, x: int) -> int:
+    return op.calculate("divide", op.store(1, op.output.dtype), op.calculate("sqrt", x))
+
+
+LOWERINGS: dict[str, Lowering] = {
+    "ADD": partial(_sum, "add", "add"),
+    "SUB": partial(_sum, "sub", "subtract"),
+    "MUL": _mul,
+    "MAXIMUM": partial(_extreme, "maximum"),
+    "MINIMUM": partial(_extreme, "minimum"),
+    "DIV": partial(_unquantized, partial(_of_numbers, "divide")),
+    "FLOOR_DIV": partial(_unquantized, _floor_div),
+    "FLOOR_MOD": partial(_unquantized, _floor_mod),
+    "SQRT": _function("sqrt"),
+    "EXP": _function("exp"),
+    "FLOOR": _function("floor"),
+    "CEIL": _function("ceil"),
+    "ROUND": _function("round"),
+    "NEG": partial(_of_floats, _negated),
+    "RSQRT": partial(_of_floats, _inverse_root),
+    "SQUARE": partial(_of_floats, lambda op, x: op.calculate("multiply", x, x)),
+}
