@@ -293,6 +293,36 @@ QKERN_API qkern_status qkern_avg_pool(const qkern_context *context, const qkern_
 QKERN_API qkern_status qkern_adaptive_avg_pool(const qkern_context *context, const qkern_tensor *x,
                                                const qkern_tensor *y);
 
+/* ---- Resizing and softmax ---- */
+
+enum {
+  QKERN_NEAREST,
+  QKERN_BILINEAR,       /* within a step of the real result */
+  QKERN_BILINEAR_TFLITE /* TFLite's bytes; its int8 positions drift in a large image */
+};
+
+/* PyTorch's "nearest" has no flag, and its "nearest-exact" and "bilinear" have QKERN_HALF_PIXEL. */
+enum {
+  QKERN_ALIGN_CORNERS = 1, /* the first and last pixels of y lie on those of x */
+  QKERN_HALF_PIXEL = 2     /* a pixel's centre is half a pixel past its index */
+};
+
+typedef struct qkern_resize_params {
+  int32_t mode;
+  uint32_t flags;
+  /* The pixels of x to one of y, or 0 for the ratio of their sizes. Aligned corners ignore them. */
+  float row_step, column_step;
+} qkern_resize_params;
+
+/* y has any height and width, and is otherwise like x. */
+QKERN_API qkern_status qkern_resize(const qkern_context *context, const qkern_resize_params *params,
+                                    const qkern_tensor *x, const qkern_tensor *y);
+
+/* Along an axis, from 0 for the batch to 3 for the channels. y has x's shape and dtype, a scale of
+ * 1/256 and the smallest code as its zero point. */
+QKERN_API qkern_status qkern_softmax(const qkern_context *context, const qkern_tensor *x,
+                                     size_t axis, const qkern_tensor *y);
+
 /* ---- Padding and concatenation ---- */
 
 typedef struct qkern_pad_axis {

@@ -25,6 +25,8 @@ from ._ops.dynamic import DynamicLinear
 from ._ops.padding import pad
 from ._ops.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool1d, max_pool2d
 from ._ops.quantize import quantize
+from ._ops.resize import interpolate
+from ._ops.scores import softmax
 from ._ops.tensor import QTensor
 
 __version__ = "0.1.0"
@@ -46,6 +48,7 @@ __all__ = [
     "gelu",
     "hardsigmoid",
     "hardswish",
+    "interpolate",
     "leaky_relu",
     "load",
     "max_pool1d",
@@ -57,6 +60,7 @@ __all__ = [
     "set_num_threads",
     "sigmoid",
     "silu",
+    "softmax",
     "tanh",
     "target",
     "targets",

@@ -87,6 +87,29 @@ static void concat(trial *t) {
     finish(t, qkern_concat(&t->context, OR_NULL(t, inputs), count, size(t, axis, axis), &y), &y);
 }
 
+/* ---- Resizing and softmax ---- */
+
+static void resize(trial *t) {
+  qkern_tensor x = any_tensor(t), y = x;
+  qkern_resize_params p = {.mode = integer(t, (int32_t)pick(t, 0, QKERN_BILINEAR_TFLITE))};
+  p.flags = (uint32_t)integer(t, (int32_t)pick(t, 0, QKERN_HALF_PIXEL));
+  p.row_step = real(t, 0);
+  p.column_step = real(t, p.mode == QKERN_BILINEAR_TFLITE || pick(t, 0, 2) ? 0 : 0.7f);
+  y.height = pick(t, 0, 1) ? size(t, 1, 30) : 2 * x.height;
+  y.width = pick(t, 0, 1) ? size(t, 1, 30) : 2 * x.width;
+  if (fill(t, &x) && prepare_output(t, &y))
+    finish(t, qkern_resize(&t->context, OR_NULL(t, &p), OR_NULL(t, &x), OR_NULL(t, &y)), &y);
+}
+
+static void softmax(trial *t) {
+  qkern_tensor x = any_tensor(t), y = x;
+  y.scale = real(t, 1.0f / 256);
+  y.zero_point = integer(t, x.dtype == QKERN_INT8 ? -128 : 0);
+  size_t axis = size(t, 0, 3);
+  if (fill(t, &x) && prepare_output(t, &y))
+    finish(t, qkern_softmax(&t->context, OR_NULL(t, &x), axis, OR_NULL(t, &y)), &y);
+}
+
 /* ---- Element by element ---- */
 
 static void convert(trial *t) {
@@ -153,8 +176,12 @@ void conv(trial *t), conv_transpose(trial *t), dynamic(trial *t); /* in layers.c
 
 #define ROW(name) {#name, name}
 const operation operations[] = {
-    ROW(conv),       ROW(conv_transpose),    ROW(dynamic),    ROW(max_pool),
-    ROW(avg_pool),   ROW(adaptive_avg_pool), ROW(transpose),  ROW(pad),
-    ROW(concat),     ROW(convert),           ROW(activation), ROW(clamp),
-    ROW(add_or_mul), {NULL, NULL},
+    ROW(conv),       ROW(conv_transpose),
+    ROW(dynamic),    ROW(max_pool),
+    ROW(avg_pool),   ROW(adaptive_avg_pool),
+    ROW(transpose),  ROW(pad),
+    ROW(concat),     ROW(convert),
+    ROW(activation), ROW(clamp),
+    ROW(add_or_mul), ROW(resize),
+    ROW(softmax),    {NULL, NULL},
 };

@@ -35,7 +35,8 @@ def test_structs_have_these_fields_and_no_others(architecture, bits):
             claim = f"offsetof(struct {name}, {field['name']}) == {field[f'offset{bits}']}"
             claim += f" && __builtin_types_compatible_p(__typeof__({member}), {ctype})"
             lines.append(f'_Static_assert({claim}, "{name}.{field["name"]}");')
-            values.append("{1}" if count > 1 else "(void *)1" if "*" in ctype else "1")
+            value = "(void *)1" if "*" in ctype else "1"
+            values.append(f"{{{value}}}" if count > 1 else value)
         lines.append(f"struct {name} every_field_of_{name} = {{{', '.join(values)}}};")
     compiles(architecture, SOURCES, ['#pragma GCC diagnostic error "-Wextra"', *lines])
 

@@ -74,6 +74,9 @@ def results(dtype):
         "indices": indices,
         "avg_pool": qkern.avg_pool2d(x, 3, 2, 1, count_include_pad=False),
         "adaptive_avg_pool": qkern.adaptive_avg_pool2d(x, (2, 3)),
+        "softmax": qkern.softmax(x, 1),
+        "nearest": qkern.interpolate(x, scale_factor=2.1),
+        "bilinear": qkern.interpolate(x, (20, 17), mode="bilinear"),
         "model": run_model(model_state(1 / 32), x.dequantize()),
     }
 

@@ -82,6 +82,8 @@ def calls():
             "elementwise": partial(qkern.elementwise, lambda v: v / 3, x, *out),
             "concat": partial(qkern.concat, [x, other], 1, *out),
             "pad": partial(qkern.pad, x, (1, 2), value=unit * 2.5),
+            "softmax": partial(qkern.softmax, x),
+            "interpolate": partial(qkern.interpolate, x, None, 1.7, "bilinear"),
             "max_pool1d": partial(qkern.max_pool1d, qkern.QTensor(x.codes[0], unit, 0), 2),
         }
         for name in ("relu", "sigmoid", "hardsigmoid", "tanh"):

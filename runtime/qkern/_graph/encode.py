@@ -157,6 +157,29 @@ def _gather(call: Call, layers: Layers, step: Step) -> bytes:
     return call.struct("qk_gather_step", **step.params, index_type=_type(step.tensors[-1]))
 
 
+def _resize_params(call: Call, layers: Layers, step: Step) -> bytes:
+    return call.struct("qkern_resize_params", **step.params["rule"].fields)
+
+
+def _nearest(call: Call, layers: Layers, step: Step) -> bytes:
+    tables = {name: call.address(table) for name, table in step.params["sources"].items()}
+    return call.struct("qk_nearest_step", rule=_resize_params(call, layers, step), **tables)
+
+
+def _along(call: Call, step: Step) -> dict[str, Any]:
+    outer, depth, inner = step.params["along"]
+    shape = call.struct("qk_along", outer=outer, depth=depth, inner=inner)
+    return {"shape": shape, "y_type": _type(step.y)}
+
+
+def _softmax(call: Call, layers: Layers, step: Step) -> bytes:
+    return call.struct("qk_softmax_step", **_along(call, step), rate=step.params["rate"])
+
+
+def _arg_max(call: Call, layers: Layers, step: Step) -> bytes:
+    return call.struct("qk_arg_max_step", **_along(call, step), x_type=_type(step.x))
+
+
 def _pad(call: Call, layers: Layers, step: Step) -> bytes:
     params = step.params
     axes = [call.struct("qkern_pad_axis", size=n, before=a, after=b) for n, a, b in params["axes"]]
@@ -197,5 +220,9 @@ _PARAMS: dict[str, Callable[[Call, Layers, Step], bytes]] = {
     "pad": _pad,
     "copy": _copy,
     "gather": _gather,
+    "nearest": _nearest,
+    "bilinear": _resize_params,
+    "softmax": _softmax,
+    "arg_max": _arg_max,
     "calculate": _calculate,
 }

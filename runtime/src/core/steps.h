@@ -63,6 +63,28 @@ typedef struct qk_gather_step {
   int32_t index_type;
 } qk_gather_step;
 
+/* The rule finds the source of each row and column of y, unless a table gives it. */
+typedef struct qk_nearest_step {
+  qkern_resize_params rule;
+  const uint32_t *rows, *columns;
+} qk_nearest_step;
+
+/* A dense array, as seen by an operator that works along its middle axis. */
+typedef struct qk_along {
+  size_t outer, depth, inner;
+} qk_along;
+
+typedef struct qk_softmax_step {
+  qk_along shape;
+  int32_t y_type; /* int16, or else the codes of x */
+  double rate;    /* beta times the scale of x */
+} qk_softmax_step;
+
+typedef struct qk_arg_max_step {
+  qk_along shape;
+  int32_t y_type, x_type;
+} qk_arg_max_step;
+
 enum {
   QK_FUNCTION_ADD,
   QK_FUNCTION_SUBTRACT,

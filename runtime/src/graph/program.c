@@ -5,6 +5,8 @@
 #include "floats/quantize.h"
 #include "spatial/move.h"
 #include "spatial/pooling.h"
+#include "spatial/resize.h"
+#include "spatial/scores.h"
 
 static qk_planner *const planners[] = {
     [QK_STEP_CONV] = qk_plan_conv,
@@ -22,6 +24,10 @@ static qk_planner *const planners[] = {
     [QK_STEP_PAD] = qk_plan_pad,
     [QK_STEP_COPY] = qk_plan_copy,
     [QK_STEP_GATHER] = qk_plan_gather,
+    [QK_STEP_NEAREST] = qk_plan_nearest,
+    [QK_STEP_BILINEAR] = qk_plan_bilinear,
+    [QK_STEP_SOFTMAX] = qk_plan_softmax,
+    [QK_STEP_ARG_MAX] = qk_plan_arg_max,
     [QK_STEP_CALCULATE] = qk_plan_calculate,
 };
 

@@ -1,4 +1,4 @@
-/* Picking slices by index: for Gather, for nearest resizing, and for tables of floats. */
+/* Picking slices by index: for Gather, and for tables of floats. */
 #include "floats/numbers.h"
 #include "spatial/move.h"
 

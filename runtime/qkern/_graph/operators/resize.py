@@ -1,16 +1,79 @@
-"""Resizing, to the nearest element."""
+"""Resizing: TFLite's two ways, and ONNX's rules for the nearest element."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..._backends.backend import Array
+from ..._ops.checks import CODE_RANGES
+from ..._ops.resize import Rule, image_order, image_sizes
 from ..emitter import Emitter
 from ..tensors import Tensor
-from .movement import axes_of, gather, integers
+from .movement import axes_of, integers
+from .numbers import FLOAT32, UINT8
 from .operator import Operator
+
+
+def _resized(
+    e: Emitter, kind: str, x: Tensor, sizes: dict[int, int], rule: Rule, **params: Any
+) -> Tensor:
+    """`sizes` has the new size of one or two axes."""
+    axes = list(sizes)
+    order = image_order(x.order, axes)
+    y = e.empty([sizes.get(axis, size) for axis, size in enumerate(x.shape)], x.dtype, order)
+    if y.size and not x.size:
+        raise ValueError(f"its input has shape {x.shape}, with no pixels to resize")
+    images = []
+    for tensor in y, e.dense(x, order):
+        *pixels, channels = image_sizes(tensor.shape, order, axes)
+        if kind == "nearest":  # which copies the bytes of any type
+            tensor, channels = tensor._replace(dtype=UINT8), channels * x.dtype.itemsize
+        images.append(tensor.stored_as((*pixels, channels)))
+    e.emit(e.step(kind, *images, rule=rule, **params))
+    return y
+
+
+def _new_sizes(x: Tensor, sizes: Array, axes: Sequence[int]) -> dict[int, int]:
+    new = integers(sizes)
+    if len(new) != 2 or min(new) < 1:
+        raise ValueError(f"its size is {new}; it must be a positive height and width")
+    return dict(zip(axes_of(axes, x.rank), new, strict=True))
+
+
+def _nearest(
+    e: Emitter,
+    x: Tensor,
+    sizes: Array,
+    *,
+    axes: Sequence[int],
+    align_corners: bool,
+    half_pixel: bool,
+) -> Tensor:
+    rule = Rule("nearest", bool(align_corners), bool(half_pixel))
+    return _resized(e, "nearest", x, _new_sizes(x, sizes, axes), rule, sources={})
+
+
+def _bilinear(
+    e: Emitter,
+    x: Tensor,
+    sizes: Array,
+    *,
+    axes: Sequence[int],
+    align_corners: bool,
+    half_pixel: bool,
+) -> Tensor:
+    if x.dtype not in (*CODE_RANGES, FLOAT32):
+        raise ValueError(f"its input is {x.dtype}; it must be int8, uint8 or float32")
+    if align_corners and half_pixel:
+        raise ValueError("it cannot have both aligned corners and half-pixel centres")
+    rule = Rule("bilinear_tflite", bool(align_corners), bool(half_pixel))
+    return _resized(e, "bilinear", x, _new_sizes(x, sizes, axes), rule)
+
+
+# ---- ONNX ----
 
 
 def _symmetric(x: Array, scale: float, old: int, new: int) -> Array:
@@ -65,11 +128,18 @@ def _resize(
         raise ValueError(f"its scales are {[*map(float, factors)]}; they must be positive")
     changes = {axis: (f, m) for axis, f, m in zip(axes, factors, new, strict=True) if f != 1}
     e.check_size([changes.get(i, (1, size))[1] for i, size in enumerate(x.shape)], x.dtype)
-    for axis in [axis for axis in x.order[::-1] if axis in changes]:  # outer ones copy whole rows
-        factor, length = changes[axis]
-        e.spend(4 * length)
-        sources = _sources(origin, rounding, factor, x.shape[axis], length)
-        x = gather(e, x, e.constant(sources), axis=axis)
+    # Two axes at a time if they are neighbours, from the innermost, since outer ones copy rows.
+    waiting, order = [axis for axis in x.order if axis in changes], x.order
+    while waiting:
+        group = waiting[-2:] if image_order(order, waiting[-2:]) == order else waiting[-1:]
+        del waiting[-len(group) :]
+        tables = {}
+        for name, axis in zip(("columns", "rows"), group[::-1], strict=False):
+            factor, length = changes[axis]
+            e.spend(4 * length)
+            tables[name] = _sources(origin, rounding, factor, x.shape[axis], length)
+        lengths = {axis: changes[axis][1] for axis in group}
+        x = _resized(e, "nearest", x, lengths, Rule("nearest"), sources=tables)
     return x
 
 
@@ -78,7 +148,11 @@ def _sources(origin: str, rounding: str, scale: float, old: int, new: int) -> Ar
     # float32, as in ONNX Runtime. A ratio of sizes is exact once its last digits are dropped.
     positions = ORIGINS[origin](np.arange(new, dtype=type(scale)), scale, old, new)
     nearest = ROUNDINGS[rounding](np.round(positions.astype(np.float64), 9))
-    return np.clip(nearest, 0, old - 1).astype(np.int64)
+    return np.clip(nearest, 0, max(old - 1, 0)).astype(np.uint32)
 
 
-OPERATORS = {"resize": Operator(_resize, 1)}
+OPERATORS = {
+    "resize": Operator(_resize, 1),
+    "resize_nearest": Operator(_nearest, 1),
+    "resize_bilinear": Operator(_bilinear, 1),
+}
