@@ -13,11 +13,12 @@ from ..codegen import catalog, emit
 from ..codegen.catalog.kernel import TRAITS, Kernel
 from ..codegen.catalog.targets import TARGETS, Target, with_bases
 from ..codegen.engines.mac import Tile
+from ..codegen.engines.rounding import FixedPointRounding
 from ..codegen.errors import GeneratorError
 from ..codegen.objects import Format
 from ..codegen.recipes.dwconv import DWCONV_ARGS, STAGE_ARGS
 from ..codegen.recipes.gemm import GEMM_ARGS
-from ..codegen.spec import CHANNEL_ARRAYS, OUTPUT, WIDEST_VECTOR
+from ..codegen.spec import OUTPUT, WIDEST_VECTOR
 
 # Where the runtime packs weights for each convolution algorithm.
 _ALGORITHM_FOLDERS = {
@@ -31,25 +32,33 @@ _ALGORITHM_FOLDERS = {
 
 
 def choose_kernels(
-    wishes: Sequence[str], names: Sequence[str], tile: Tile | None, unroll: int | None
+    wishes: Sequence[str],
+    names: Sequence[str],
+    tile: Tile | None,
+    unroll: int | None,
+    tflite: bool = False,
 ) -> list[Kernel]:
-    """Each wish is a kernel's name, a pattern of names, or a role such as `gemm`."""
+    """Each wish is a kernel's name, a pattern of names, or a role such as `gemm`. With `tflite`,
+    each kernel that has a twin with TFLite's rounding gives way to it."""
+
+    def matches(wanted: str) -> list[Kernel]:
+        return [k for n in names for k in _matches(wanted, TARGETS[n], tile, unroll, tflite)]
+
     chosen: dict[str, Kernel] = {}
     for wish in wishes:
         wanted = wish.strip().lower().replace("-", "_")
-        found = [k for name in names for k in _matches(wanted, TARGETS[name], tile, unroll)]
+        found = matches(wanted)
         if not found:
-            kernel = catalog.find_kernel(wish, catalog.all_kernels())
-            found = [
-                k for name in names for k in _matches(kernel.name, TARGETS[name], tile, unroll)
-            ]
+            found = matches(catalog.find_kernel(wish, catalog.all_kernels()).name)
         if not found:
             raise GeneratorError(f"{wish} is not a kernel of {', '.join(names)} with these options")
         chosen |= {kernel.name: kernel for kernel in found}
     return list(chosen.values())
 
 
-def _matches(wanted: str, target: Target, tile: Tile | None, unroll: int | None) -> list[Kernel]:
+def _matches(
+    wanted: str, target: Target, tile: Tile | None, unroll: int | None, tflite: bool
+) -> list[Kernel]:
     """The target's own kernels, or failing that those of its nearest base."""
     for source in with_bases([target]):
         named = re.fullmatch(rf"i?gemm\w*?_(\d{{1,6}})x(\d{{1,6}})_{source.identifier}", wanted)
@@ -61,8 +70,22 @@ def _matches(wanted: str, target: Target, tile: Tile | None, unroll: int | None)
         if tile and source is target and not named:  # not the one-row tile that comes with it
             kernels = [k for k in kernels if k.args is not GEMM_ARGS or k.mr == tile.mr]
         if found := [k for k in kernels if k.role == wanted or fnmatchcase(k.name, wanted)]:
-            return found
+            return _with_one_rounding(found, kernels, tflite)
     return []
+
+
+def _is_tflite(kernel: Kernel) -> bool:
+    return "fixed_point" in kernel.traits
+
+
+def _with_one_rounding(found: list[Kernel], kernels: list[Kernel], tflite: bool) -> list[Kernel]:
+    """A pattern that matches both twins gets the one that was asked for."""
+    suffix = FixedPointRounding.suffix
+    twins = {(k.role.removesuffix(suffix), k.variant): k for k in kernels if _is_tflite(k)}
+    if tflite:
+        return [twins.get((k.role, k.variant), k) for k in found]
+    unwanted = [twins.get((k.role, k.variant)) for k in found]
+    return [k for k in found if k not in unwanted]
 
 
 def _other_identifiers(target: Target) -> tuple[str, ...]:
@@ -82,8 +105,10 @@ def excerpt_files(kernels: Sequence[Kernel], form: Format | None) -> dict[str, s
     for file in (file for found in references.values() for file in found):
         files[f"reference/{file.name}"] = file.read_text(encoding="utf-8")
     has_gemm, has_depthwise = GEMM_ARGS in structs, DWCONV_ARGS in structs
+    has_fixed_point = any(_is_tflite(kernel) for kernel in kernels)
     packers = {
         "core/layout_output.h": True,
+        "core/layout_fixed_point.h": has_fixed_point and (has_gemm or has_depthwise),
         "gemm/layout_channels.h": has_gemm or has_depthwise,
         "gemm/layout_gemm.h": has_gemm,
         "conv/depthwise/layout_depthwise.h": has_depthwise,
@@ -94,9 +119,9 @@ def excerpt_files(kernels: Sequence[Kernel], form: Format | None) -> dict[str, s
         "structs": structs,
         "references": references,
         "traits": TRAITS,
-        "channel_arrays": CHANNEL_ARRAYS,
         "widest_vector": WIDEST_VECTOR,
         "microsoft_abi": bool(form and form.microsoft_abi),
+        "has_fixed_point": has_fixed_point,
         "has_gemm": has_gemm,
         "has_depthwise": has_depthwise,
         "packers": [(src / name).read_text("utf-8") for name, wanted in packers.items() if wanted],

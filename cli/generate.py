@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from .._ops.layer import ROUNDINGS
 from ..codegen import folder
 from ..codegen.catalog.targets import TARGETS
 from ..codegen.engines.mac import Tile
@@ -25,6 +26,14 @@ from ._library import folders_of, kernel_files, object_files, runtime_files
     metavar="KERNEL",
     help="Only this kernel, with its header and packing code: a name, a pattern, or a role such as "
     "gemm. Repeat it for several.",
+)
+@click.option(
+    "--rounding",
+    type=click.Choice(list(ROUNDINGS), case_sensitive=False),
+    default="pytorch",
+    show_default=True,
+    help="Whose bytes the kernels of --kernel give. The first two share theirs, and a whole "
+    "library has all.",
 )
 @tile_option
 @unroll_option
@@ -49,6 +58,7 @@ from ._library import folders_of, kernel_files, object_files, runtime_files
 def command(
     targets: list[str],
     wishes: tuple[str, ...],
+    rounding: str,
     tile: Tile | None,
     unroll: int | None,
     format_name: str,
@@ -67,7 +77,9 @@ def command(
     if wishes:
         if (output / "targets.c").exists():
             raise click.UsageError(f"{output} holds a whole library; give --kernel its own folder")
-        files = excerpt_files(choose_kernels(wishes, tiled, tile, unroll), form)
+        files = excerpt_files(
+            choose_kernels(wishes, tiled, tile, unroll, rounding == "tflite"), form
+        )
         scope = [*TARGETS, "reference"]
     else:
         files = {} if is_own else dict(runtime_files())

@@ -15,7 +15,7 @@ from .engines.mac import Tile
 from .errors import GeneratorError
 from .manifest import Options
 from .objects import FORMATS
-from .spec import CHANNEL_ARRAYS, OUTPUT, WIDEST_VECTOR
+from .spec import CHANNEL_ARRAYS, FIXED_POINT_ARRAYS, OUTPUT, WIDEST_VECTOR
 
 Files = dict[str, str]
 
@@ -34,6 +34,8 @@ def _environment() -> jinja2.Environment:
     environment.globals["architecture_tests"] = {
         t.machine.isa.name: t.machine.isa.preprocessor_test for t in TARGETS.values() if t.machine
     }
+    environment.globals["channel_arrays"] = CHANNEL_ARRAYS
+    environment.globals["fixed_point_arrays"] = FIXED_POINT_ARRAYS
     return environment
 
 
@@ -98,7 +100,6 @@ def shared_files() -> Files:
         roles=roles,
         features=sorted({feature for machine in machines for feature in machine.features}),
         traits=TRAITS,
-        channel_arrays=CHANNEL_ARRAYS,
         algorithms=ALGORITHMS,
         gemm_cost=gemm_cost,
         widest_vector=WIDEST_VECTOR,

@@ -83,7 +83,8 @@ OUTPUT = Struct(
         splat("float", "high", "the largest; for codes, a bound that keeps them inside int32"),
         splat("float", "magic", "1.5 * 2^23: adding it rounds to an integer"),
         splat("int32_t", "magic_less_zero_point", "the bits of magic, less zero_point"),
-        Field("size_t", "careful", "nonzero if a channel has an offset or can leave int32"),
+        Field("size_t", "careful", "nonzero if a channel needs more than the usual steps"),
+        Field("size_t", "negatives", "nonzero if a result below the zero point is allowed"),
     ),
     aligned=True,
 )
@@ -97,6 +98,18 @@ CHANNEL_ARRAYS = {
     "weight_sum": "int32_t: the sum of (weight - zero point), negated",
 }
 
+# Those of a kernel that rounds in fixed point. An array of both kinds has the same place in each.
+FIXED_POINT_ARRAYS = {
+    "bias": "int32_t: the start of the sum, with every constant correction in it",
+    "multiplier": "int32_t: a fraction of 2^31; for unsigned sums, of 2^32",
+    "shift": "int32_t: the right shift, negated unless sums are unsigned",
+    "zero_point": "int32_t: the weight zero point, negated",
+    "factor": "int32_t: two to the power of the left shift, for the careful path",
+    "addend": "int32_t: unsigned sums: half a step, less what making them unsigned has added",
+    "half": "int32_t: unsigned sums: half a step, below which a rounded product was negative",
+    "odd_multiplier": "uint32_t: unsigned sums: each even lane has the next lane's multiplier",
+}
+
 
 @dataclass(frozen=True)
 class ChannelBlock:
@@ -104,11 +117,12 @@ class ChannelBlock:
 
     base: Reg
     nr: int
+    arrays: tuple[str, ...] = tuple(CHANNEL_ARRAYS)
 
     def at(self, array: str, channel: int = 0) -> Mem:
-        offset = 4 * (list(CHANNEL_ARRAYS).index(array) * self.nr + channel)
+        offset = 4 * (self.arrays.index(array) * self.nr + channel)
         return Mem(self.base, offset, aligned=offset % 16 == 0 and self.nr % 4 == 0, note=array)
 
     @property
     def size(self) -> int:
-        return 4 * self.nr * len(CHANNEL_ARRAYS)
+        return 4 * self.nr * len(self.arrays)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from ..engines.depthwise import STRIP, DepthwiseEngine, SlidingEngine
@@ -24,9 +23,10 @@ def kernels(target: Target) -> list[Kernel]:
     if target.machine is None:
         layout = layout_name("cells", STRIP, 1)
         in_c = partial(row, recipe=None, layout=layout, tile=Tile(1, STRIP), depth_step=1)
-        roles = {f"dwconv{end.suffix}": DWCONV_ARGS for end in epilogues(target.roundings)}
-        for role, args in (roles | {"dwconv_stage": STAGE_ARGS}).items():
-            found.append(in_c(role=role, args=args, summary=args.doc))
+        for epilogue in epilogues(target.roundings):
+            role, traits = f"dwconv{epilogue.suffix}", epilogue.rounding.traits
+            found.append(in_c(role=role, args=DWCONV_ARGS, summary=DWCONV_ARGS.doc, traits=traits))
+        found.append(in_c(role="dwconv_stage", args=STAGE_ARGS, summary=STAGE_ARGS.doc))
     else:
         for preference, engine in enumerate(target.depthwise):
             found += _engine_kernels(target, engine(target.machine.vectors), preference)
@@ -51,23 +51,25 @@ def _engine_kernels(target: Target, engine: DepthwiseEngine, preference: int) ->
         depth_step=engine.kr,
     )
     general = epilogues(target.roundings)
-    small = [replace(epilogue, small_results=True) for epilogue in general]
+    small = [epilogue.knowing("careful", False) for epilogue in general]
 
     for size in _UNROLLED_SIZES:
         for epilogue in small:
             yield row(
                 role=f"dwconv_{size}x{size}{epilogue.suffix}",
                 args=DWCONV_ARGS,
-                summary=f"Depthwise convolution, {size}x{size}. {engine.summary}",
+                summary=f"Depthwise convolution, {size}x{size}{epilogue.rounding.remark}. "
+                f"{engine.summary}",
                 recipe=partial(dwconv, engine=engine, epilogue=epilogue, size=size),
-                traits=small_traits,
+                traits=small_traits + epilogue.rounding.traits,
             )
     for epilogue in general:
         yield row(
             role=f"dwconv{epilogue.suffix}",
             args=DWCONV_ARGS,
-            summary=f"Depthwise convolution, any size. {engine.summary}",
+            summary=f"Depthwise convolution, any size{epilogue.rounding.remark}. {engine.summary}",
             recipe=partial(dwconv, engine=engine, epilogue=epilogue, size=None),
+            traits=engine.traits + epilogue.rounding.traits,
         )
     recipe = partial(stage, engine=engine)
     yield row(role="dwconv_stage", args=STAGE_ARGS, summary=STAGE_ARGS.doc, recipe=recipe)
@@ -75,13 +77,13 @@ def _engine_kernels(target: Target, engine: DepthwiseEngine, preference: int) ->
     if not isinstance(engine, SlidingEngine):
         return
     for stride in _SLIDING_STRIDES:
-        about = f"Depthwise convolution, 3x3 with stride {stride}, unstaged."
+        about = f"Depthwise convolution, 3x3 with stride {stride}, unstaged"
         for epilogue in small:
             yield row(
                 role=f"dwconv_3x3s{stride}{epilogue.suffix}",
                 args=SLIDING_ARGS,
-                summary=f"{about} {engine.summary}",
+                summary=f"{about}{epilogue.rounding.remark}. {engine.summary}",
                 recipe=partial(sliding, engine=engine, epilogue=epilogue, stride=stride),
                 layout=layout_name("sliding", *sizes, traits=engine.traits),
-                traits=small_traits,
+                traits=small_traits + epilogue.rounding.traits,
             )

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from ..engines.vector import Op
-from ..recipes import binary, elementwise, quantize
+from ..recipes import binary, binary_tflite, elementwise, quantize
 from ..spec import Struct
 from .kernel import Kernel
 from .targets import Target
@@ -36,6 +37,10 @@ _CONVERSIONS: list[_Row] = [
 _LOOKUP: _Row = ("lookup", elementwise.LOOKUP_ARGS, elementwise.lookup)
 _CLAMP: _Row = ("clamp", elementwise.CLAMP_ARGS, elementwise.clamp)
 _BINARY: list[_Row] = [("add", binary.ADD_ARGS, binary.add), ("mul", binary.MUL_ARGS, binary.mul)]
+_FIXED_POINT: list[_Row] = [
+    ("add_tflite", binary_tflite.ADD_ARGS, binary_tflite.add),
+    ("mul_tflite", binary_tflite.MUL_ARGS, binary_tflite.mul),
+]
 _CLAMP_BLOCK = 64
 
 
@@ -47,8 +52,15 @@ def kernels(target: Target) -> list[Kernel]:
             role=role, target=target, args=args, summary=args.doc, recipe=bound, block=block
         )
 
+    def rounding_kernels(block: int, **engines: object) -> list[Kernel]:
+        if not (rounding := target.fixed_point):
+            return []
+        found = [kernel(row, block, rounding=rounding, **engines) for row in _FIXED_POINT]
+        return [replace(item, traits=rounding.traits) for item in found]
+
     if target.machine is None:
-        return [kernel(row, 1) for row in (*_CONVERSIONS, _LOOKUP, _CLAMP, *_BINARY)]
+        rows = (*_CONVERSIONS, _LOOKUP, _CLAMP, *_BINARY)
+        return [kernel(row, 1) for row in rows] + rounding_kernels(1)
     found, vectors = [], target.machine.vectors
     if not target.is_extension:
         found += [kernel(row, vectors.width, vectors=vectors) for row in _CONVERSIONS]
@@ -58,4 +70,5 @@ def kernels(target: Target) -> list[Kernel]:
         found.append(kernel(_CLAMP, _CLAMP_BLOCK, vectors=vectors))
     if target.binary:
         found += [kernel(row, vectors.width, engine=target.binary(vectors)) for row in _BINARY]
+        found += rounding_kernels(vectors.width, engine=target.binary(vectors))
     return found

@@ -27,10 +27,11 @@ def kernels(target: Target, tile: Tile | None = None, unroll: int | None = None)
                 role=role,
                 target=target,
                 args=GEMM_ARGS,
-                summary=f"C = {epilogue.result.formula}.",
+                summary=f"C = {epilogue.formula}.",
                 recipe=None,
                 algorithm="gemm",
                 layout=layout_name("gemm", _PORTABLE_TILE.nr, 1),
+                traits=epilogue.rounding.traits,
                 tile=_PORTABLE_TILE,
                 depth_step=1,
             )
@@ -113,7 +114,7 @@ def row_kernels(target: Target, row: GemmRow, is_default: bool = True) -> Iterat
             role=role,
             target=target,
             args=GEMM_ARGS,
-            summary=f"C = {epilogue.result.formula}. {mac.summary}",
+            summary=f"C = {epilogue.formula}. {mac.summary}",
             recipe=partial(
                 gemm, mac=mac, rows=rows, epilogue=epilogue, tile=row.tile, unroll=row.unroll
             ),
@@ -121,7 +122,7 @@ def row_kernels(target: Target, row: GemmRow, is_default: bool = True) -> Iterat
             algorithm="gemm",
             lendable=False,
             layout=layout_name("gemm", row.tile.nr, mac.kr, traits=mac.traits),
-            traits=mac.traits,
+            traits=mac.traits + epilogue.rounding.traits,
             tile=row.tile,
             depth_step=mac.kr,
         )

@@ -18,7 +18,9 @@ TRAITS = {
     "splits_eights": "holds the first four of every eight channels, and then the last fours",
     "byte_cells": "stages bytes, so a weight less its zero point must fit int8",
     "pairs_products": "adds two products in int16, so at most one weight may be -128",
-    "small_results": "has no careful path, so no offset, and each sum * scale below 2^30",
+    "small_results": "has no careful path, so its output must not need one",
+    "fixed_point": "rounds as TFLite does, and its channel blocks have those arrays",
+    "unsigned_sums": "scales sums that the bias has made unsigned",
 }
 
 # The runtime's convolution algorithms, best first, and whether a target may borrow their kernels.

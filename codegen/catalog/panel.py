@@ -72,6 +72,7 @@ def _panel(target: Target, vectors: VectorEngine, panels: Panels) -> Iterator[Ke
             recipe=partial(panel.write_out, transposer=transposer, epilogue=epilogue),
             algorithm="panel16",
             layout=layout_name("panel_sums", 2 * vectors.lanes),
+            traits=epilogue.rounding.traits,
         )
 
 
@@ -96,4 +97,5 @@ def _winograd(target: Target, vectors: VectorEngine, choice: Winograd) -> Iterat
         for epilogue in epilogues(target.roundings, SUMS):
             recipe = partial(transform, epilogue=epilogue)
             role = f"{name}_out{epilogue.suffix}"
-            yield row(role=role, args=args, summary=args.doc, recipe=recipe)
+            traits = epilogue.rounding.traits
+            yield row(role=role, args=args, summary=args.doc, recipe=recipe, traits=traits)

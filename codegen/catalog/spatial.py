@@ -9,7 +9,15 @@ from functools import partial
 from ..engines.mac import Tile
 from ..engines.vector import LANE
 from ..recipes.move import COPY_ROWS_ARGS, TRANSPOSE_ARGS, copy_rows, transpose
-from ..recipes.pool import POOL_ARGS, Average, Maximum, MaximumAndIndex, Reduction, pool
+from ..recipes.pool import (
+    POOL_ARGS,
+    Average,
+    FixedPointAverage,
+    Maximum,
+    MaximumAndIndex,
+    Reduction,
+    pool,
+)
 from ..spec import Struct
 from .kernel import Kernel
 from .targets import Target
@@ -41,6 +49,11 @@ def kernels(target: Target) -> list[Kernel]:
         for role, summary, reduction, unrolled in _POOLS
         for preference, columns in enumerate((*unrolled, 0) if vectors else (0,))
     ]
+    if rounding := target.fixed_point:
+        recipe = partial(pool, reduction=FixedPointAverage, rounding=rounding)
+        summary = f"The requantized sum of each window{rounding.remark}."
+        average = kernel("avgpool_tflite", POOL_ARGS, summary, recipe)
+        pools.append(replace(average, traits=rounding.traits))
     tile = Tile(LANE, vectors.width // 2 if vectors else 8)
     transposing = kernel("transpose", TRANSPOSE_ARGS, TRANSPOSE_ARGS.doc, transpose)
     return [

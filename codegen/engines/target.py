@@ -10,7 +10,7 @@ from .depthwise import DepthwiseEngine
 from .lookup import LookupEngine
 from .mac import MacEngine, Tile
 from .panel import PanelEngine, PanelTransposer
-from .rounding import FloatRounding, Rounding
+from .rounding import FixedPointRounding, FloatRounding, Rounding
 from .vector import VectorEngine
 
 _PLAIN_C = "portable"
@@ -98,9 +98,20 @@ class Target:
         return self.name.replace("-", "_")
 
     @property
+    def fixed_point(self) -> type[Rounding] | None:
+        """The one of its roundings that is TFLite's."""
+        return next((r for r in self.roundings if issubclass(r, FixedPointRounding)), None)
+
+    @property
     def is_extension(self) -> bool:
         """If so, it also borrows the kernels that need only a `VectorEngine`, such as the pools."""
         return self.base not in (None, _PLAIN_C)
 
 
-PORTABLE = Target(name=_PLAIN_C, summary="plain C", machine=None, base=None)
+PORTABLE = Target(
+    name=_PLAIN_C,
+    summary="plain C",
+    machine=None,
+    base=None,
+    roundings=(FloatRounding, FixedPointRounding),
+)

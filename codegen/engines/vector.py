@@ -35,6 +35,9 @@ class Op(Enum):
     MULTIPLY_I32 = auto()
     SHIFT_LEFT_I32 = auto()
     SHIFT_RIGHT_I32 = auto()
+    ADD_SHIFTED_RIGHT_I32 = auto()  # to what the result held
+    SHIFT_ROUNDING_I32 = auto()  # left by each lane's own distance, or right and half up
+    MULTIPLY_FRACTION_I32 = auto()  # the product / 2^31, rounded half up
     MAX_I32 = auto()
     MAX_U32 = auto()
     I32_TO_F32 = auto()

@@ -11,19 +11,18 @@ from ..ir import Reg
 from ..spec import Field, StructView
 from .elementwise import BOUNDS, FLIP, each_block, map_args
 
-_OPERANDS = {"a": "uint8_t", "b": "uint8_t"}
-_SHARED = (
-    FLIP,
-    *BOUNDS,
+OPERANDS = {"a": "uint8_t", "b": "uint8_t"}
+ZERO_POINTS = (
     Field("uint32_t", "a_zero_point", "as an unsigned code, four times"),
     Field("uint32_t", "b_zero_point", "likewise"),
 )
+_SHARED = (FLIP, *BOUNDS, *ZERO_POINTS)
 ADD_ARGS = map_args(
     "qk_add_args",
     "y = ((a - a_zero_point) * a_multiplier + (b - b_zero_point) * b_multiplier) / 2^shift, "
     "rounded half away from zero, + zero_point.",
     "uint8_t",
-    _OPERANDS,
+    OPERANDS,
     *_SHARED,
     Field("int32_t", "a_multiplier", "from 0 to 2^22"),
     Field("int32_t", "b_multiplier", "likewise"),
@@ -44,7 +43,7 @@ MUL_ARGS = map_args(
     "qk_mul_args",
     "y = round((a - a_zero_point) * (b - b_zero_point) * multiplier) + zero_point.",
     "uint8_t",
-    _OPERANDS,
+    OPERANDS,
     *_SHARED,
     Field("float", "multiplier", "finite"),
     Field("int32_t", "zero_point", "as an unsigned code"),

@@ -26,7 +26,7 @@ DWCONV_ARGS = Struct(
         Field("const uint8_t *", "x", "staged cells, aligned"),
         Field("size_t", "x_row", "bytes between the first cells of two rows"),
         Field("const void *", "weights", "[steps] cells, aligned"),
-        Field("const void *", "channels", "the bias, scale and offset of one channel block"),
+        Field("const void *", "channels", "one channel block"),
         Field("const struct qk_output *", "output", "a fixed filter size ignores `careful`"),
         Field("uint8_t *", "y", "the first pixel of the result"),
         Field("size_t", "y_pixel", "bytes between its pixels"),
@@ -69,7 +69,7 @@ def dwconv(k: Builder, engine: DepthwiseEngine, epilogue: Epilogue, size: int | 
     """A filter of `size` x `size` is unrolled; None loops over the steps of any filter."""
     engine.prepare(k)
     args, vectors, strip = k.args(DWCONV_ARGS), engine.vectors, engine.strip
-    channels = ChannelBlock(k.load("channels", args.channels), strip)
+    channels = epilogue.block(k.load("channels", args.channels), strip)
     parameters = ChannelsInLanes(vectors, args, channels, load_output(k, args))
     first_x, first_y = k.load("first_x", args.x), k.load("first_y", args.y)
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from ..builder import Builder
 from ..engines.depthwise import WIDEST_STRIP, SlidingEngine
 from ..ir import Mem, Reg
-from ..spec import ChannelBlock, Field, Struct, StructView
+from ..spec import Field, Struct, StructView
 from .epilogue import Epilogue
 from .parameters import ChannelsInLanes, load_output
 
@@ -30,7 +30,7 @@ SLIDING_ARGS = Struct(
         Field("size_t", "pad_right", "likewise for the last window's last column"),
         Field("size_t", "is_signed", "nonzero for int8 codes, which are multiplied as they are"),
         Field("const void *", "weights", "cells: upper 0, 1, 2; lower (none, 0), (1, 2)"),
-        Field("const void *", "channels", "the bias and scale of one channel block"),
+        Field("const void *", "channels", "one channel block"),
         Field("const struct qk_output *", "output", "it must not be `careful`"),
         Field("uint8_t *", "y", "the first pixel of the result"),
         Field("size_t", "y_pixel", "bytes between its pixels"),
@@ -127,14 +127,14 @@ def _next_output(window: _Window, stride: int, last: bool) -> list[Reg]:
 def sliding(k: Builder, engine: SlidingEngine, epilogue: Epilogue, stride: int) -> None:
     engine.prepare(k)
     args, strip = k.args(SLIDING_ARGS), engine.strip
-    channels = ChannelBlock(k.load("channels", args.channels), strip)
+    channels = epilogue.block(k.load("channels", args.channels), strip)
     parameters = ChannelsInLanes(engine.vectors, args, channels, load_output(k, args))
     w, x_pixel = k.load("w", args.weights), k.load("x_pixel", args.x_pixel)
     table, first_y = k.load("table", args.x), k.load("first_y", args.y)
     y_pixel = k.load("y_pixel", args.y_pixel)
-    parameters.hold(k, epilogue.rounding.arrays)
+    parameters.hold(k, epilogue.rounding.held)
 
-    def filter_row(is_signed: bool) -> None:
+    def filter_row(epilogue: Epilogue, is_signed: bool) -> None:
         rows = [k.load(f"row{i}", Mem(table, i * k.word)) for i in range(3)]
         at, y = k.load("at", args.x_offset), k.load("y", first_y)
         window = _Window(k, engine, args, epilogue, parameters, w, is_signed, rows, at, x_pixel)
@@ -163,9 +163,10 @@ def sliding(k: Builder, engine: SlidingEngine, epilogue: Epilogue, stride: int) 
             emit(1, last=True)
 
     with k.repeat("rows", k.load("rows_left", args.rows)):
-        with k.when("unsigned", args.is_signed, "==", 0) as otherwise:
-            filter_row(False)
-            otherwise()
-            filter_row(True)
+        for case in epilogue.each_case(k, parameters.output(k)):
+            with k.when("unsigned", args.is_signed, "==", 0) as otherwise:
+                filter_row(case, False)
+                otherwise()
+                filter_row(case, True)
         k.advance(table, 3 * k.word)
         k.advance(first_y, args.y_row)

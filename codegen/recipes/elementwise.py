@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from ..builder import Builder
 from ..engines.lookup import LookupEngine
 from ..engines.vector import VectorEngine
-from ..ir import Mem
+from ..ir import Mem, Reg
 from ..spec import Field, Struct, StructView
 
 FLIP = Field("uint32_t", "flip", "0x80 for int8, else 0; one byte, four times")
@@ -43,6 +43,15 @@ def map_args(
 def each_block(k: Builder, args: StructView, block: int, **arrays: int) -> Iterator[list[Mem]]:
     """Runs the body on every `block` elements of the arrays, given as name=element size."""
     pointers = [(k.load(name, getattr(args, name)), size) for name, size in arrays.items()]
+    with each_block_from(k, args, block, pointers) as places:
+        yield places
+
+
+@contextmanager
+def each_block_from(
+    k: Builder, args: StructView, block: int, pointers: list[tuple[Reg, int]]
+) -> Iterator[list[Mem]]:
+    """The same, for arrays whose pointers are loaded already."""
     left = k.load("left", args.size)
     with k.loop("array") as array:
         with k.while_at_least("blocks", left, block):

@@ -10,7 +10,7 @@ Most kernels start their sums from the bias, which costs nothing. The others add
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from ..builder import Builder
@@ -18,6 +18,7 @@ from ..engines.mac import Sums, flat
 from ..engines.rounding import FloatRounding, Rounding, by_column
 from ..engines.vector import Op, Reorder
 from ..ir import Reg
+from ..spec import ChannelBlock, StructView
 from .parameters import Parameters
 
 
@@ -37,12 +38,33 @@ FLOATS = Result("_f32", "dequantize(A @ W) + offset, as float", 4)
 class Epilogue:
     result: Result
     rounding: type[Rounding] = FloatRounding  # of codes
-    small_results: bool = False  # see that trait of kernels
+    known: tuple[tuple[str, bool], ...] = ()  # flags of the output that the kernel need not test
 
     @property
     def suffix(self) -> str:
         """Of the role of a kernel that ends so."""
         return self.result.suffix + self.rounding.suffix
+
+    @property
+    def formula(self) -> str:
+        return self.result.formula + self.rounding.remark
+
+    def knowing(self, flag: str, is_set: bool) -> Epilogue:
+        return replace(self, known=(*self.known, (flag, is_set)))
+
+    def block(self, base: Reg, nr: int) -> ChannelBlock:
+        return ChannelBlock(base, nr, self.rounding.arrays)
+
+    def each_case(self, k: Builder, output: StructView) -> Iterator[Epilogue]:
+        """For a loop that finishes a few sums at a time: it is written once for each case."""
+        untested = [flag for flag in self.rounding.hoisted if flag not in dict(self.known)]
+        if not untested:
+            yield self
+            return
+        with k.when(untested[0], getattr(output, untested[0]), "!=", 0) as otherwise:
+            yield from self.knowing(untested[0], True).each_case(k, output)
+            otherwise()
+            yield from self.knowing(untested[0], False).each_case(k, output)
 
     def apply(
         self, k: Builder, sums: Sums, parameters: Parameters, reorder: Reorder | None = None
@@ -61,13 +83,13 @@ class Epilogue:
     # scale those at once, while it multiplies the next.
 
     def scale(self, k: Builder, sums: Sums, parameters: Parameters) -> None:
-        rounding = self.rounding(parameters.vectors, self.small_results)
-        rounding.scale(k, sums, parameters.channel, parameters.output(k))
+        rounding = self.rounding(parameters.vectors, dict(self.known))
+        rounding.scale(k, sums, parameters, parameters.output(k))
 
     def to_codes(
         self, k: Builder, scaled: Sums, parameters: Parameters, reorder: Reorder | None
     ) -> list[Reg]:
-        rounding = self.rounding(parameters.vectors, self.small_results)
+        rounding = self.rounding(parameters.vectors, dict(self.known))
         codes = rounding.to_codes(k, flat(scaled), parameters.output(k))
         (reorder or parameters.vectors.restore_order)(k, codes)
         return codes
@@ -84,7 +106,7 @@ def _dequantize(k: Builder, sums: Sums, parameters: Parameters) -> None:
             vectors.multiply_floats(k, scale, row_scale)
             vectors.to_float(k, value)
             vectors.multiply_floats(k, value, scale)
-    by_column(k, vectors, Op.ADD_F32, sums, parameters.channel, "offset")
+    by_column(k, vectors, Op.ADD_F32, sums, parameters, "offset")
     vectors.clamp_floats(k, flat(sums), parameters.output(k))
 
 

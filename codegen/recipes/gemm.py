@@ -9,7 +9,7 @@ from ..builder import Builder
 from ..engines.mac import MacEngine, Tile
 from ..engines.vector import VectorEngine
 from ..ir import GENERAL, Mem, Reg
-from ..spec import ChannelBlock, Field, Struct, StructView
+from ..spec import Field, Struct, StructView
 from .epilogue import Epilogue
 from .parameters import ChannelsInLanes
 
@@ -87,7 +87,7 @@ def gemm(
     """C = result(bias + A @ W). `rows` makes it direct or indirect."""
     args, vectors, stride = k.args(GEMM_ARGS), mac.vectors, mac.step * unroll
     w, columns_left = k.load("w", args.weights), k.load("columns_left", args.n)
-    channels = ChannelBlock(k.load("channels", args.channels), tile.nr)
+    channels = epilogue.block(k.load("channels", args.channels), tile.nr)
     parameters = ChannelsInLanes(vectors, args, channels, held_output=None)
     c, element_size = k.load("c", args.c), epilogue.result.element_size
     mac.prepare(k)

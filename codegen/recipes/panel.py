@@ -9,7 +9,7 @@ from __future__ import annotations
 from ..builder import Builder
 from ..engines.panel import GROUP, PanelEngine, PanelTransposer
 from ..ir import Mem
-from ..spec import ChannelBlock, Field, Struct
+from ..spec import Field, Struct
 from .epilogue import CODES, Epilogue
 from .parameters import PixelsInLanes, load_output
 
@@ -119,13 +119,13 @@ def write_out(k: Builder, transposer: PanelTransposer, epilogue: Epilogue) -> No
     write = transposer.writer(k, stride)
     half = k.load("half", 0)
 
-    with k.loop("halves") as halves:
+    def write_half(epilogue: Epilogue) -> None:
         sums = k.compute("sums", half, "*", vectors.width)
         k.advance(sums, args.sums)
         c = k.compute("c", half, "*", vectors.lanes)
         k.update(c, "*", stride)
         k.advance(c, args.c)
-        block = ChannelBlock(k.load("channels", args.channels), 1)
+        block = epilogue.block(k.load("channels", args.channels), 1)
         moving = [(sums, line), (block.base, block.size), (c, element_size)]
         left = k.load("channels_left", args.n)
         with k.repeat("channels", left, step):
@@ -143,5 +143,9 @@ def write_out(k: Builder, transposer: PanelTransposer, epilogue: Epilogue) -> No
             write(c, columns)
             for pointer, size in moving:
                 k.advance(pointer, size * step)
+
+    with k.loop("halves") as halves:
+        for case in epilogue.each_case(k, output):
+            write_half(case)
         k.advance(half, 1)
         halves.repeat_if(half, "<", args.halves)

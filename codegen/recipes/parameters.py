@@ -9,16 +9,17 @@ Sums are rows of vectors. Channels change along a row, and pixels from one row t
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from ..builder import Builder
 from ..engines.mac import Sums
-from ..engines.vector import VectorEngine
+from ..engines.rounding import Channels, Rounding, by_column
+from ..engines.vector import Op, VectorEngine
 from ..ir import Mem, Reg
-from ..spec import OUTPUT, ChannelBlock, StructView
+from ..spec import FIXED_POINT_ARRAYS, OUTPUT, ChannelBlock, Field, StructView
 
 
 def load_output(k: Builder, args: StructView) -> StructView:
@@ -26,7 +27,7 @@ def load_output(k: Builder, args: StructView) -> StructView:
 
 
 @dataclass
-class Parameters(ABC):
+class Parameters(Channels):
     vectors: VectorEngine
     args: StructView  # the kernel's, with `output`, and the fields for rows if results are floats
     block: ChannelBlock
@@ -35,10 +36,6 @@ class Parameters(ABC):
 
     def output(self, k: Builder) -> StructView:
         return self.held_output or load_output(k, self.args)
-
-    @abstractmethod
-    def channel(self, k: Builder, array: str, column: int) -> Reg:
-        """The entries of one of the block's arrays, for the lanes of a column of the sums."""
 
     @abstractmethod
     def by_row(self, k: Builder, name: str, per_pixel: Mem) -> Iterator[Reg]:
@@ -68,6 +65,12 @@ class ChannelsInLanes(Parameters):
     def channel(self, k: Builder, array: str, column: int) -> Reg:
         place = self._place(array, column)
         return self.held[place] if place in self.held else self.vectors.load(k, array, place)
+
+    def operand(self, k: Builder, array: str, column: int) -> Reg | Mem:
+        return self.vectors.operand(k, self._place(array, column))
+
+    def even_and_odd(self, k: Builder, array: str, column: int) -> tuple[Reg | Mem, Reg | Mem]:
+        return self.operand(k, array, column), self.operand(k, f"odd_{array}", column)
 
     def by_row(self, k: Builder, name: str, per_pixel: Mem) -> Iterator[Reg]:
         entries = k.load(per_pixel.note, per_pixel)
@@ -106,3 +109,33 @@ class PixelsInLanes(Parameters):
         (row,), factors = sums, self._place(k, per_pixel)
         for column, value in enumerate(row):
             self.vectors.add_product(k, value, factors, self.channel(k, array, column))
+
+
+def scaling_field(name: str, doc: str) -> Field:
+    """A fixed-point channel block of one, among a kernel's arguments."""
+    return Field("uint32_t", name, f"{doc}: a channel block of one", len(FIXED_POINT_ARRAYS))
+
+
+class Uniform(Channels):
+    """One channel's parameters serve every lane. The sums are one column."""
+
+    def __init__(self, k: Builder, rounding: Rounding, block: Mem) -> None:
+        """It loads now what the rounding likes to hold."""
+        self._rounding, self._block = rounding, block
+        self._held = {array: self._splat(k, array) for array in rounding.held}
+
+    def _splat(self, k: Builder, array: str) -> Reg:
+        place = self._block + 4 * self._rounding.arrays.index(array)
+        return self._rounding.vectors.splat(k, array, replace(place, note=array))
+
+    def channel(self, k: Builder, array: str, column: int) -> Reg:
+        return self._held[array] if array in self._held else self._splat(k, array)
+
+    def scale(
+        self, k: Builder, values: list[Reg], flags: StructView, add_bias: bool = True
+    ) -> None:
+        """`flags` has the fields `careful` and `negatives`."""
+        rounding, sums = self._rounding, [[value] for value in values]
+        if add_bias:
+            by_column(k, rounding.vectors, Op.ADD_I32, sums, self, "bias")
+        rounding.scale(k, sums, self, flags)

@@ -6,10 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 from ..builder import Builder
+from ..engines.rounding import FloatRounding, Rounding
 from ..engines.vector import LANE, Op, VectorEngine
 from ..ir import Mem, Reg
 from ..spec import Field, Struct, StructView
-from .parameters import load_output
+from .parameters import Uniform, load_output, scaling_field
 from .runs import each_piece, largest_piece, last_offset
 
 POOL_ARGS = Struct(
@@ -34,6 +35,7 @@ POOL_ARGS = Struct(
         Field("const struct qk_output *", "output", "averages: the zero point"),
         Field("int32_t", "bias", "averages: the start of each sum"),
         Field("float", "multiplier", "averages: from the sum to steps of y"),
+        scaling_field("scaling", "TFLite's averages, whose `bias` includes this one's"),
     ),
 )
 
@@ -45,8 +47,9 @@ class Reduction(ABC):
 
     vectors_at_once = 1
 
-    def __init__(self, k: Builder, vectors: VectorEngine, args: StructView, piece: int) -> None:
-        self.k, self.vectors, self.args = k, vectors, args
+    def __init__(self, k: Builder, rounding: Rounding, args: StructView, piece: int) -> None:
+        vectors = rounding.vectors
+        self.k, self.rounding, self.vectors, self.args = k, rounding, vectors, args
         self.piece, self.size = piece, min(piece, vectors.width)
         self.offsets = range(0, piece, self.size)
         self.flip = self.vectors.splat(k, "flip", args.flip)
@@ -109,8 +112,8 @@ class MaximumAndIndex(Maximum):
 
     vectors_at_once = 1
 
-    def __init__(self, k: Builder, vectors: VectorEngine, args: StructView, piece: int) -> None:
-        super().__init__(k, vectors, args, piece)
+    def __init__(self, k: Builder, rounding: Rounding, args: StructView, piece: int) -> None:
+        super().__init__(k, rounding, args, piece)
         self.indices = k.load("indices", args.indices)
         self.corner = self.vectors.splat(k, "corner", args.index)
         self.step = self.vectors.splat(k, "index_step", args.index_column_step)
@@ -188,7 +191,20 @@ class Average(Reduction):
         return vectors.floats_to_codes(k, self.sums, output)
 
 
-def pool(k: Builder, vectors: VectorEngine, reduction: type[Reduction], columns: int = 0) -> None:
+class FixedPointAverage(Average):
+    def finish(self, offset: Reg) -> list[Reg]:
+        k, output = self.k, load_output(self.k, self.args)
+        Uniform(k, self.rounding, self.args.scaling).scale(k, self.sums, output, add_bias=False)
+        return self.rounding.to_codes(k, self.sums, output)
+
+
+def pool(
+    k: Builder,
+    vectors: VectorEngine,
+    reduction: type[Reduction],
+    columns: int = 0,
+    rounding: type[Rounding] = FloatRounding,
+) -> None:
     """`columns` fixes the width of the window, so that its rows are unrolled."""
     args = k.args(POOL_ARGS)
     x, y, pixels_left = k.load("x", args.x), k.load("y", args.y), k.load("pixels_left", args.pixels)
@@ -196,7 +212,8 @@ def pool(k: Builder, vectors: VectorEngine, reduction: type[Reduction], columns:
     pieces = [reduction.vectors_at_once * vectors.width, vectors.width, LANE, 8, 1]
 
     for piece in largest_piece(k, args.channels, pieces):
-        window, last = reduction(k, vectors, args, piece), last_offset(k, args.channels, piece)
+        window = reduction(k, rounding(vectors, {"careful": True, "negatives": True}), args, piece)
+        last = last_offset(k, args.channels, piece)
         with k.repeat("pixels", pixels_left):
             with each_piece(k, last, piece) as offset:
                 window.start()

@@ -15,7 +15,7 @@ from ..builder import Builder
 from ..engines.panel import GROUP
 from ..engines.vector import Op, VectorEngine
 from ..ir import Mem, Reg
-from ..spec import ChannelBlock, Field, Struct
+from ..spec import Field, Struct
 from .epilogue import Epilogue
 from .parameters import ChannelsInLanes
 
@@ -183,7 +183,7 @@ def transform_output(k: Builder, vectors: VectorEngine, scheme: Scheme, epilogue
         k.advance(halfway, line)
 
     halfway, c = k.load("halfway", args.scratch), k.load("c", args.c)
-    channels = ChannelBlock(k.load("channels", args.channels), 2 * vectors.lanes)
+    channels = epilogue.block(k.load("channels", args.channels), 2 * vectors.lanes)
     parameters = ChannelsInLanes(vectors, args, channels, held_output=None)
     if scheme.odd_factor > 1:
         inverse = vectors.constant(k, "inverse", pow(scheme.odd_factor**2, -1, 2**32))

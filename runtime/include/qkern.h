@@ -98,8 +98,9 @@ typedef struct qkern_conv_params {
 } qkern_conv_params;
 
 enum {
-  QKERN_CLAMP = 1,          /* a fused activation: ReLU is 0 to INFINITY */
-  QKERN_ONNX_MULTIPLIER = 2 /* (sw * sx) / sy, as ONNX Runtime has it; else (sw * sx) * (1 / sy) */
+  QKERN_CLAMP = 1,           /* a fused activation: ReLU is 0 to INFINITY */
+  QKERN_ONNX_MULTIPLIER = 2, /* (sw * sx) / sy, as in ONNX Runtime; else (sw * sx) * (1 / sy) */
+  QKERN_TFLITE_ROUNDING = 4  /* in fixed point, to give TFLite Micro's bytes; not with the above */
 };
 
 /* Any number of threads may run one layer at once. */

@@ -7,7 +7,7 @@
 
 #include "qkern_kernels.h"
 
-enum result { CODES, SUMS, FLOATS };
+enum result { CODES, SUMS, FLOATS, TFLITE };
 enum { MAX_M = 32, N = 70, MAX_TAPS = 3, MAX_K = 70, X_ZERO = 119, Y_ZERO = 131 };
 typedef QK_KERNEL_ABI void kernel(const struct qk_gemm_args *);
 
@@ -15,8 +15,9 @@ static uint8_t x[MAX_TAPS][MAX_M][MAX_K], a[MAX_TAPS][MAX_M][MAX_K];
 static int8_t w[N * MAX_TAPS * MAX_K];
 static int32_t w_zero[N], bias[N], row_sums[MAX_M], row_zero[MAX_M];
 static float scales[N], offsets[N], row_scales[MAX_M];
+static double multipliers[N];
 static const uint8_t *rows[MAX_TAPS * MAX_M];
-static _Alignas(QK_ALIGNMENT) char weights[1 << 16], channels[1 << 12];
+static _Alignas(QK_ALIGNMENT) char weights[1 << 16], channels[1 << 13];
 static _Alignas(QK_ALIGNMENT) struct qk_output output;
 static union {
   uint8_t codes[4 * N];
@@ -31,6 +32,7 @@ static void randomize(const qk_layout *layout, size_t taps, size_t k, bool small
     w_zero[n] = rand() % 21 - 10;
     bias[n] = rand() % 20001 - 10000;
     scales[n] = (float)(1 + rand() % 100) / 30000;
+    multipliers[n] = n == 5 ? 1.5 : (1 + rand() % 100) / 30000.0;
     offsets[n] = (float)(rand() % 100) / 7;
   }
   memset(row_sums, 0, sizeof row_sums);
@@ -46,6 +48,14 @@ static void randomize(const qk_layout *layout, size_t taps, size_t k, bool small
     }
 }
 
+/* Doubles hold these products exactly. */
+static double round_twice(int32_t sum, double multiplier) {
+  int exponent;
+  double fraction = round(ldexp(frexp(multiplier, &exponent), 31));
+  double high = floor(ldexp(sum * fraction, (exponent > 0 ? exponent : 0) - 31) + 0.5);
+  return round(ldexp(high, exponent < 0 ? exponent : 0));
+}
+
 static bool is_right(enum result result, size_t m, size_t n, size_t taps, size_t k) {
   int32_t sum = result == FLOATS ? 0 : bias[n];
   for (size_t tap = 0; tap < taps; tap++)
@@ -53,16 +63,18 @@ static bool is_right(enum result result, size_t m, size_t n, size_t taps, size_t
       sum += (x[tap][m][i] - X_ZERO) * (w[(n * taps + tap) * k + i] - w_zero[n]);
   if (result == SUMS) return c[m].sums[n] == sum;
   if (result == FLOATS) return c[m].floats[n] == (float)sum * (scales[n] * 0.3f) + offsets[n];
-  return c[m].codes[n] == fminf(250, fmaxf(3, rintf((float)sum * scales[n]) + Y_ZERO));
+  double steps =
+      result == TFLITE ? round_twice(sum, multipliers[n]) : rintf((float)sum * scales[n]);
+  return c[m].codes[n] == fmin(250, fmax(3, steps + Y_ZERO));
 }
 
 /* With `smallest`, every weight and every signed code is -128: the one case where pairs wrap. */
 static bool check(kernel *run, const qk_layout *layout, enum result result, size_t taps, size_t k,
                   bool smallest) {
   randomize(layout, taps, k, smallest);
-  qk_layer layer = {N, taps, k, w, w_zero, bias, scales, NULL, X_ZERO};
+  qk_layer layer = {N, taps, k, w, w_zero, bias, scales, NULL, X_ZERO, multipliers};
   if (result == FLOATS) {
-    layer = (qk_layer){N, taps, k, w, w_zero, NULL, scales, offsets, 0};
+    layer = (qk_layer){N, taps, k, w, w_zero, NULL, scales, offsets, 0, NULL};
     qk_pack_float_output(&output, -INFINITY, INFINITY);
   } else {
     qk_pack_code_output(&output, false, Y_ZERO, 3, 250);

@@ -12,6 +12,8 @@ ROLES = {
     "gemm_i32": "SUMS, false",
     "gemm_f32": "FLOATS, false",
     "igemm": "CODES, true",
+    "gemm_tflite": "TFLITE, false",
+    "igemm_tflite": "TFLITE, true",
 }
 STRICT = ["-Wall", "-Wextra", "-Werror"]
 
@@ -81,9 +83,9 @@ def test_a_c_program_packs_and_calls_the_depthwise_kernels(target, variant, refu
 
 
 def test_the_folder_has_the_librarys_own_packers(tmp_path):
-    qkern_command("generate", "-t", "aarch64-neon", "-kgemm", "-kdwconv", "-o", tmp_path)
+    qkern_command("generate", "-t", "aarch64-neon", "-kgemm_tflite", "-kdwconv", "-o", tmp_path)
     packers = [file.read_text() for file in SOURCES.src.glob("**/layout_*.h")]
-    assert len(packers) == 4
+    assert len(packers) == 5
     assert all(packer in (tmp_path / "qkern_pack.c").read_text() for packer in packers)
 
 
@@ -98,6 +100,17 @@ def test_the_folder_has_the_librarys_own_packers(tmp_path):
             "x86_64-avx2/gemm_4x8_x86_64_avx2.S",
         ),
         (["-k", "flip", "-t", "aarch64-i8mm"], "aarch64-neon/flip_aarch64_neon.S"),
+        (["-k", "add*", "-t", "aarch64-neon"], "aarch64-neon/add_aarch64_neon.S"),
+        (
+            ["-k", "add*", "-t", "aarch64-neon", "--rounding", "TFLite"],
+            "aarch64-neon/add_tflite_aarch64_neon.S",
+        ),
+        (
+            ["-k", "igemm_5x8_aarch64_neon", "--rounding=tflite"],
+            "aarch64-neon/igemm_tflite_5x8_aarch64_neon.S",
+        ),
+        (["-k", "mul_tflite_x86_64_sse2"], "x86_64-sse2/mul_tflite_x86_64_sse2.S"),
+        (["-k", "flip_x86_64_sse2", "--rounding=tflite"], "x86_64-sse2/flip_x86_64_sse2.S"),
     ],
 )
 def test_only_the_chosen_kernel_is_written(words, expected, tmp_path):
@@ -118,7 +131,7 @@ def test_every_kernel_can_be_fed_from_the_packers_or_the_references():
     assert [kernel.name for kernel in kernels if not _references(kernel)] == []
 
 
-@pytest.mark.parametrize("wish", ["*", "gemm", "dwconv", "add"])
+@pytest.mark.parametrize("wish", ["*", "gemm", "dwconv", "add", "*tflite*"])
 def test_the_header_of_every_family_suits_c_and_cpp(wish, tmp_path):
     qkern_command("generate", "-t", "x86_64-sse2", "-k", wish, "-o", tmp_path)
     for compiler in ("gcc", "clang-19"):

@@ -116,18 +116,16 @@ def test_the_generator_finds_an_architecture_by_its_folder(tmp_path):
 
 
 class WholeNumbers(Rounding):
-    suffix, arrays = "_whole", ("scale",)
+    suffix, held = "_whole", ("scale",)
 
-    def scale(self, k, sums, read, output):
-        by_column(k, self.vectors, Op.MULTIPLY_I32, sums, read, "scale")
+    def scale(self, k, sums, channels, output):
+        by_column(k, self.vectors, Op.MULTIPLY_I32, sums, channels, "scale")
         for value in flat(sums):
             self.vectors.update(k, Op.SHIFT_RIGHT_I32, value, 8)
 
-    def to_codes(self, k, scaled, output):
-        return self.vectors.ints_to_codes(k, scaled, output)
-
 
 STAGED = {"gemm", "igemm", "dwconv", "dwconv_3x3", "dwconv_5x5"}
+OF_EPILOGUES = {"small_results", "fixed_point", "unsigned_sums"}
 UNSTAGED = {"dwconv_3x3s1", "dwconv_3x3s2", "panel_out", "winograd2_out", "winograd4_out"}
 
 
@@ -166,7 +164,7 @@ def test_kernels_of_a_convolution_name_their_layout_and_agree_on_it():
         if kernel.algorithm and kernel.role not in ("row_sums", "dwconv_gather"):
             assert kernel.layout, kernel.name
         if kernel.layout and kernel.tile:
-            shape = kernel.tile.nr, kernel.depth_step, set(kernel.traits) - {"small_results"}
+            shape = kernel.tile.nr, kernel.depth_step, set(kernel.traits) - OF_EPILOGUES
             assert shapes.setdefault(kernel.layout, shape) == shape, kernel.name
 
 

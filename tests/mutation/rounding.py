@@ -22,12 +22,20 @@ _SWAPS = {
     ],
     ("vcvtps2dq", "[xy]mm.*"): [f"vroundps {{0}}, {mode}; vcvtps2dq {{0}}" for mode in (1, 2)],
     ("vcvtps2dq", "zmm.*"): ["vcvtps2dq {0}, {{rd-sae}}", "vcvtps2dq {0}, {{ru-sae}}"],
+    ("sqrdmulh", ".*"): ["sqdmulh {0}"],
+    ("vqrdmulh.s32", ".*"): ["vqdmulh.s32 {0}"],
     ("vpmulhw", ".*"): ["vpmulhrsw {0}"],
     # A sum's sign bit takes its ties away from zero. Without it they go up.
     ("ssra", ".*#31"): ["nop"],
     ("vsra.s32", ".*#31"): ["nop"],
     ("psrad", ".*, 31"): ["pxor {1}, {1}"],
     ("vpsrad", ".*, 31"): ["vpxor {1}, {1}, {1}"],
+}
+# In fixed point, SSE2 converts only whole numbers, and x86 finds the sign by comparing.
+_FIXED_POINT_SWAPS = _SWAPS | {
+    ("cvtps2dq", ".*"): [],
+    ("pcmpgtd", ".*"): ["pxor {1}, {1}"],
+    ("vpcmpgtd", ".*"): ["vpxor {1}, {1}, {1}"],
 }
 # ARM can also round by adding a magic constant.
 _MAGIC_SWAPS = {
@@ -54,7 +62,9 @@ def swapped_roundings(file):
     found, swaps = instructions(file.read_text()), {}
     for number, (mnemonic, operands) in found.items():
         forms = _magic_swaps(found, number)
-        for (name, pattern), others in _SWAPS.items():
+        for (name, pattern), others in (
+            _FIXED_POINT_SWAPS if "_tflite" in file.stem else _SWAPS
+        ).items():
             forms += others if name == mnemonic and re.fullmatch(pattern, operands) else []
         if forms:
             swaps[number] = [form.format(operands, operands.partition(",")[0]) for form in forms]

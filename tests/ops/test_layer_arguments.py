@@ -261,5 +261,7 @@ def test_rounding_chooses_the_multiplier_and_is_pickled(name):
         layer = pickle.loads(pickle.dumps(getattr(qkern, name)(weight, rounding=rounding)))
         y = layer(qkern.QTensor(codes.reshape(256, 1, *ones), sx, 0), sy, 0)
         np.testing.assert_array_equal(y.codes.reshape(256, 200), wanted)
-    with pytest.raises(ValueError, match="rounding is 'up'; it must be 'pytorch' or 'onnx'"):
+    with pytest.raises(
+        ValueError, match="rounding is 'up'; it must be 'pytorch', 'onnx' or 'tflite'"
+    ):
         getattr(qkern, name)(weight, rounding="up")

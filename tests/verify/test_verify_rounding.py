@@ -14,6 +14,7 @@ ROUNDING = """
 """.split()
 TO_EVEN = [role for role in ROUNDING if role != "quantize_away"]
 ONLY_ON_X86 = ROUNDING[-5:]
+TFLITE = [f"{role}_tflite" for role in ROUNDING if not role.startswith("quantize")]
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +24,7 @@ def bench(tmp_path_factory):
 
 def test_every_kernel_of_these_roles_rounds_and_no_other():
     for file in BUNDLED.generated.glob("*/*.S"):
-        assert bool(swapped_roundings(file)) == (ROLES[file.stem] in ROUNDING), file.name
+        assert bool(swapped_roundings(file)) == (ROLES[file.stem] in ROUNDING + TFLITE), file.name
 
 
 @pytest.mark.parametrize(
@@ -33,6 +34,8 @@ def test_every_kernel_of_these_roles_rounds_and_no_other():
         *(("x86_64-avx2", role) for role in ["add", *ONLY_ON_X86]),
         ("aarch32-neon", "igemm"),
         ("x86_64-sse2", "gemm"),
+        *(("aarch64-neon", f"{role}_tflite") for role in ["gemm", "add", "avgpool"]),
+        *(("x86_64-avx2", f"{role}_tflite") for role in ["mul", "dwconv_3x3s2", "panel_out"]),
     ],
 )
 def test_ties_rounded_away_from_zero_are_caught(bench, target, role):

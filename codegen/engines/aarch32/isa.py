@@ -28,7 +28,7 @@ _OPCODES = {
             vorr veor vbic vorn vceq vcge vcgt vclt vtst vshl vshr vrshl vrshr vshll vshrn vtbl
             vdiv""",
         "xrr": "vtbx vbsl vbit vbif vsra vsli vsri",
-        "wre": "vmul vmull",
+        "wre": "vmul vmull vqrdmulh",
         "xre": "vmla vmls vmlal vmlsl",
         "wrrr": "vext",
     },

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..arm.fixed_point import NEON_ROUNDINGS
 from ..mac import Tile
 from ..target import Cores, GemmRow, Machine, Target
 from .binary import AArch32Binary
@@ -36,6 +37,7 @@ NEON = Target(
     depthwise=(AArch32NarrowDepthwise, AArch32Depthwise),
     lookup=AArch32Lookup,
     binary=AArch32Binary,
+    roundings=NEON_ROUNDINGS,
 )
 
 TARGETS = (NEON,)

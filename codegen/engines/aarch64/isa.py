@@ -33,7 +33,7 @@ _OPCODES = {
             sshr ushr srshr sshl ushl srshl sshll sshll2 ushll ushll2 shrn zip1 zip2 uzp1 uzp2 trn1
             trn2 tbl movi""",
         "xrr": "tbx bsl bit bif ssra usra sli sri shrn2",
-        "wre": "fmul smull smull2 umull umull2",
+        "wre": "fmul sqrdmulh smull smull2 umull umull2",
         "xre": "mla mls smlal smlal2 umlal umlal2 smlsl smlsl2",
         "wrrr": "ext",
     },

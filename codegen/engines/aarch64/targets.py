@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..arm.fixed_point import NEON_ROUNDINGS
 from ..mac import Tile
 from ..target import Cores, GemmRow, Machine, Target
 from .binary import AArch64Binary
@@ -41,6 +42,7 @@ NEON = Target(
     depthwise=(AArch64NarrowDepthwise, AArch64Depthwise),
     lookup=AArch64Lookup,
     binary=AArch64Binary,
+    roundings=NEON_ROUNDINGS,
 )
 
 DOT = Target(
@@ -67,6 +69,7 @@ DOT = Target(
         GemmRow(AArch64Dot, Tile(1, 24)),
     ),
     depthwise=(AArch64DotDepthwise,),
+    roundings=NEON_ROUNDINGS,
 )
 
 I8MM = Target(
@@ -92,6 +95,7 @@ I8MM = Target(
         GemmRow(AArch64Matrix, Tile(6, 16), 2),
         GemmRow(AArch64Matrix, Tile(1, 16)),
     ),
+    roundings=NEON_ROUNDINGS,
 )
 
 TARGETS = (I8MM, DOT, NEON)  # best first

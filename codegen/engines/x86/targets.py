@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from ..mac import Tile
+from ..rounding import FloatRounding
 from ..target import Cores, GemmRow, Machine, Panels, Target, Winograd
 from .avx512 import Avx512Vectors, Vnni512, Vnni512Depthwise, Vnni512Narrow
 from .binary import Avx2Binary, Sse2Binary
 from .depthwise import Avx2Depthwise, Sse2Depthwise
+from .fixed_point import Avx2FixedPoint, Avx512FixedPoint, Sse2FixedPoint
 from .isa import X86_64
 from .lookup import Avx2Lookup, Sse2Lookup
 from .mac import Avx2CodeFolding, Avx2SignFolding, Sse2Widening
@@ -32,6 +34,7 @@ SSE2 = Target(
     depthwise=(Sse2Depthwise,),
     lookup=Sse2Lookup,
     binary=Sse2Binary,
+    roundings=(FloatRounding, Sse2FixedPoint),
 )
 
 AVX2 = Target(
@@ -60,6 +63,7 @@ AVX2 = Target(
     binary=Avx2Binary,
     panels=Panels(bytes=ByteChains, words=Words, transposer=Avx2Transposer),
     winograd=Winograd(sides=(2, 4), rate=1.44, direct_rate=1.75),
+    roundings=(FloatRounding, Avx2FixedPoint),
 )
 
 # vpdpbusd takes twice the products of vpdpwssd, which leaves F(2x2) no gain.
@@ -90,6 +94,7 @@ AVX_VNNI = Target(
     ),
     depthwise=(VnniDepthwise,),
     winograd=_VNNI_WINOGRAD,
+    roundings=(FloatRounding, Avx2FixedPoint),
 )
 
 AVX512_VNNI = Target(
@@ -120,6 +125,7 @@ AVX512_VNNI = Target(
     spare_gemm=(GemmRow(Vnni512Narrow, Tile(6, 24), 2), GemmRow(Vnni512Narrow, Tile(1, 24), 4)),
     depthwise=(Vnni512Depthwise,),
     winograd=_VNNI_WINOGRAD,
+    roundings=(FloatRounding, Avx512FixedPoint),
 )
 
 TARGETS = (AVX512_VNNI, AVX_VNNI, AVX2, SSE2)  # best first

@@ -13,8 +13,8 @@ from .._backends.backend import DTYPES, Backend, Call, Handle
 from .._build.abi import CONSTANTS
 from .._ops.checks import CODE_RANGES
 from .._ops.conv import by_axis
-from .._ops.layer import ROUNDINGS, layer_params
-from .steps import CodeBounds, Layer, Step
+from .._ops.layer import layer_params
+from .steps import ROUNDING_FLAGS, CodeBounds, Layer, Step
 from .tensors import Tensor, loops_over
 
 _LAYER_KINDS = {
@@ -46,7 +46,7 @@ def _layer_params(struct: str, layer: Layer, call: Call) -> bytes:
         "in_channels": inputs * layer.groups,
         "out_channels": outputs,
         "groups": layer.groups,
-        "flags": ROUNDINGS[layer.rounding],
+        "flags": ROUNDING_FLAGS[layer.rounding],
         **by_axis("kernel", kernel),
         **by_axis("stride", layer.strides),
         **by_axis("dilation", layer.dilations),
@@ -200,6 +200,16 @@ def _bounded(call: Call, layers: Layers, step: Step) -> bytes:
     return _bounds(call, step.params["bounds"], step.y)
 
 
+def _tflite_binary(call: Call, layers: Layers, step: Step) -> bytes:
+    bounds = _bounded(call, layers, step)
+    return call.struct("qk_binary_step", bounds=bounds, flags=step.params["flags"])
+
+
+def _tflite_average(call: Call, layers: Layers, step: Step) -> bytes:
+    windows = _pool(call, layers, step)
+    return call.struct("qk_average_step", windows=windows, flags=step.params["flags"])
+
+
 def _no_params(call: Call, layers: Layers, step: Step) -> bytes:
     return b""
 
@@ -215,6 +225,9 @@ _PARAMS: dict[str, Callable[[Call, Layers, Step], bytes]] = {
     "clamp": _bounded,
     "add": _bounded,
     "mul": _bounded,
+    "add_tflite": _tflite_binary,
+    "mul_tflite": _tflite_binary,
+    "average_tflite": _tflite_average,
     "max_pool": _pool,
     "average_pool": _pool,
     "pad": _pad,

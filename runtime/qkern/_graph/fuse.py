@@ -9,12 +9,14 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from .._build.abi import CONSTANTS
 from .nodes import Label
-from .steps import Step
+from .steps import Step, rounds_as_tflite
 from .tensors import Buffer, Tensor
 
 # Adding one pixel to all takes a call for each, which pays only if they are long or few.
 _LONG_PIXEL, _FEW_PIXELS = 32, 64
+_SUBTRACT = CONSTANTS["QK_SUBTRACT"]
 
 
 def fuse_epilogues(steps: list[Step]) -> list[Step]:
@@ -74,6 +76,9 @@ def _table(first: Step, lookup: Step, x: Tensor, _: Tensor) -> Step | None:
 def _add(first: Step, add: Step, x: Tensor, other: Tensor) -> Step | None:
     if first.kind != "conv" or "sum" in first.params:
         return None
+    is_tflite = rounds_as_tflite(first.params["layer"].rounding)  # a fused add rounds as its layer
+    if is_tflite != (add.kind == "add_tflite") or add.params.get("flags", 0) & _SUBTRACT:
+        return None
     channels = first.y.shape[3]
     if other.size == x.size:
         other = other.stored_as(first.y.shape)
@@ -88,4 +93,5 @@ _RULES: dict[str, Callable[[Step, Step, Tensor, Tensor], Step | None]] = {
     "clamp": _clamp,
     "lookup": _table,
     "add": _add,
+    "add_tflite": _add,
 }

@@ -30,7 +30,11 @@ from .layout import dense
 from .tensor import QTensor, per_tensor, require_tensor, wrap
 
 # How a layer turns its sums into codes, by the framework whose bytes it gives.
-ROUNDINGS = {"pytorch": 0, "onnx": CONSTANTS["QKERN_ONNX_MULTIPLIER"]}
+ROUNDINGS = {
+    "pytorch": 0,
+    "onnx": CONSTANTS["QKERN_ONNX_MULTIPLIER"],
+    "tflite": CONSTANTS["QKERN_TFLITE_ROUNDING"],
+}
 
 
 class Description(NamedTuple):
@@ -77,8 +81,8 @@ class Layer:
         self._bounds = activation_bounds(activation)
         self._options = options | {"activation": None if activation is None else self._bounds}
         if not isinstance(rounding, str) or rounding.lower() not in ROUNDINGS:
-            names = " or ".join(map(repr, ROUNDINGS))
-            raise ValueError(f"rounding is {rounding!r}; it must be {names}")
+            *others, last = map(repr, ROUNDINGS)
+            raise ValueError(f"rounding is {rounding!r}; it must be {', '.join(others)} or {last}")
         self._flags = ROUNDINGS[rounding.lower()]
         if self._flags:
             self._options["rounding"] = rounding.lower()

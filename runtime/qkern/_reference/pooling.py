@@ -57,6 +57,12 @@ def max_pool(codes: Array, rows: Windows, columns: Windows) -> tuple[Array, Arra
     return saturate(taps.max(-1), codes.dtype), indices.astype(np.int64)
 
 
+def window_sums(values: Array, rows: Windows, columns: Windows) -> tuple[Array, Array]:
+    """The sum of each window's taps in the image, and their number."""
+    positions = _positions(rows, columns, values.shape[-1])
+    return _gather(values, positions, 0).sum(-1), (positions >= 0).sum(-1)
+
+
 def average_pool(
     source: tuple[Array, float, int],
     rows: Windows,
@@ -66,13 +72,10 @@ def average_pool(
     zero_point: int,
 ) -> Array:
     codes, input_scale, input_zero_point = source
-    positions = _positions(rows, columns, codes.shape[-1])
-    sums = _gather(codes.astype(np.int64) - input_zero_point, positions, 0).sum(-1)
-    down, across = (
-        windows.padded if count_include_pad else (windows.taps >= 0).sum(1)
-        for windows in (rows, columns)
+    sums, taps = window_sums(codes.astype(np.int64) - input_zero_point, rows, columns)
+    counts = f32(
+        np.maximum(np.outer(rows.padded, columns.padded) if count_include_pad else taps, 1)
     )
-    counts = f32(np.maximum(np.outer(down, across), 1))
     with np.errstate(all="ignore"):
         divisors = f32(scale) * counts
         divided_twice = f32(input_scale) / f32(scale) / counts

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -33,6 +33,8 @@ class Case:
     run: Callable[[], Array | tuple[Array, ...]]
     expected: Array | tuple[Array, ...]
     is_large: bool = False  # it runs only once, since emulators are slow
+    # For a layer that makes codes: the cases that stand in for this one, with TFLite's rounding.
+    for_tflite: Callable[[], Iterable[Case]] = tuple
 
 
 # A kernel's suite runs with that kernel pinned, and must reach it.

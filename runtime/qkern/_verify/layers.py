@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._backends.backend import Array
 from .._ops.conv import Conv2d
+from .._ops.layer import StaticLayer
 from .._ops.tensor import QTensor
-from .._reference import basics
+from .._reference import basics, fixed_point
 from .._reference import conv as reference
 from .case import DTYPES, Case, Rng, between, pick, random_codes, random_tensor
 from .large import large
@@ -78,6 +80,30 @@ def expected_codes(
     return basics.clamp(codes, bounds, scale, zero_point)
 
 
+def layer_case(
+    description: str,
+    layer: Callable[..., StaticLayer],
+    x: QTensor,
+    sums: Array,
+    filters: Array,
+    weight_scale: Array,
+    requantization: Requantization,
+) -> Case:
+    """`layer` takes the bias, and then keywords."""
+    bias, scale, zero_point, bounds = requantization
+
+    def run(**rounding: str) -> Array:
+        return layer(bias, activation=bounds, **rounding)(x, scale, zero_point).codes
+
+    def for_tflite() -> Iterator[Case]:
+        steps = fixed_point.layer_steps(sums, bias, x.scale, weight_scale, scale)
+        expected = fixed_point.to_codes(steps, x.dtype, scale, zero_point, bounds)
+        yield Case(f"{description}, rounding=tflite", partial(run, rounding="tflite"), expected)
+
+    expected = expected_codes(x, sums, filters, weight_scale, requantization)
+    return Case(description, run, expected, for_tflite=for_tflite)
+
+
 def conv_sums(x: QTensor, weight: QTensor, **options: Any) -> Array:
     """Here and below, `options` are Conv2d's, each spelled out for both dimensions."""
     filters = reference.centered(weight.codes, weight.zero_point)
@@ -105,13 +131,9 @@ def requantized_case(
     remark: str = "",
     **options: Any,
 ) -> Case:
-    bias, scale, zero_point, bounds = requantization
     filters = reference.centered(weight.codes, weight.zero_point)
-    return Case(
-        _describe(x, weight, options) + remark,
-        lambda: Conv2d(weight, bias, activation=bounds, **options)(x, scale, zero_point).codes,
-        expected_codes(x, sums, filters, weight.scale, requantization),
-    )
+    description, layer = _describe(x, weight, options) + remark, partial(Conv2d, weight, **options)
+    return layer_case(description, layer, x, sums, filters, weight.scale, requantization)
 
 
 def conv_case(rng: Rng, x: QTensor, weight: QTensor, as_sums: bool = False, **options: Any) -> Case:

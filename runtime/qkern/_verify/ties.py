@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._backends.backend import Array
 from .._ops.tensor import QTensor
-from .._reference import basics
+from .._reference import basics, fixed_point
 from .._reference import conv as reference
 from .case import DTYPES, Case, Rng, between, pick
-from .layers import requantized_case
+from .layers import conv_sums, requantized_case
 
 KINDS_OF_TIE = 4  # either sign, beside an odd or an even whole part
 
@@ -50,6 +52,22 @@ def layer_ties(
 ) -> Iterator[Case]:
     """Convolutions of one image of that size whose every result is a tie, for a kernel that takes
     `lanes` channels at a time. A filter of one input channel makes them depthwise."""
+    cases = _float_ties(rng, lanes, size, filter_shape, dtype, careful, **options)
+    *others, last = (replace(case, for_tflite=tuple) for case in cases)
+    yield from others
+    ties = partial(_fixed_point_ties, rng, lanes, size, filter_shape, dtype, careful, **options)
+    yield replace(last, for_tflite=ties)
+
+
+def _float_ties(
+    rng: Rng,
+    lanes: int,
+    size: Sequence[int],
+    filter_shape: Sequence[int],
+    dtype: np.dtype[Any] | None,
+    careful: Sequence[bool],
+    **options: Any,
+) -> Iterator[Case]:
     outputs, inputs = KINDS_OF_TIE * lanes, filter_shape[0]
     options["groups"] = groups = outputs if inputs == 1 else 1
     for has_offsets in careful:
@@ -87,3 +105,65 @@ def _reaching(
         steps = reference.output_steps(sums, filters, bias, (x.codes, 1, x.zero_point), scales, 1)
         missed = (steps != ties[:, None, None]).any(axis=(0, 2, 3))
     return bias, scales
+
+
+# ---- TFLite's rounding ----
+
+
+def at_thresholds(rng: Rng, places: int, multipliers: Array) -> Array:
+    """A sum for each multiplier, which is the last before its result changes, or the first after.
+    There the second rounding meets a tie, and so does the first if the multiplier has few bits.
+    The multipliers are KINDS_OF_TIE runs of `places`, and each place meets both sides, with both
+    signs."""
+    kinds = rng.permuted(np.indices((KINDS_OF_TIE, places))[0], axis=0).ravel()
+    ties = np.where(kinds < 2, 1, -1) * (rng.integers(8, 48, len(kinds)) + 0.5)
+    nearby = np.rint(ties / multipliers).astype(np.int64) + np.arange(-4, 5)[:, None]
+    first_above = (fixed_point.scale_by(nearby, multipliers) > ties).argmax(axis=0)
+    return np.asarray(nearby[0] + first_above - kinds % 2)
+
+
+def _multipliers(rng: Rng, count: int, careful: bool) -> Iterator[tuple[Array, bool]]:
+    """Sets of multipliers, each with whether it has all the bits that it can."""
+    if not careful:
+        yield 2 ** rng.uniform(-24, -1.01, count), True
+        yield rng.choice([0.5, 0.625, 0.75], count) / 2 ** rng.integers(1, 24, count), False
+        return
+    yield rng.choice([0.5, 0.75, 1, 1.25, 1.5, 2.5], count), False
+    yield 2 ** rng.uniform(0, 3, count), True
+    for _ in range(
+        2
+    ):  # a single channel takes the rest along; twice, so that its lane is tried too
+        mixed = 2 ** rng.uniform(-12, -1.01, count)
+        mixed[rng.integers(count)] = 1.3
+        yield mixed, True
+
+
+def _fixed_point_ties(
+    rng: Rng,
+    lanes: int,
+    size: Sequence[int],
+    filter_shape: Sequence[int],
+    dtype: np.dtype[Any] | None,
+    careful: Sequence[bool],
+    **options: Any,
+) -> Iterator[Case]:
+    """The input is all zeros, so each channel's bias is its sum."""
+    outputs, inputs = KINDS_OF_TIE * lanes, filter_shape[0]
+    options["groups"] = groups = outputs if inputs == 1 else 1
+    for is_careful in careful:
+        for multipliers, all_bits in _multipliers(rng, outputs, is_careful):
+            chosen, zero_point = pick(rng, list(tie_zero_points(rng, dtype)))
+            x_scale = rng.uniform(0.5, 1) if all_bits else 1
+            x = QTensor(
+                np.full((1, groups * inputs, *size), zero_point, chosen), x_scale, zero_point
+            )
+            filters = rng.integers(-1, 2, (outputs, *filter_shape), np.int8)
+            weight = QTensor(filters, multipliers / x.scale, 0, 0)
+            bias = at_thresholds(rng, lanes, weight.scale.astype(np.float64) * x.scale)
+            sums = conv_sums(x, weight, **options)
+            # A ReLU lets kernels skip a step, and the last bounds show that both ends clamp.
+            all_bounds = [(-math.inf, math.inf), (0.0, math.inf), (-5.0, 5.0)]
+            for bounds in all_bounds[: 1 if is_careful else 2 + all_bits]:
+                requantization = bias.astype(np.int32), 1.0, zero_point, bounds
+                case = requantized_case(x, weight, sums, requantization, ", on ties", **options)
+                yield from case.for_tflite()

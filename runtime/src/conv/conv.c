@@ -30,8 +30,11 @@ static qkern_status check_params(const qkern_conv_params *p) {
   QK_REQUIRE(qk_is_code(p->weight_dtype), "weights must be uint8 or int8");
   QK_REQUIRE(!p->bias || p->bias_dtype == QKERN_INT32 || p->bias_dtype == QKERN_FLOAT32,
              "bias must be int32 or float32");
-  QK_REQUIRE(!(p->flags & ~(uint32_t)(QKERN_CLAMP | QKERN_ONNX_MULTIPLIER)), "unknown flags, %#x",
-             (unsigned)p->flags);
+  uint32_t known = QKERN_CLAMP | QKERN_ONNX_MULTIPLIER | QKERN_TFLITE_ROUNDING;
+  if (p->flags & QKERN_TFLITE_ROUNDING) known |= QK_FLOAT32_PRODUCT;
+  QK_REQUIRE(!(p->flags & ~known), "unknown flags, %#x", (unsigned)p->flags);
+  QK_REQUIRE(!(p->flags & QKERN_ONNX_MULTIPLIER) || !(p->flags & QKERN_TFLITE_ROUNDING),
+             "flags has both QKERN_ONNX_MULTIPLIER and QKERN_TFLITE_ROUNDING");
   QK_REQUIRE(!(p->flags & QKERN_CLAMP) || p->output_min <= p->output_max,
              "the activation's range, %g to %g, is empty", (double)p->output_min,
              (double)p->output_max);
@@ -67,6 +70,15 @@ static qkern_status load_channel(qkern_conv *conv, const qkern_conv_params *p, s
   return QKERN_OK;
 }
 
+/* A folder that an earlier release wrote has no kernels for TFLite's rounding. */
+static const qkern_target *target_for(const qkern_context *context, uint32_t flags) {
+  const qkern_target *target = qk_target(context);
+  qk_query own = {.role = QK_GEMM_TFLITE, .not_borrowed = true};
+  while (flags & QKERN_TFLITE_ROUNDING && target->base && !qk_find_kernel(target, &own))
+    target = target->base;
+  return target;
+}
+
 static qkern_status create(const qkern_context *context, const qkern_conv_params *p,
                            bool runs_whole, bool keeps_weights, qkern_conv **result) {
   QK_REQUIRE(p && result, "params or conv is NULL");
@@ -80,7 +92,7 @@ static qkern_status create(const qkern_context *context, const qkern_conv_params
   qkern_conv *conv = qk_allocate(size);
   if (!conv) return qk_no_memory();
   *conv = (qkern_conv){
-      .target = qk_target(context),
+      .target = target_for(context, p->flags),
       .params = *p,
       .group_inputs = p->in_channels / p->groups,
       .group_outputs = p->out_channels / p->groups,

@@ -21,6 +21,7 @@ typedef struct qk_channel {
  * Its kernels sum (weight - zero point) * (unsigned code - center), and then `surplus` more. */
 typedef struct qk_packed {
   size_t groups, nr; /* channel blocks hold nr channels, and restart at each of these groups */
+  bool steps_back;   /* the last block overlaps the one before, to end with the channels */
   int32_t center;
   const uint32_t *surplus;            /* for each output channel, or NULL for none */
   _Atomic(void *) spare_epilogues[2]; /* of the last calls: [1] for int32 results */
@@ -61,6 +62,8 @@ typedef struct qk_epilogue {
   qkern_tensor x, y; /* made for these */
   qkern_bounds bounds;
   bool finish_in_c;    /* see qk_plan_finish_in_c */
+  qk_layout layout;    /* of its blocks: their nr, and the traits of the kernel that reads them */
+  int32_t center;      /* that their biases allow for */
   size_t block_size;   /* bytes of a channel block */
   size_t group_blocks; /* channel blocks in a group */
   char *blocks;
@@ -86,11 +89,16 @@ typedef struct qk_algorithm {
   qkern_status (*pack)(const qkern_conv *conv, qk_packed **packed);
   /* The kernel that does most of the work, for users to see. */
   const qk_kernel *(*kernel)(const qk_job *job, const qk_packed *packed);
+  /* One that reads the channel blocks, and writes the results. */
+  const qk_kernel *(*writer)(const qk_job *job, const qk_packed *packed);
   /* Fills in the zeroed rest of a plan of `plan_size` bytes. Each of its tasks ends in qk_finish.
    */
   void (*plan)(const qkern_context *context, qk_conv_plan *plan);
   size_t plan_size;
 } qk_algorithm;
+
+/* Of a role whose kernels make codes, the form that rounds as the layer does. */
+#define QK_ROUNDED(conv, ROLE) ((conv)->params.flags & QKERN_TFLITE_ROUNDING ? ROLE##_TFLITE : ROLE)
 
 /* The target's algorithms, best first, and then NULL. */
 const qk_algorithm *qk_nth_algorithm(const qkern_target *target, size_t n);
@@ -126,7 +134,9 @@ qkern_status qk_conv_describe(const qk_job *job, qkern_conv_info *info);
 void qk_conv_release_packed(qkern_conv *conv);
 
 /* Takes the layer's spare epilogue, or a new one, and remakes it if it was for other scales. */
-qkern_status qk_take_epilogue(qk_conv_plan *plan, qk_packed *packed);
+qkern_status qk_take_epilogue(qk_conv_plan *plan, qk_packed *packed, const qk_kernel *writer);
+/* For a kernel whose center is not that of the packed weights. */
+void qk_set_center(qk_conv_plan *plan, int32_t center);
 
 /* Plans the step's table and its add, if it has them. */
 qkern_status qk_fuse(const qkern_context *context, const qk_operands *operands, qk_conv_plan *plan);
@@ -134,14 +144,20 @@ qkern_status qk_fuse(const qkern_context *context, const qk_operands *operands, 
 void qk_finish(const qk_conv_plan *plan, const qk_run *run, qk_block block, size_t channel,
                size_t channels);
 
-/* For a bias that leaves int32 beside sums that span half of it (a depth above 32,000): the
- * kernels' float offset could cancel there, so this takes int32 sums and scales them in double. */
+/* For a channel that kernels cannot requantize exactly, this takes int32 sums and scales them in C.
+ * That needs a bias or sums near the ends of int32: see conv/requantize.h. */
 qkern_status qk_plan_finish_in_c(const qkern_context *context, qk_conv_plan *plan);
 
 /* Channel c's weights, cut into runs of k. */
 static inline qk_filter qk_filter_of(const qkern_conv *conv, size_t c, size_t k) {
   return (qk_filter){conv->weights + c * conv->depth, conv->depth / k, k,
                      conv->channels[c].zero_point};
+}
+
+/* The first channel of a group's nth block. */
+static inline size_t qk_block_start(const qk_packed *packed, size_t channels, size_t block) {
+  size_t last = qk_max(channels, packed->nr) - packed->nr;
+  return packed->steps_back ? qk_min(block * packed->nr, last) : block * packed->nr;
 }
 
 static inline size_t qk_extent(size_t kernel, size_t dilation) {

@@ -1,42 +1,34 @@
 /* A layer's epilogue: turns its scales and biases, and those of one job, into what kernels load. */
-#include "conv/conv.h"
+#include "conv/requantize.h"
 
-/* code = round((float)(sum + bias) * multiplier + offset) + zero point */
-typedef struct {
-  float multiplier, offset;
-  int32_t bias; /* as much of the whole bias as keeps every sum inside int32 */
-  double rest;  /* the rest of it, in output steps */
-  bool cancels; /* sum + bias and the offset can have opposite signs */
-  bool large;   /* a result can be too large to convert to int32 */
-} requantization;
-
-static requantization requantization_of(const qk_job *job, const qk_channel *channel) {
-  const qkern_conv_params *p = &job->conv->params;
-  float unit = channel->scale * job->x.scale;
-  requantization r = {0};
-  r.multiplier = p->flags & QKERN_ONNX_MULTIPLIER ? unit / job->y.scale : unit * (1 / job->y.scale);
-
-  double bias = channel->bias, bias_in_steps = bias * r.multiplier;
-  if (p->bias_dtype == QKERN_FLOAT32) {
-    float units = (float)channel->bias * (1 / unit);
-    bias = qk_round(qk_is_finite(units) ? units : bias / ((double)channel->scale * job->x.scale));
-    bias_in_steps = channel->bias / job->y.scale;
-  }
-  qk_reach reach = qk_reach_of(channel->positive, channel->negative, qk_unsigned_zero(&job->x));
-  double lowest = reach.lowest, highest = reach.highest;
-  r.bias = (int32_t)qk_clamp(bias, INT32_MIN - lowest, INT32_MAX - highest);
-  if (r.bias != bias) {
-    r.rest = bias_in_steps - r.bias * (double)r.multiplier;
-    r.offset = (float)qk_clamp(r.rest, -0x1p33, 0x1p33);
-    r.cancels = highest - lowest >= 0x1p31;
-  }
-  r.large = qk_is_large(highest + r.bias, r.multiplier);
-  return r;
+static const qk_requantizer *requantizer_of(const qk_job *job) {
+  bool fixed_point = job->conv->params.flags & QKERN_TFLITE_ROUNDING;
+  return fixed_point ? &qk_fixed_point_requantizer : &qk_float_requantizer;
 }
 
-static qkern_status fill_channel(const qk_job *job, const qk_packed *packed, qk_epilogue *epilogue,
-                                 size_t c, char *block, size_t lane) {
-  const qk_channel *channel = &job->conv->channels[c];
+/* Where the epilogue keeps one channel. */
+typedef struct {
+  size_t channel, lane;
+  char *block;
+} place;
+
+/* Of a block's nth channel. False if it has no more. */
+static bool find_place(const qk_conv_plan *plan, size_t block, size_t n, place *found) {
+  const qk_epilogue *e = plan->epilogue;
+  size_t channels = plan->job.conv->params.out_channels / plan->packed->groups;
+  size_t channel = qk_block_start(plan->packed, channels, block % e->group_blocks) + n;
+  *found = (place){block / e->group_blocks * channels + channel, qk_lane_of_channel(&e->layout, n),
+                   e->blocks + block * e->block_size};
+  return n < e->layout.nr && channel < channels;
+}
+
+static size_t block_count(const qk_conv_plan *plan) {
+  return plan->packed->groups * plan->epilogue->group_blocks;
+}
+
+static qkern_status fill_channel(const qk_conv_plan *plan, qk_epilogue *epilogue, place at) {
+  const qk_job *job = &plan->job;
+  const qk_channel *channel = &job->conv->channels[at.channel];
   qk_lane_values values = {
       .scale = channel->scale,
       .offset = (float)channel->bias,
@@ -44,47 +36,65 @@ static qkern_status fill_channel(const qk_job *job, const qk_packed *packed, qk_
       .weight_sum = (uint32_t)channel->weight_sum,
       /* Float results subtract each row's own zero point later. */
       .x_zero = job->y.dtype == QKERN_FLOAT32 ? 0 : qk_unsigned_zero(&job->x),
-      .center = packed->center,
-      .surplus = packed->surplus ? packed->surplus[c] : 0,
+      .center = epilogue->center,
+      .surplus = plan->packed->surplus ? plan->packed->surplus[at.channel] : 0,
   };
-  if (qk_is_code(job->y.dtype)) {
-    requantization r = requantization_of(job, channel);
-    QK_REQUIRE(qk_is_finite(r.multiplier),
-               "the multiplier of output channel %zu, %g * %g / %g, is not a finite float", c,
-               (double)channel->scale, (double)job->x.scale, (double)job->y.scale);
-    values.bias = (uint32_t)r.bias;
-    values.scale = r.multiplier;
-    values.offset = r.offset;
-    epilogue->output.careful |= r.offset != 0 || r.large;
-    epilogue->finish_in_c |= r.cancels;
-  }
-  qk_fill_lane(block, packed->nr, lane, &values);
+  if (qk_is_code(job->y.dtype))
+    return requantizer_of(job)->fill_lane(job, at.channel, &values, epilogue, at.block, at.lane);
+  qk_fill_lane(at.block, epilogue->layout.nr, at.lane, &values);
   return QKERN_OK;
 }
 
-static qkern_status fill(const qk_job *job, const qk_packed *packed, qk_epilogue *epilogue) {
-  size_t channels = job->conv->params.out_channels, group_channels = channels / packed->groups;
-  epilogue->x = job->x;
-  epilogue->y = job->y;
-  epilogue->bounds = job->bounds;
+static void fill_output(const qk_job *job, struct qk_output *output) {
+  const qkern_tensor *y = &job->y;
+  const qk_requantizer *r = requantizer_of(job);
+  if (qk_is_code(y->dtype))
+    qk_fill_code_output(output, qk_flip(y->dtype), qk_unsigned_zero(y),
+                        r->bound(y, job->bounds.min), r->bound(y, job->bounds.max));
+  else
+    qk_fill_float_output(output, job->bounds.min, job->bounds.max);
+}
+
+static qkern_status fill(const qk_conv_plan *plan, qk_epilogue *epilogue) {
+  epilogue->x = plan->job.x;
+  epilogue->y = plan->job.y;
+  epilogue->bounds = plan->job.bounds;
   epilogue->finish_in_c = false;
-  qk_fill_output(&epilogue->output, &job->y, job->bounds.min, job->bounds.max);
-  char *block = epilogue->blocks;
-  for (size_t first = 0; first < channels; first += group_channels)
-    for (size_t n = 0; n < group_channels; n += packed->nr, block += epilogue->block_size)
-      for (size_t lane = 0; lane < qk_min(packed->nr, group_channels - n); lane++)
-        QK_TRY(fill_channel(job, packed, epilogue, first + n + lane, block, lane));
+  fill_output(&plan->job, &epilogue->output);
+  place at;
+  for (size_t block = 0; block < block_count(plan); block++)
+    for (size_t n = 0; find_place(plan, block, n, &at); n++)
+      QK_TRY(fill_channel(plan, epilogue, at));
   return QKERN_OK;
 }
 
-static qk_epilogue *new_epilogue(const qkern_conv *conv, const qk_packed *packed) {
-  size_t block_size = qk_channel_block_size(packed->nr);
+void qk_set_center(qk_conv_plan *plan, int32_t center) {
+  qk_epilogue *epilogue = plan->head.owned;
+  uint32_t change = (uint32_t)(center - epilogue->center);
+  epilogue->center = center;
+  place at;
+  for (size_t block = 0; change && block < block_count(plan); block++)
+    for (size_t n = 0; find_place(plan, block, n, &at); n++) {
+      uint32_t bias;
+      char *word = at.block + 4 * (QK_CHANNEL_BIAS * epilogue->layout.nr + at.lane);
+      memcpy(&bias, word, 4);
+      bias += change * (uint32_t)plan->job.conv->channels[at.channel].weight_sum;
+      memcpy(word, &bias, 4);
+    }
+}
+
+static qk_epilogue *new_epilogue(const qkern_conv *conv, const qk_packed *packed,
+                                 const qk_kernel *writer) {
+  qk_layout layout = {.nr = packed->nr, .traits = writer->traits};
+  size_t block_size = qk_channel_block_size(&layout);
   size_t group_blocks = qk_divide_up(conv->params.out_channels / packed->groups, packed->nr);
   size_t size = sizeof(qk_epilogue);
   size_t blocks = qk_reserve(&size, qk_mul(packed->groups * group_blocks, block_size));
   qk_epilogue *epilogue = qk_allocate(size);
   if (!epilogue) return NULL;
   memset(epilogue, 0, size);
+  epilogue->layout = layout;
+  epilogue->center = packed->center;
   epilogue->block_size = block_size;
   epilogue->group_blocks = group_blocks;
   epilogue->blocks = qk_at(epilogue, blocks);
@@ -97,34 +107,29 @@ static bool same_quantization(const qkern_tensor *a, const qkern_tensor *b) {
 }
 
 /* The exchange lets threads share a layer without a lock, and never see a stale epilogue. */
-qkern_status qk_take_epilogue(qk_conv_plan *plan, qk_packed *packed) {
+qkern_status qk_take_epilogue(qk_conv_plan *plan, qk_packed *packed, const qk_kernel *writer) {
   const qk_job *job = &plan->job;
   _Atomic(void *) *spare = &packed->spare_epilogues[job->y.dtype == QKERN_INT32];
   qk_epilogue *e = atomic_exchange(spare, NULL);
   bool ready = e && same_quantization(&e->x, &job->x) && same_quantization(&e->y, &job->y) &&
                e->bounds.min == job->bounds.min && e->bounds.max == job->bounds.max;
-  if (!e && !(e = new_epilogue(job->conv, packed))) return qk_no_memory();
+  if (!e && !(e = new_epilogue(job->conv, packed, writer))) return qk_no_memory();
   plan->epilogue = plan->head.owned = e;
-  if (!ready) QK_TRY(fill(job, packed, e));
+  if (!ready) QK_TRY(fill(plan, e));
   plan->head.spare = spare;
   return QKERN_OK;
 }
 
 /* ---- Finishing in C ---- */
 
-static void requantize_channel(const qk_job *job, const qk_run *run, const int32_t *sums,
-                               size_t c) {
-  const qkern_tensor *y = &job->y;
-  requantization r = requantization_of(job, &job->conv->channels[c]);
-  double low = qk_quantize(y, job->bounds.min), high = qk_quantize(y, job->bounds.max);
-  for (size_t pixel = 0; pixel < qk_job_pixels(job); pixel++) {
-    int32_t sum = sums[pixel * y->channels + c] + r.bias;
-    float steps = (float)sum * r.multiplier + r.offset;
-    double code = qk_round(r.cancels ? sum * (double)r.multiplier + r.rest : steps);
+static void store_codes(const qk_conv_plan *p, const qk_run *run, const int32_t *steps) {
+  const qkern_tensor *y = &p->job.y;
+  const struct qk_output *output = &p->epilogue->output;
+  for (size_t pixel = 0; pixel < qk_job_pixels(&p->job); pixel++) {
     size_t row = pixel / y->width;
     uint8_t *out =
-        (uint8_t *)qk_job_output(job, run, row / y->height, row % y->height, pixel % y->width);
-    out[c] = (uint8_t)qk_clamp(code + qk_unsigned_zero(y), low, high) ^ qk_flip(y->dtype);
+        (uint8_t *)qk_job_output(&p->job, run, row / y->height, row % y->height, pixel % y->width);
+    for (size_t c = 0; c < y->channels; c++) out[c] = qk_code_of(*steps++, output);
   }
 }
 
@@ -135,7 +140,9 @@ static qkern_status finish_in_c(const void *plan, const qk_run *run) {
   qk_run summing = *run;
   summing.y = run->scratch + p->sums->scratch_size;
   QK_TRY(qk_run_plan(p->sums, &summing));
-  for (size_t c = 0; c < y->channels; c++) requantize_channel(&p->job, run, summing.y, c);
+  for (size_t c = 0; c < y->channels; c++)
+    requantizer_of(&p->job)->scale_sums(&p->job, c, summing.y);
+  store_codes(p, run, summing.y);
   qk_finish(p, run, (qk_block){0, 0, 0, y->batch, y->height, y->width}, 0, y->channels);
   return QKERN_OK;
 }

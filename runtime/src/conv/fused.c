@@ -16,9 +16,13 @@ qkern_status qk_fuse(const qkern_context *context, const qk_operands *o, qk_conv
     QK_TRY(qk_adopt(&p->head, &p->table, qk_plan_lookup(context, &looking, &p->table)));
   if (!o->other) return QKERN_OK;
   qkern_tensor other = one_code(*o->other, p), sum = one_code(step->sum, p);
-  qk_operands adding = {&sum, &addend, &other, &step->sum_bounds};
+  qk_binary_step adding = {step->sum_bounds,
+                           0}; /* its bounds come first, as qk_plan_add's params */
+  qk_planner *planner =
+      p->job.conv->params.flags & QKERN_TFLITE_ROUNDING ? qk_plan_add_tflite : qk_plan_add;
   p->other_pixel = qk_elements(o->other) > o->other->channels ? o->other->channels : 0;
-  return qk_adopt(&p->head, &p->add, qk_plan_add(context, &adding, &p->add));
+  return qk_adopt(&p->head, &p->add,
+                  planner(context, &(qk_operands){&sum, &addend, &other, &adding}, &p->add));
 }
 
 void qk_finish(const qk_conv_plan *p, const qk_run *run, qk_block b, size_t channel,

@@ -38,10 +38,10 @@ const char *qkern_target_name(const qkern_target *target) {
 static const qk_kernel *qk_pinned_kernel(void) { return NULL; }
 #endif
 
-/* A layout is told by all that its packer is given. Small results concern only the epilogue. */
+/* A layout is told by all that its packer is given. Some traits concern only the epilogue. */
 static bool same_layout(const qk_kernel *a, const qk_kernel *b) {
-  return a->nr == b->nr && a->kr == b->kr &&
-         !((a->traits ^ b->traits) & ~(uint32_t)QK_SMALL_RESULTS);
+  uint32_t of_epilogues = QK_SMALL_RESULTS | QK_FIXED_POINT | QK_UNSIGNED_SUMS;
+  return a->nr == b->nr && a->kr == b->kr && !((a->traits ^ b->traits) & ~of_epilogues);
 }
 
 /* Whether a kernel of the right role would give the right results. */

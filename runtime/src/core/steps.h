@@ -5,6 +5,26 @@
 
 #include "qkern.h"
 
+/* ---- TFLite's rounding ---- */
+
+/* More flags, beside QKERN_TFLITE_ROUNDING. */
+enum {
+  QK_FLOAT32_PRODUCT =
+      65536,            /* of a layer or a product: the operands' scales multiply in float32 */
+  QK_SUBTRACT = 131072, /* of a sum: x - other */
+  QK_MEAN = 262144      /* of an average: as MEAN, which rescales, and not AVERAGE_POOL_2D */
+};
+
+typedef struct qk_binary_step {
+  qkern_bounds bounds;
+  uint32_t flags;
+} qk_binary_step;
+
+typedef struct qk_average_step {
+  qkern_pool_params windows;
+  uint32_t flags;
+} qk_average_step;
+
 /* ---- Layers ---- */
 
 /* A convolution, or a transposed one, whose y may have any height and width. Its epilogue is:
@@ -20,7 +40,8 @@ typedef struct qk_layer_step {
   size_t y_pixel; /* bytes between the pixels of y */
   qkern_bounds bounds;
   const void *table; /* NULL for none */
-  /* With an `other`, which has y's shape or is one pixel. Only their quantization counts. */
+  /* With an `other`, which has y's shape or is one pixel. Only their quantization counts. The
+   * add rounds as TFLite does if the layer does. */
   qkern_tensor addend, sum;
   qkern_bounds sum_bounds;
 } qk_layer_step;

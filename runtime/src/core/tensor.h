@@ -37,6 +37,12 @@ inline uint8_t qk_quantize(const qkern_tensor *t, float value) {
   return (uint8_t)qk_clamp(qk_round(steps) + qk_unsigned_zero(t), 0, 255);
 }
 
+/* The code of a result that is this many steps from the zero point. */
+static inline uint8_t qk_code_of(double steps, const struct qk_output *output) {
+  double code = steps + output->zero_point[0];
+  return (uint8_t)qk_clamp(code, output->min[0], output->max[0]) ^ output->flip[0];
+}
+
 /* Checks everything but the data pointer. `name` is for the message. */
 qkern_status qk_check_description(const char *name, const qkern_tensor *t);
 qkern_status qk_check_tensor(const char *name, const qkern_tensor *t);

@@ -1,10 +1,10 @@
 /* Adding and multiplying tensors of codes. */
-#include "elementwise/map.h"
+#include "elementwise/binary.h"
 
 _Static_assert(sizeof(struct qk_add_args) <= QK_MAP_LARGEST_ARGS, "a plan copies the arguments");
 
-static qkern_status check_operands(const qkern_tensor *a, const qkern_tensor *b,
-                                   const qkern_tensor *y, const qkern_bounds *bounds) {
+qkern_status qk_check_binary(const qk_operands *o, const qkern_bounds *bounds) {
+  const qkern_tensor *a = o->x, *b = o->other, *y = o->y;
   QK_TRY(qk_check_codes("a", a));
   QK_TRY(qk_check_codes("b", b));
   QK_TRY(qk_check_codes("y", y));
@@ -28,11 +28,11 @@ static qkern_status check_operands(const qkern_tensor *a, const qkern_tensor *b,
   .a_zero_point = qk_four_times(qk_unsigned_zero(a)),               \
   .b_zero_point = qk_four_times(qk_unsigned_zero(b))
 
-static qkern_status plan_kernel(const qkern_context *context, qk_role role, const void *args,
-                                size_t size, const qk_operands *o, qk_plan **plan) {
+qkern_status qk_plan_binary(const qkern_context *context, const qk_kernel *kernel, const void *args,
+                            size_t size, double cycles, const qk_operands *o, qk_plan **plan) {
   qk_map_job job = {
-      qk_best_kernel(qk_target(context), role),   args, size, 0.35, qk_array_of(o->y), 2,
-      {qk_array_of(o->x), qk_array_of(o->other)}, NULL};
+      kernel, args, size, cycles, qk_array_of(o->y), 2, {qk_array_of(o->x), qk_array_of(o->other)},
+      NULL};
   return qk_plan_map(context, &job, plan);
 }
 
@@ -84,7 +84,7 @@ static void try_quick_add(struct qk_add_args *args) {
 qkern_status qk_plan_add(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
   const qkern_tensor *a = o->x, *b = o->other, *y = o->y;
   const qkern_bounds *bounds = o->params;
-  QK_TRY(check_operands(a, b, y, bounds));
+  QK_TRY(qk_check_binary(o, bounds));
   float ra = a->scale / y->scale, rb = b->scale / y->scale, larger = ra > rb ? ra : rb;
   QK_REQUIRE(larger < 0x1p21f,
              "scale is %g; it must be more than 2^-21 of the operands' scales, %g and %g",
@@ -104,19 +104,21 @@ qkern_status qk_plan_add(const qkern_context *context, const qk_operands *o, qk_
     args.offset[i] = (int16_t)(2 * qk_unsigned_zero(y) + 1);
   }
   try_quick_add(&args);
-  return plan_kernel(context, QK_ADD, &args, sizeof args, o, plan);
+  const qk_kernel *kernel = qk_best_kernel(qk_target(context), QK_ADD);
+  return qk_plan_binary(context, kernel, &args, sizeof args, 0.35, o, plan);
 }
 
 qkern_status qk_plan_mul(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
   const qkern_tensor *a = o->x, *b = o->other, *y = o->y;
   const qkern_bounds *bounds = o->params;
-  QK_TRY(check_operands(a, b, y, bounds));
+  QK_TRY(qk_check_binary(o, bounds));
   struct qk_mul_args args = {SHARED_FIELDS(a, b, y, bounds),
                              .multiplier = (a->scale * b->scale) * (1 / y->scale),
                              .zero_point = qk_unsigned_zero(y)};
   QK_REQUIRE(qk_is_finite(args.multiplier), "the multiplier, %g * %g / %g, is not a finite float",
              (double)a->scale, (double)b->scale, (double)y->scale);
-  return plan_kernel(context, QK_MUL, &args, sizeof args, o, plan);
+  const qk_kernel *kernel = qk_best_kernel(qk_target(context), QK_MUL);
+  return qk_plan_binary(context, kernel, &args, sizeof args, 0.35, o, plan);
 }
 
 qkern_status qkern_add(const qkern_context *context, const qkern_tensor *a, const qkern_tensor *b,

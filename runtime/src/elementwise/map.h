@@ -48,6 +48,8 @@ void qk_map_in_place(const qk_plan *plan, qk_rows_in_place rows);
 
 /* Their params are the last argument of the public function. */
 qk_planner qk_plan_lookup, qk_plan_clamp, qk_plan_add, qk_plan_mul;
+/* Theirs are a qk_binary_step. */
+qk_planner qk_plan_add_tflite, qk_plan_mul_tflite;
 
 /* A byte in each quarter of a word, as kernels take it. */
 static inline uint32_t qk_four_times(int32_t byte) { return 0x01010101u * (uint8_t)byte; }

@@ -2,7 +2,7 @@
  *
  *   block:  | bias x nr | scale x nr | offset x nr | zero point x nr | weight sum x nr |
  *
- * A channel's lane is its place in each of those arrays. */
+ * A fixed-point kernel's block has other arrays. A channel's lane is its place in each. */
 #ifndef QK_LAYOUT_CHANNELS_H
 #define QK_LAYOUT_CHANNELS_H
 
@@ -54,7 +54,15 @@ static inline int32_t qk_center_of(const qk_layout *layout) {
   return layout->traits & (QK_SIGNED_INPUT | QK_FOLDS_SIGNS) ? 128 : 0;
 }
 
-static inline size_t qk_channel_block_size(size_t nr) { return 4 * QK_CHANNEL_ARRAYS * nr; }
+static inline size_t qk_channel_block_size(const qk_layout *layout) {
+  return 4 * layout->nr *
+         (layout->traits & QK_FIXED_POINT ? (size_t)QK_FIXED_ARRAYS : QK_CHANNEL_ARRAYS);
+}
+
+/* Where the kernel keeps a block's nth channel. */
+static inline size_t qk_lane_of_channel(const qk_layout *layout, size_t n) {
+  return layout->traits & QK_SPLITS_EIGHTS ? n / 4 % 2 * (layout->nr / 2) + n / 8 * 4 + n % 4 : n;
+}
 
 /* The integers wrap, as the kernels' sums do. */
 typedef struct qk_lane_values {
@@ -67,9 +75,13 @@ typedef struct qk_lane_values {
   uint32_t surplus; /* what the kernel's way of multiplying adds to every sum */
 } qk_lane_values;
 
+static inline uint32_t qk_corrected_bias(const qk_lane_values *v) {
+  return v->bias + (uint32_t)(v->center - v->x_zero) * v->weight_sum - v->surplus;
+}
+
 static inline void qk_fill_lane(void *block, size_t nr, size_t lane, const qk_lane_values *v) {
   uint32_t words[QK_CHANNEL_ARRAYS];
-  words[QK_CHANNEL_BIAS] = v->bias + (uint32_t)(v->center - v->x_zero) * v->weight_sum - v->surplus;
+  words[QK_CHANNEL_BIAS] = qk_corrected_bias(v);
   memcpy(&words[QK_CHANNEL_SCALE], &v->scale, 4);
   memcpy(&words[QK_CHANNEL_OFFSET], &v->offset, 4);
   words[QK_CHANNEL_ZERO_POINT] = (uint32_t)-v->zero_point;

@@ -3,8 +3,9 @@
 
 enum { NR = 16 }; /* as in the catalog */
 
-QK_KERNEL_ABI void qk_dwconv_portable(const void *args) {
-  const struct qk_dwconv_args *d = args;
+typedef uint8_t requantizer(uint32_t sum, qk_lane lane, const struct qk_output *output);
+
+static inline void dwconv(const struct qk_dwconv_args *d, requantizer *requantize) {
   for (size_t row = 0; row < d->rows; row++)
     for (size_t column = 0; column < d->columns; column++) {
       uint32_t sums[NR];
@@ -16,8 +17,13 @@ QK_KERNEL_ABI void qk_dwconv_portable(const void *args) {
       }
       uint8_t *y = d->y + row * d->y_row + column * d->y_pixel;
       for (size_t n = 0; n < NR; n++)
-        y[n] = qk_requantize(sums[n], qk_lane_of(d->channels, NR, n), d->output);
+        y[n] = requantize(sums[n], (qk_lane){qk_at(d->channels, 4 * n), 4 * NR}, d->output);
     }
+}
+
+QK_KERNEL_ABI void qk_dwconv_portable(const void *args) { dwconv(args, qk_requantize); }
+QK_KERNEL_ABI void qk_dwconv_tflite_portable(const void *args) {
+  dwconv(args, qk_requantize_tflite);
 }
 
 QK_KERNEL_ABI void qk_dwconv_stage_portable(const void *args) {

@@ -1,5 +1,5 @@
 /* The elementwise kernels in plain C. Their blocks are one element. */
-#include "core/tensor.h"
+#include "portable/results.h"
 
 /* map.c builds the arguments as bytes, so they are copied out rather than cast. */
 #define ARGUMENTS(type, name) \
@@ -108,5 +108,29 @@ QK_KERNEL_ABI void qk_mul_portable(const void *args) {
         centered(m.a[i], m.flip, m.a_zero_point) * centered(m.b[i], m.flip, m.b_zero_point);
     int32_t steps = round_steps((float)product * m.multiplier);
     m.y[i] = clamp_code(steps + m.zero_point, m.min, m.max, m.flip);
+  }
+}
+
+static int32_t scaled(uint32_t sum, const uint32_t *block) {
+  return qk_scale_by_lane(sum + block[QK_FIXED_BIAS], qk_only_lane(block));
+}
+
+QK_KERNEL_ABI void qk_add_tflite_portable(const void *args) {
+  ARGUMENTS(qk_add_tflite_args, s);
+  const uint8_t *coarse = s.swap ? s.b : s.a, *fine = s.swap ? s.a : s.b;
+  for (size_t i = 0; i < s.size; i++) {
+    int32_t part = scaled((uint32_t)centered(fine[i], s.flip, 0) << 20, s.fine) ^ s.negate;
+    int32_t steps = scaled((uint32_t)((centered(coarse[i], s.coarse_flip, 0) << 19) + part), s.sum);
+    s.y[i] = clamp_code(steps + s.zero_point[0], s.min, s.max, s.flip);
+  }
+}
+
+QK_KERNEL_ABI void qk_mul_tflite_portable(const void *args) {
+  ARGUMENTS(qk_mul_tflite_args, m);
+  for (size_t i = 0; i < m.size; i++) {
+    int32_t product =
+        centered(m.a[i], m.flip, m.a_zero_point) * centered(m.b[i], m.flip, m.b_zero_point);
+    m.y[i] =
+        clamp_code(scaled((uint32_t)product, m.product) + m.zero_point[0], m.min, m.max, m.flip);
   }
 }

@@ -48,21 +48,38 @@ static void argmax(const struct qk_pool_args *p, size_t pixel, size_t first, siz
   }
 }
 
-static void average(const struct qk_pool_args *p, size_t pixel, size_t first, size_t count) {
-  int32_t sums[PIECE];
-  uint8_t flip = (uint8_t)p->flip, *y = p->y + pixel * p->channels + first;
+static void add_up(const struct qk_pool_args *p, size_t pixel, size_t first, size_t count,
+                   int32_t *restrict sums) {
+  uint8_t flip = (uint8_t)p->flip;
   for (size_t i = 0; i < count; i++) sums[i] = p->bias;
   for (size_t row = 0; row < p->rows; row++)
     for (size_t column = 0; column < p->columns; column++) {
       const uint8_t *x = tap(p, pixel, row, column) + first;
       for (size_t i = 0; i < count; i++) sums[i] += x[i] ^ flip;
     }
+}
+
+static void average(const struct qk_pool_args *p, size_t pixel, size_t first, size_t count) {
+  int32_t sums[PIECE];
+  uint8_t *y = p->y + pixel * p->channels + first;
+  add_up(p, pixel, first, count, sums);
   for (size_t i = 0; i < count; i++) y[i] = qk_to_code((float)sums[i] * p->multiplier, p->output);
+}
+
+static void average_tflite(const struct qk_pool_args *p, size_t pixel, size_t first, size_t count) {
+  int32_t sums[PIECE];
+  uint8_t *y = p->y + pixel * p->channels + first;
+  add_up(p, pixel, first, count, sums);
+  for (size_t i = 0; i < count; i++)
+    y[i] = qk_requantize_tflite((uint32_t)sums[i], qk_only_lane(p->scaling), p->output);
 }
 
 QK_KERNEL_ABI void qk_maxpool_portable(const void *args) { each_piece(args, maximum); }
 QK_KERNEL_ABI void qk_argmaxpool_portable(const void *args) { each_piece(args, argmax); }
 QK_KERNEL_ABI void qk_avgpool_portable(const void *args) { each_piece(args, average); }
+QK_KERNEL_ABI void qk_avgpool_tflite_portable(const void *args) {
+  each_piece(args, average_tflite);
+}
 
 QK_KERNEL_ABI void qk_copy_rows_portable(const void *args) {
   const struct qk_copy_rows_args *c = args;

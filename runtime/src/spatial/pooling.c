@@ -136,20 +136,40 @@ qkern_status qk_plan_max_pool(const qkern_context *context, const qk_operands *o
   return finish_plan(context, job);
 }
 
-static qkern_status finish_average(const qkern_context *context, qk_pooling *job) {
+qkern_status qk_start_average(const qk_operands *o, const qkern_pool_params *windows, qk_role role,
+                              qk_plan **plan) {
+  QK_TRY(start_plan(o, role, plan));
+  return lay_out_windows(windows, o->x, (qk_pooling *)*plan);
+}
+
+qkern_status qk_finish_average(const qkern_context *context, qk_pooling *job, size_t most_taps) {
   size_t rows = qk_min(job->down.kernel, job->down.inputs);
   size_t columns = qk_min(job->across.kernel, job->across.inputs);
-  QK_REQUIRE(qk_mul(rows, columns) <= MOST_AVERAGED,
+  QK_REQUIRE(qk_mul(rows, columns) <= most_taps,
              "a window of %zu x %zu is too large to average; at most %zu codes are allowed", rows,
-             columns, MOST_AVERAGED);
+             columns, most_taps);
   qk_fill_output(&job->output, &job->y, -INFINITY, INFINITY);
   return finish_plan(context, job);
 }
 
+static void scale_in_floats(const qk_pooling *job, double with_padding, struct qk_pool_args *args) {
+  size_t taps = args->rows * args->columns;
+  float count = (float)(job->exclude_padding ? (double)taps : with_padding);
+  float from = job->x.scale, to = job->y.scale, divisor = to * count;
+  float ratio = divisor <= FLT_MAX ? from / divisor : from / to / count;
+  args->bias = -(int32_t)taps * qk_unsigned_zero(&job->x);
+  /* More saturates alike, and infinity times 0 is no number. */
+  args->multiplier = ratio < 256 ? ratio : 256;
+}
+
+static qkern_status finish_average(const qkern_context *context, qk_pooling *job) {
+  job->scale = scale_in_floats;
+  return qk_finish_average(context, job, MOST_AVERAGED);
+}
+
 qkern_status qk_plan_average_pool(const qkern_context *context, const qk_operands *o,
                                   qk_plan **plan) {
-  QK_TRY(start_plan(o, QK_AVGPOOL, plan));
-  QK_TRY(lay_out_windows(o->params, o->x, (qk_pooling *)*plan));
+  QK_TRY(qk_start_average(o, o->params, QK_AVGPOOL, plan));
   return finish_average(context, (qk_pooling *)*plan);
 }
 

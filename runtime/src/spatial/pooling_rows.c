@@ -44,17 +44,9 @@ static strip strip_at(const qk_pooling *job, const qk_run *run, size_t image, si
                  .rows = rows};
 }
 
-static float multiplier(const qk_pooling *job, qk_window rows, qk_window columns) {
-  float count = (float)(job->exclude_padding ? (double)rows.taps * columns.taps
-                                             : (double)rows.padded_taps * columns.padded_taps);
-  float from = job->x.scale, to = job->y.scale, divisor = to * count;
-  float ratio = divisor <= FLT_MAX ? from / divisor : from / to / count;
-  return ratio < 256 ? ratio : 256; /* more saturates alike, and infinity times 0 is no number */
-}
-
 static void fill_empty(const qk_pooling *job, const struct qk_pool_args *args) {
   size_t count = args->pixels * args->channels;
-  memset(args->y, job->role == QK_AVGPOOL ? job->y.zero_point : qk_flip(job->y.dtype), count);
+  memset(args->y, job->scale ? job->y.zero_point : qk_flip(job->y.dtype), count);
   if (args->indices) memset(args->indices, 0xFF, count * sizeof *args->indices);
 }
 
@@ -64,7 +56,7 @@ static void merge_loops(const qk_pooling *job, struct qk_pool_args *args) {
     args->channels *= args->pixels;
     args->pixels = 1;
   }
-  if (job->role == QK_AVGPOOL && args->row_step == args->columns * args->column_step) {
+  if (job->scale && args->row_step == args->columns * args->column_step) {
     args->columns *= args->rows;
     args->rows = 1;
   }
@@ -98,10 +90,7 @@ static void pool_strip(const qk_pooling *job, const strip *s) {
       continue;
     }
     args.x = s->x + (columns.first - s->origin) * s->channels;
-    if (job->role == QK_AVGPOOL) {
-      args.bias = -(int32_t)(args.rows * args.columns) * qk_unsigned_zero(&job->x);
-      args.multiplier = multiplier(job, s->rows, columns);
-    }
+    if (job->scale) job->scale(job, (double)s->rows.padded_taps * columns.padded_taps, &args);
     merge_loops(job, &args);
     qk_call(whole ? job->whole_width : job->any_width, &args);
   }

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..._backends.backend import Array
+from ..._build.abi import CONSTANTS
 from ..._ops.activations import all_codes
 from ..._ops.binary import broadcast_plan
 from ..._ops.elementwise import UNQUANTIZED, Quantization
 from ..emitter import Emitter, leader
-from ..steps import CodeBounds
+from ..steps import ROUNDING_FLAGS, CodeBounds
 from ..tensors import Tensor, broadcast_shape
 from .movement import gather
 from .numbers import FLOAT32, calculate
@@ -60,10 +61,17 @@ def _combine(
     inputs: tuple[Quantization, Quantization],
     output: Quantization,
     bounds: CodeBounds,
+    rounding: str | None = None,
+    subtracts: bool = False,
 ) -> Tensor:
+    """Without a `rounding` it has that of qkern.add or qkern.mul, and cannot subtract."""
     pairs = list(zip(operands, inputs, strict=True))
-    if leader(*operands) is not operands[0]:  # the result has the layout of the first
+    params: dict[str, Any] = {"bounds": bounds}
+    if leader(*operands) is not operands[0] and not subtracts:  # the result has the first's layout
         pairs.reverse()
+    if rounding is not None:
+        kind += "_tflite"
+        params |= {"flags": ROUNDING_FLAGS[rounding] | CONSTANTS["QK_SUBTRACT"] * subtracts}
     (a, _), (b, _) = pairs
     shape = broadcast_shape(a.shape, b.shape)
     plan = broadcast_plan(a.shape, a.strides, b.shape, b.strides)
@@ -71,7 +79,7 @@ def _combine(
     for (x, quantization), c_shape in zip(pairs, plan.c_shapes, strict=False):
         x = x.broadcast(shape if plan.spelled_out else (1,) * (y.rank - x.rank) + x.shape)
         sources.append(e.dense(x, plan.order).stored_as(c_shape).quantized(quantization))
-    e.emit(e.step(kind, y.stored_as(plan.c_shapes[2]).quantized(output), *sources, bounds=bounds))
+    e.emit(e.step(kind, y.stored_as(plan.c_shapes[2]).quantized(output), *sources, **params))
     return y
 
 
@@ -121,5 +129,6 @@ OPERATORS = {
     "dequantize_along": Operator(_dequantize_along),
     "look_up": Operator(_look_up),
     "add": Operator(partial(_combine, "add")),
+    "sub": Operator(partial(_combine, "add", rounding="tflite", subtracts=True)),
     "mul": Operator(partial(_combine, "mul")),
 }

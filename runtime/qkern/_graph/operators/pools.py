@@ -1,4 +1,5 @@
-"""Pools and means, of codes or of floats. An average of codes has an `input` and an `output`."""
+"""Pools and means, of codes or of floats. An average of codes has an `input` and an `output`, and
+may have the `rounding` "tflite"."""
 
 from __future__ import annotations
 
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._build.abi import CONSTANTS
 from ..._ops.checks import CODE_RANGES
 from ..._ops.elementwise import UNQUANTIZED, Quantization
 from ..._ops.pool_windows import Windows, pool_layout, windows
@@ -36,6 +38,7 @@ def _pool_codes(
     input: Quantization = UNQUANTIZED,
     output: Quantization = UNQUANTIZED,
     gives_indices: bool = False,
+    **params: Any,
 ) -> Tensor:
     layout = pool_layout(x.shape, x.strides, geometry)
     shape = [layout.y_shape[axis] for axis in layout.logical]
@@ -43,9 +46,22 @@ def _pool_codes(
     indices = e.empty(shape, _INT64, layout.order) if gives_indices else None
     source = e.dense(x, layout.order).stored_as(layout.x_sizes).quantized(input)
     result = y.stored_as(layout.y_sizes).quantized(output)
-    step = e.step(kind, result, source, indices, windows=geometry)
+    step = e.step(kind, result, source, indices, windows=geometry, **params)
     e.emit(step, work_each=math.prod(geometry.kernel))
     return indices or y
+
+
+def _average_codes(
+    e: Emitter,
+    x: Tensor,
+    geometry: Windows,
+    tflite_flags: int,
+    rounding: str | None = None,
+    **scaling: Any,
+) -> Tensor:
+    if rounding is None:
+        return _pool_codes(e, "average_pool", x, geometry, **scaling)
+    return _pool_codes(e, "average_tflite", x, geometry, flags=tflite_flags, **scaling)
 
 
 def _pool_numbers(
@@ -108,7 +124,7 @@ def _average_pool(
 ) -> Tensor:
     geometry = _windows(x, window, ceil_mode, counts_padding)
     if scaling:
-        return _pool_codes(e, "average_pool", x, geometry, **scaling)
+        return _average_codes(e, x, geometry, 0, **scaling)
     ones = e.constant(np.ones((), FLOAT64)).broadcast((1, 1, *x.shape[2:]))
     counts = _pool_numbers(e, ones, geometry, "add", counts_padding, 0)
     sums = _pool_numbers(e, x, geometry, "add", 0, 0)
@@ -132,7 +148,7 @@ def _mean_of_codes(e: Emitter, x: Tensor, axes: Sequence[int], **scaling: Any) -
     order = [*outer, *(axis for axis in x.order if axis in axes), *inner]
     batch, count, channels = (math.prod(x.shape[i] for i in part) for part in (outer, axes, inner))
     rows = e.dense(x, order).stored_as((batch, count, channels)).transposed((0, 2, 1))
-    y = _pool_codes(e, "average_pool", rows, windows(1, count), **scaling)
+    y = _average_codes(e, rows, windows(1, count), CONSTANTS["QK_MEAN"], **scaling)
     shape = [1 if axis in axes else x.shape[axis] for axis in order]
     return y.stored_as(shape).transposed([order.index(axis) for axis in range(x.rank)])
 

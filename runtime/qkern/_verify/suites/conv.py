@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,8 @@ from ..huge_bias import huge_bias_cases
 from ..large import LARGE, large_image, large_weight
 from ..layers import (
     conv_case,
-    expected_codes,
     large_conv_case,
+    layer_case,
     random_geometry,
     random_image,
     random_requantization,
@@ -218,14 +219,10 @@ def _linear_case(rng: Rng, rows: int, inputs: int, outputs: int) -> Case:
     x, weight = random_tensor(rng, (rows, inputs)), random_weight(rng, (outputs, inputs))
     filters = reference.centered(weight.codes, weight.zero_point)
     sums = reference.centered(x.codes, x.zero_point) @ filters.T
-    requantization = bias, scale, zero_point, bounds = random_requantization(
-        rng, x, weight.scale, sums
-    )
-    return Case(
-        f"Linear of {x.dtype}{list(x.shape)} by {weight.dtype}{list(weight.shape)}",
-        lambda: Linear(weight, bias, activation=bounds)(x, scale, zero_point).codes,
-        expected_codes(x, sums, filters, weight.scale, requantization),
-    )
+    requantization = random_requantization(rng, x, weight.scale, sums)
+    description = f"Linear of {x.dtype}{list(x.shape)} by {weight.dtype}{list(weight.shape)}"
+    layer = partial(Linear, weight)
+    return layer_case(description, layer, x, sums, filters, weight.scale, requantization)
 
 
 KERNEL_SUITES: dict[str, KernelSuite] = {

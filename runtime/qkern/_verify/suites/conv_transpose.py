@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..._backends.backend import Array
 from ..._ops.conv_transpose import ConvTranspose1d, ConvTranspose2d
 from ..._ops.tensor import QTensor
 from ..._reference.conv import centered
 from ..._reference.conv_transpose import conv_transpose2d_sums, filters_of
 from ..case import Case, KernelSuite, OperatorSuite, Rng, between, pick, random_tensor
 from ..large import LARGE, large, large_image
-from ..layers import expected_codes, plain_requantization, random_requantization, random_weight
+from ..layers import layer_case, plain_requantization, random_requantization, random_weight
 
 _FLAT: dict[str, Any] = {"stride": 1, "padding": (0, 0), "output_padding": 0, "dilation": 1}
 
@@ -46,16 +46,13 @@ def transposed_case(
     )
     if as_sums:
         return Case(description, lambda: layer(weight, **options).accumulate(x), sums.astype("i4"))
-    requantization = bias, scale, zero_point, bounds = (
+    requantization = (
         plain_requantization(x, scales, sums[sums != 0])
         if plain
         else random_requantization(rng, x, scales, sums)
     )
-
-    def run() -> Array:
-        return layer(weight, bias, activation=bounds, **options)(x, scale, zero_point).codes
-
-    return Case(description, run, expected_codes(x, sums, filters, scales, requantization))
+    made = partial(layer, weight, **options)
+    return layer_case(description, made, x, sums, filters, scales, requantization)
 
 
 def scattered_case(

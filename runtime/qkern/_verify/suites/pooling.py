@@ -29,10 +29,10 @@ from ..ties import KINDS_OF_TIE, PARTS, random_ties, tie_zero_points
 
 # For every size of piece: one piece, two that overlap, and as many as it is ever used for.
 _CHANNELS = [1, 2, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 128, 150]
-_PIECES = (7, 8, 16, 32)  # channels that take each size of piece; maxima have one of 64 too
+PIECES = (7, 8, 16, 32)  # channels that take each size of piece; maxima have one of 64 too
 
 
-def _reference_windows(shape: Sequence[int], geometry: Windows) -> list[reference.Windows]:
+def reference_windows(shape: Sequence[int], geometry: Windows) -> list[reference.Windows]:
     axes = zip(shape[-len(geometry.kernel) :], *geometry[:4], strict=True)
     found = [reference.sliding_windows(*axis, geometry.ceil_mode) for axis in axes]
     return [reference.adaptive_windows(1, 1), *found][-2:]
@@ -45,7 +45,7 @@ def _describe(name: str, x: QTensor, geometry: object) -> str:
 def max_pool_case(x: QTensor, geometry: Windows, with_indices: bool) -> Case:
     is_1d = len(geometry.kernel) == 1
     planes = x.codes[..., None, :] if is_1d else x.codes
-    results = reference.max_pool(planes, *_reference_windows(x.shape, geometry))
+    results = reference.max_pool(planes, *reference_windows(x.shape, geometry))
     expected = tuple(result[..., 0, :] if is_1d else result for result in results)
 
     def run() -> tuple[Array, ...]:
@@ -61,7 +61,7 @@ def average_case(
     x: QTensor, geometry: Windows | tuple[int, ...], scale: float, zero_point: int
 ) -> Case:
     if isinstance(geometry, Windows):
-        (rows, columns), padded = _reference_windows(x.shape, geometry), geometry.count_include_pad
+        (rows, columns), padded = reference_windows(x.shape, geometry), geometry.count_include_pad
     else:
         (rows, columns), padded = map(reference.adaptive_windows, x.shape[-2:], geometry), True
     source = (x.codes, x.scale, x.zero_point)
@@ -86,7 +86,7 @@ def random_output(rng: Rng, x: QTensor) -> tuple[float, int]:
     return x.scale * pick(rng, [0.4, 0.77, 1.3]), int(random_codes(rng, (), x.dtype))
 
 
-def _direct(rng: Rng, kernel: KernelInfo) -> Iterator[tuple[QTensor, Windows]]:
+def direct_pools(rng: Rng, kernel: KernelInfo) -> Iterator[tuple[QTensor, Windows]]:
     """Images too small to fold, with several whole windows in a row, not one pixel apart."""
     for channels in _CHANNELS:
         for dtype in DTYPES:
@@ -100,9 +100,9 @@ def _direct(rng: Rng, kernel: KernelInfo) -> Iterator[tuple[QTensor, Windows]]:
             yield x, pooling.windows(2, size, stride, padding, dilation)
 
 
-def _large(rng: Rng, kernel: KernelInfo) -> Iterator[tuple[QTensor, Windows]]:
+def large_pools(rng: Rng, kernel: KernelInfo) -> Iterator[tuple[QTensor, Windows]]:
     columns = kernel.nr or 2
-    for channels in (*_PIECES, 64) if kernel.role == "maxpool" else _PIECES:
+    for channels in (*PIECES, 64) if kernel.role == "maxpool" else PIECES:
         # Taps, rows and windows far apart: in bytes, or in pixels if there are indices.
         far = LARGE if kernel.role == "argmaxpool" else LARGE // channels + 1
         x = large_image(rng, (1, channels, 2, (columns + 1) * far))
@@ -119,15 +119,15 @@ def _large(rng: Rng, kernel: KernelInfo) -> Iterator[tuple[QTensor, Windows]]:
 
 def _maxpool(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     with_indices = kernel.role == "argmaxpool"
-    for x, geometry in _direct(rng, kernel):
+    for x, geometry in direct_pools(rng, kernel):
         x.codes[:, :, :, :5] >>= 6  # ties
         x.codes[:, :, :, -4:] = np.iinfo(x.dtype).min
         yield max_pool_case(x, geometry, with_indices)
-    yield from (large(max_pool_case(*pair, with_indices)) for pair in _large(rng, kernel))
+    yield from (large(max_pool_case(*pair, with_indices)) for pair in large_pools(rng, kernel))
 
 
 def _average_ties(rng: Rng) -> Iterator[Case]:
-    for channels in _PIECES:
+    for channels in PIECES:
         for dtype, zero_point in tie_zero_points(rng):
             halves = 2 * random_ties(rng, channels).reshape(1, 1, KINDS_OF_TIE, channels)
             middle = np.iinfo(dtype).min + 128
@@ -139,9 +139,9 @@ def _average_ties(rng: Rng) -> Iterator[Case]:
 
 def _avgpool(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     yield from _average_ties(rng)
-    for x, geometry in _direct(rng, kernel):
+    for x, geometry in direct_pools(rng, kernel):
         yield average_case(x, geometry, *random_output(rng, x))
-    for channels in _PIECES:  # sums beyond 16 bits, and results beyond 32
+    for channels in PIECES:  # sums beyond 16 bits, and results beyond 32
         x = random_image(rng, (1, channels, 1, between(rng, 520, 600)))
         x.codes[..., :300] = np.iinfo(x.dtype).max
         yield average_case(x, (1, 1), x.scale, x.zero_point)
@@ -151,7 +151,7 @@ def _avgpool(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for channels in (7, 8, 16, 32, 1, 2, 3):  # results beyond 16 bits, with any low half
         x = random_image(rng, (1, channels, 3, 12))
         yield average_case(x, pooling.windows(2, 3, 3), x.scale * 1e-5, x.zero_point)
-    for x, geometry in _large(rng, kernel):
+    for x, geometry in large_pools(rng, kernel):
         yield large(average_case(x, geometry, x.scale, x.zero_point))
 
 

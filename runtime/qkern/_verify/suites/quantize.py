@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 
 from ..._backends.backend import Array
-from ..._build.abi import CONSTANTS, record
-from ..._ops.context import current_backend
 from ..._ops.conversion import value_range
 from ..._ops.dynamic import DynamicLinear
 from ..._ops.quantize import quantize
@@ -22,6 +20,7 @@ from ..._reference.conv import centered
 from ..case import DTYPES, Case, KernelInfo, KernelSuite, OperatorSuite, Rng, pick, random_codes
 from ..large import LARGE, large, large_weight
 from ..layers import random_weight
+from ..steps import run_step
 from ..ties import PARTS, random_ties, tie_zero_points
 from .conv import large_shapes, tails
 from .elementwise import lengths
@@ -107,13 +106,9 @@ def _dividing_case(
     role: str, x: Array, scale: float, zero_point: int, dtype: np.dtype[Any]
 ) -> Case:
     def run() -> Array:
-        """Only programs have this operator, so it runs as one of their steps."""
-        backend, y, shape = current_backend(), np.empty(x.shape, dtype), (1, 1, 1, x.size)
-        call, kind = backend.call(), CONSTANTS[f"QK_STEP_{role.upper()}"]
-        tensors = [call.tensor(y, shape, scale, zero_point, writes=True), call.tensor(x, shape)]
-        step = record("qk_step", backend.word).pack(tensors=tensors, tensor_count=2, kind=kind)
-        call.run("qk_step_run", backend.context, step)
-        return y
+        row = x.reshape(1, 1, 1, -1)
+        y = np.empty(row.shape, dtype), scale, zero_point
+        return run_step(role, y, [(row, 1, 0)]).reshape(x.shape)
 
     return Case(
         f"{role} of {list(x.shape)} to {dtype}, dividing by {scale}",

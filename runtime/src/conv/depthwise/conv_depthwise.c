@@ -49,8 +49,10 @@ static const qk_kernel *filter_kernel(const qkern_conv *conv, const qk_kernel *l
   size_t size = conv->params.kernel_height;
   bool can_unroll = (size == 3 || size == 5) && size == conv->params.kernel_width && !careful;
   qk_query unrolled = {
-      .role = size == 3 ? QK_DWCONV_3X3 : QK_DWCONV_5X5, .layout = layout, .is_shortcut = true};
-  qk_query any_size = {.role = QK_DWCONV, .layout = layout};
+      .role = size == 3 ? QK_ROUNDED(conv, QK_DWCONV_3X3) : QK_ROUNDED(conv, QK_DWCONV_5X5),
+      .layout = layout,
+      .is_shortcut = true};
+  qk_query any_size = {.role = QK_ROUNDED(conv, QK_DWCONV), .layout = layout};
   const qk_kernel *kernel = can_unroll ? qk_find_kernel(conv->target, &unrolled) : NULL;
   return kernel ? kernel : qk_find_kernel(conv->target, &any_size);
 }
@@ -164,15 +166,12 @@ static void stage_strip(tile *t, const plane *planes, size_t channel) {
 static void filter_strip(const tile *t, size_t strip, uint8_t *y, size_t y_pixel, size_t y_row) {
   const depthwise_plan *d = t->d;
   const qk_depthwise_weights *w = d->weights;
-  qk_strip_channels channels;
-  qk_load_strip_channels(&channels, w, d->base.epilogue, qk_strip_start(w, strip));
-
   struct qk_dwconv_args args = {
       .columns = t->columns,
       .steps = w->lines * d->base.job.conv->params.kernel_width,
       .offsets = qk_at(t->scratch, d->offsets_at),
       .x_row = w->shifts * w->down.stride / w->pitch * d->line_size,
-      .channels = &channels,
+      .channels = d->base.epilogue->blocks + strip * d->base.epilogue->block_size,
       .output = &d->base.epilogue->output,
       .y_pixel = y_pixel,
       .y_row = w->shifts * y_row,
@@ -304,6 +303,7 @@ static void plan(const qkern_context *context, qk_conv_plan *base) {
     qk_plan_sliding(context, base);
     return;
   }
+  qk_set_center(base, weights->head.center);
   d->weights = weights;
   base->head.kernel = d->kernel = filter_kernel(conv, weights->layout, careful);
   d->stage =
@@ -322,5 +322,5 @@ static void plan(const qkern_context *context, qk_conv_plan *base) {
   qk_plan_tasks(&base->head, run_task, d->parts * tiles, scratch_size);
 }
 
-const qk_algorithm qk_depthwise_algorithm = {
-    "depthwise", fits, pays, qk_depthwise_pack, kernel_of, plan, sizeof(depthwise_plan)};
+const qk_algorithm qk_depthwise_algorithm = {"depthwise", fits,      pays, qk_depthwise_pack,
+                                             kernel_of,   kernel_of, plan, sizeof(depthwise_plan)};

@@ -5,7 +5,8 @@ static const qk_kernel *sliding_kernel_for(const qkern_conv *conv, const qk_kern
   if (p->kernel_height != 3 || p->kernel_width != 3 || p->dilation_width != 1 ||
       p->stride_width > 2 || conv->group_outputs != 1 || p->out_channels < layout->nr)
     return NULL;
-  qk_role role = p->stride_width == 1 ? QK_DWCONV_3X3S1 : QK_DWCONV_3X3S2;
+  qk_role role =
+      p->stride_width == 1 ? QK_ROUNDED(conv, QK_DWCONV_3X3S1) : QK_ROUNDED(conv, QK_DWCONV_3X3S2);
   return qk_find_kernel(conv->target,
                         &(qk_query){.role = role, .layout = layout, .is_shortcut = true});
 }
@@ -24,13 +25,11 @@ static void pack_sliding_filter(const qk_filter *filter, size_t lane, size_t str
 static qkern_status pack_for(const qk_kernel *layout, const qkern_conv *conv, qk_packed **result) {
   const qkern_conv_params *p = &conv->params;
   qk_layout cells = qk_layout_of(layout);
-  /* One channel block for the whole layer, so that a strip can start at any channel. */
   qk_depthwise_weights w = {
-      .head = {.groups = 1,
-               .nr = qk_max(p->out_channels, layout->nr),
-               .center = qk_center_of(&cells)},
+      .head = {.groups = 1, .nr = layout->nr, .steps_back = true, .center = qk_center_of(&cells)},
       .layout = layout,
       .sliding_kernel = sliding_kernel_for(conv, layout),
+      .channels = p->out_channels,
       .strip = layout->nr,
       .strips = qk_divide_up(p->out_channels, layout->nr),
       .down = qk_lattice_of(p->stride_height, p->dilation_height),
@@ -63,7 +62,7 @@ static qkern_status pack_for(const qk_kernel *layout, const qkern_conv *conv, qk
         exact &=
             qk_pack_depthwise_filter(&cells, &filter, shift, filters + shift * w.filter_size, n);
       if (sliding)
-        pack_sliding_filter(&filter, qk_strip_lane(&cells, n), w.strip,
+        pack_sliding_filter(&filter, qk_lane_of_channel(&cells, n), w.strip,
                             qk_at(sliding, strip * sliding_size));
     }
   if (exact)
@@ -74,7 +73,8 @@ static qkern_status pack_for(const qk_kernel *layout, const qkern_conv *conv, qk
 }
 
 static const qk_kernel *next_layout(const qkern_conv *conv, const qk_kernel *after) {
-  return qk_find_kernel(conv->target, &(qk_query){.role = QK_DWCONV, .after = after});
+  return qk_find_kernel(conv->target,
+                        &(qk_query){.role = QK_ROUNDED(conv, QK_DWCONV), .after = after});
 }
 
 /* Whether the layer is too narrow for this layout's strip, and the next is not plain C. */
@@ -92,15 +92,4 @@ qkern_status qk_depthwise_pack(const qkern_conv *conv, qk_packed **result) {
     if (!leaves_to_next(conv, layout)) QK_TRY(pack_for(layout, conv, result));
   }
   return QKERN_OK;
-}
-
-void qk_load_strip_channels(qk_strip_channels *strip, const qk_depthwise_weights *weights,
-                            const qk_epilogue *epilogue, size_t first) {
-  qk_layout cells = qk_layout_of(weights->layout);
-  for (size_t n = 0; n < weights->strip; n += 4) {
-    const char *from = epilogue->blocks + 4 * (first + n);
-    size_t lane = qk_strip_lane(&cells, n), array_size = 4 * weights->head.nr;
-    for (size_t i = 0; i <= QK_CHANNEL_OFFSET; i++)
-      memcpy(&strip->arrays[i * weights->strip + lane], from + i * array_size, 16);
-  }
 }

@@ -18,7 +18,8 @@ typedef struct qk_depthwise_weights {
   qk_packed head;
   const qk_kernel *layout;
   const qk_kernel *sliding_kernel; /* NULL if none suits the layer */
-  size_t strip, strips;            /* the layout's nr, and how many cover the channels */
+  size_t channels;
+  size_t strip, strips; /* the layout's nr, and how many cover the channels */
   qk_lattice down, across;
   size_t pitch, shifts;
   size_t lines; /* in one window */
@@ -29,14 +30,6 @@ typedef struct qk_depthwise_weights {
 
 qkern_status qk_depthwise_pack(const qkern_conv *conv, qk_packed **result);
 
-/* The part of a channel block that the kernels read, in their order of channels. */
-typedef struct qk_strip_channels {
-  _Alignas(QK_WIDEST_VECTOR) uint32_t arrays[(QK_CHANNEL_OFFSET + 1) * QK_WIDEST_STRIP];
-} qk_strip_channels;
-
-void qk_load_strip_channels(qk_strip_channels *strip, const qk_depthwise_weights *weights,
-                            const qk_epilogue *epilogue, size_t first);
-
 /* NULL unless a sliding kernel suits both the layer and this job's padding. */
 const qk_kernel *qk_sliding_kernel(const qk_job *job, const qk_depthwise_weights *weights);
 
@@ -44,14 +37,14 @@ typedef struct qk_sliding_plan {
   qk_conv_plan base; /* its kernel is the sliding one */
   const qk_depthwise_weights *weights;
   qk_block shape;
-  size_t channels_at, table_at, padding_at, padding_size;
+  size_t table_at, padding_at, padding_size;
 } qk_sliding_plan;
 
 void qk_plan_sliding(const qkern_context *context, qk_conv_plan *base);
 
 /* The last strip steps back to end with the channels, unless they are fewer than one strip. */
 static inline size_t qk_strip_start(const qk_depthwise_weights *weights, size_t strip) {
-  return qk_min(strip * weights->strip, weights->head.nr - weights->strip);
+  return qk_block_start(&weights->head, weights->channels, strip);
 }
 
 #endif

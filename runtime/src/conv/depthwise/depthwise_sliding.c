@@ -18,21 +18,6 @@ const qk_kernel *qk_sliding_kernel(const qk_job *job, const qk_depthwise_weights
   return fits ? weights->sliding_kernel : NULL;
 }
 
-static void prepare_scratch(const qk_sliding_plan *s, void *scratch) {
-  const qk_job *job = &s->base.job;
-  memset(qk_at(scratch, s->padding_at), (uint8_t)job->x.zero_point, s->padding_size);
-  qk_layout cells = qk_layout_of(s->base.head.kernel);
-  qk_strip_channels *strips = qk_at(scratch, s->channels_at);
-  for (size_t strip = 0; strip < s->weights->strips; strip++) {
-    size_t first = qk_strip_start(s->weights, strip);
-    qk_load_strip_channels(strips + strip, s->weights, s->base.epilogue, first);
-    /* The epilogue expects unsigned codes, which are 128 more. */
-    for (size_t n = 0; job->x.dtype == QKERN_INT8 && n < s->weights->strip; n++)
-      strips[strip].arrays[QK_CHANNEL_BIAS * s->weights->strip + qk_strip_lane(&cells, n)] +=
-          128 * (uint32_t)job->conv->channels[first + n].weight_sum;
-  }
-}
-
 static void point_at_rows(const qk_sliding_plan *s, const qk_run *run, qk_block block,
                           void *scratch) {
   const qk_job *job = &s->base.job;
@@ -53,7 +38,8 @@ static void run_task(const void *plan, const qk_run *run, size_t task, void *scr
   const qk_sliding_plan *s = plan;
   const qk_job *job = &s->base.job;
   bool *prepared = scratch;
-  if (!*prepared) prepare_scratch(s, scratch);
+  if (!*prepared)
+    memset(qk_at(scratch, s->padding_at), (uint8_t)job->x.zero_point, s->padding_size);
   *prepared = true;
 
   qk_block block = qk_nth_block(&job->y, s->shape, task);
@@ -77,7 +63,7 @@ static void run_task(const void *plan, const qk_run *run, size_t task, void *scr
     size_t first = qk_strip_start(s->weights, strip);
     args.x_offset = (ptrdiff_t)first - (ptrdiff_t)channels;
     args.weights = s->weights->sliding + strip * QK_SLIDING_CELLS * s->weights->cell_size;
-    args.channels = qk_at(scratch, s->channels_at + strip * sizeof(qk_strip_channels));
+    args.channels = s->base.epilogue->blocks + strip * s->base.epilogue->block_size;
     args.y = qk_at(y, first);
     qk_call(s->base.head.kernel, &args);
   }
@@ -95,9 +81,9 @@ void qk_plan_sliding(const qkern_context *context, qk_conv_plan *base) {
   s->weights = (const qk_depthwise_weights *)base->packed;
   s->shape = qk_block_shape(&job->y, pixels, 2);
   s->shape.images = 1;
+  qk_set_center(base, qk_flip(job->x.dtype)); /* the kernel multiplies codes as they are */
 
   size_t size = sizeof(bool);
-  s->channels_at = qk_reserve(&size, s->weights->strips * sizeof(qk_strip_channels));
   s->table_at = qk_reserve(&size, 3 * s->shape.rows * sizeof(void *));
   s->padding_size = ((s->shape.columns - 1) * stride + 3) * channels;
   s->padding_at = qk_reserve(&size, s->padding_size);

@@ -18,16 +18,11 @@ static inline size_t qk_filter_lines(const qk_layout *layout, size_t taps, size_
   return (taps + shift + layout->kr - 1) / layout->kr;
 }
 
-/* Where the kernel keeps a strip's nth channel. */
-static inline size_t qk_strip_lane(const qk_layout *layout, size_t n) {
-  return layout->traits & QK_SPLITS_EIGHTS ? n / 4 % 2 * (layout->nr / 2) + n / 8 * 4 + n % 4 : n;
-}
-
 /* Puts the filter of a strip's nth channel in zeroed cells, `shift` rows down. False if these
  * kernels would not be exact for it. */
 static inline bool qk_pack_depthwise_filter(const qk_layout *layout, const qk_filter *filter,
                                             size_t shift, void *cells, size_t n) {
-  size_t kr = layout->kr, width = filter->k, lane = qk_strip_lane(layout, n), smallest = 0;
+  size_t kr = layout->kr, width = filter->k, lane = qk_lane_of_channel(layout, n), smallest = 0;
   const int8_t *weights = filter->weights;
   for (size_t row = shift; row < shift + filter->taps; row++)
     for (size_t column = 0; column < width; column++) {

@@ -22,7 +22,7 @@ static qk_role role_of(const qk_job *job) {
   bool direct = qk_is_pointwise(job);
   if (job->y.dtype == QKERN_FLOAT32) return QK_GEMM_F32;
   if (job->y.dtype == QKERN_INT32) return direct ? QK_GEMM_I32 : QK_IGEMM_I32;
-  return direct ? QK_GEMM : QK_IGEMM;
+  return direct ? QK_ROUNDED(job->conv, QK_GEMM) : QK_ROUNDED(job->conv, QK_IGEMM);
 }
 
 /* For one row at a time; NULL if the layout has none. */
@@ -156,5 +156,5 @@ static void plan(const qkern_context *context, qk_conv_plan *base) {
   qk_plan_tasks(&base->head, run_task, parts * g->blocks, scratch_size);
 }
 
-const qk_algorithm qk_gemm_algorithm = {"gemm",           NULL, NULL, qk_gemm_pack, kernel_of, plan,
-                                        sizeof(gemm_plan)};
+const qk_algorithm qk_gemm_algorithm = {"gemm",    NULL,      NULL, qk_gemm_pack,
+                                        kernel_of, kernel_of, plan, sizeof(gemm_plan)};

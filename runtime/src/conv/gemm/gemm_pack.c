@@ -11,7 +11,8 @@ static double layout_cost(const qkern_conv *conv, const qk_kernel *kernel) {
 
 /* The target's first layout, unless a later one is clearly cheaper. */
 static const qk_kernel *cheapest_layout(const qkern_conv *conv, uint32_t without_traits) {
-  qk_query query = {.role = QK_GEMM, .without_traits = without_traits, .not_borrowed = true};
+  qk_query query = {
+      .role = QK_ROUNDED(conv, QK_GEMM), .without_traits = without_traits, .not_borrowed = true};
   const qk_kernel *best = NULL;
   for (const qk_kernel *kernel; (kernel = qk_find_kernel(conv->target, &query));
        query.after = kernel) {
@@ -38,7 +39,10 @@ static qkern_status pack_for(const qk_kernel *kernel, const qkern_conv *conv, qk
   uint32_t *surplus = qk_at(packed, surplus_at);
   int8_t *blocks = qk_at(packed, blocks_at);
   *packed = (qk_gemm_weights){
-      {p->groups, nr, qk_center_of(&layout), surplus, {NULL, NULL}}, kernel, block_size, blocks};
+      {.groups = p->groups, .nr = nr, .center = qk_center_of(&layout), .surplus = surplus},
+      kernel,
+      block_size,
+      blocks};
   for (size_t c = 0; c < p->out_channels; c++) {
     size_t n = c % conv->group_outputs, block = c / conv->group_outputs * group_blocks + n / nr;
     qk_filter filter = qk_filter_of(conv, c, runs.k);

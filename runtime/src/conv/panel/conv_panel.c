@@ -137,19 +137,24 @@ static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
   return multiplier(job, (const qk_panel_weights *)packed, qk_job_pixels(job) <= HALF ? 1 : 2);
 }
 
+static const qk_kernel *writer_of(const qk_job *job, const qk_packed *packed) {
+  (void)packed;
+  qk_role role = job->y.dtype == QKERN_FLOAT32 ? QK_PANEL_OUT_F32
+                 : job->y.dtype == QKERN_INT32 ? QK_PANEL_OUT_I32
+                                               : QK_ROUNDED(job->conv, QK_PANEL_OUT);
+  return qk_best_kernel(job->conv->target, role);
+}
+
 static void plan(const qkern_context *context, qk_conv_plan *base) {
   panel_plan *g = (panel_plan *)base;
   qk_job *job = &base->job;
   const qkern_conv *conv = job->conv;
   const qk_panel_weights *w = (const qk_panel_weights *)base->packed;
-  qk_role writing = job->y.dtype == QKERN_FLOAT32 ? QK_PANEL_OUT_F32
-                    : job->y.dtype == QKERN_INT32 ? QK_PANEL_OUT_I32
-                                                  : QK_PANEL_OUT;
   base->head.kernel = kernel_of(job, base->packed);
   g->weights = w;
   g->pack = qk_best_kernel(conv->target, w->wide ? QK_PANEL_PACK_I16 : QK_PANEL_PACK);
   g->multiply[0] = multiplier(job, w, 1), g->multiply[1] = multiplier(job, w, 2);
-  g->write_out = qk_best_kernel(conv->target, writing);
+  g->write_out = writer_of(job, base->packed);
   g->panel_size = (w->lines + RUN / 2) * QK_PANEL_LINE; /* the pack kernel may overshoot */
   size_t panels_in_cache = qk_min(MOST_PANELS, qk_max(4, BYTES_IN_CACHE / g->panel_size));
   panels_in_cache = qk_min(panels_in_cache, qk_max(1, MOST_BATCH_BYTES / g->panel_size));
@@ -191,7 +196,7 @@ static bool pays(const qk_job *job) {
   return pixels >= 7 && pixels >= qk_round_up(pixels, HALF) / 4 * 3;
 }
 
-const qk_algorithm qk_panel8_algorithm = {
-    "panel8", fits, pays, qk_panel_pack_bytes, kernel_of, plan, sizeof(panel_plan)};
-const qk_algorithm qk_panel16_algorithm = {
-    "panel16", fits, pays, qk_panel_pack_words, kernel_of, plan, sizeof(panel_plan)};
+const qk_algorithm qk_panel8_algorithm = {"panel8",  fits,      pays, qk_panel_pack_bytes,
+                                          kernel_of, writer_of, plan, sizeof(panel_plan)};
+const qk_algorithm qk_panel16_algorithm = {"panel16", fits,      pays, qk_panel_pack_words,
+                                           kernel_of, writer_of, plan, sizeof(panel_plan)};

@@ -14,7 +14,7 @@ enum {
 
 typedef struct {
   size_t outputs, size; /* the side of a tile of results, and of a tile of inputs */
-  qk_role in, out, out_i32;
+  qk_role in, out, out_tflite, out_i32;
   int lost_bits; /* the sums come out multiplied by 2 to this power, and an odd number */
   int8_t filter_transform[MOST_SIZE][3];
 } scheme;
@@ -23,6 +23,7 @@ static const scheme two = {2,
                            4,
                            QK_WINOGRAD2_IN,
                            QK_WINOGRAD2_OUT,
+                           QK_WINOGRAD2_OUT_TFLITE,
                            QK_WINOGRAD2_OUT_I32,
                            2,
                            {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}}};
@@ -31,6 +32,7 @@ static const scheme four = {
     6,
     QK_WINOGRAD4_IN,
     QK_WINOGRAD4_OUT,
+    QK_WINOGRAD4_OUT_TFLITE,
     QK_WINOGRAD4_OUT_I32,
     6,
     {{6, 0, 0}, {-1, -1, -1}, {-1, 1, -1}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}}};
@@ -223,6 +225,12 @@ static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
   return ((const winograd_weights *)packed)->multiply;
 }
 
+static const qk_kernel *writer_of(const qk_job *job, const qk_packed *packed) {
+  const scheme *s = ((const winograd_weights *)packed)->scheme;
+  qk_role coding = job->conv->params.flags & QKERN_TFLITE_ROUNDING ? s->out_tflite : s->out;
+  return qk_best_kernel(job->conv->target, job->y.dtype == QKERN_INT32 ? s->out_i32 : coding);
+}
+
 static void plan(const qkern_context *context, qk_conv_plan *base) {
   winograd_plan *g = (winograd_plan *)base;
   const qk_job *job = &base->job;
@@ -232,7 +240,7 @@ static void plan(const qkern_context *context, qk_conv_plan *base) {
   base->head.kernel = w->multiply;
   g->weights = w;
   g->in = qk_best_kernel(target, s->in);
-  g->out = qk_best_kernel(target, job->y.dtype == QKERN_INT32 ? s->out_i32 : s->out);
+  g->out = writer_of(job, base->packed);
   g->lanes = w->head.nr, g->line_size = 4 * g->lanes;
   g->grid = grid_of(job, s);
   size_t positions = s->size * s->size, row_size = 4 * w->lines;
@@ -308,6 +316,6 @@ static qkern_status pack_four(const qkern_conv *conv, qk_packed **p) {
 static qkern_status pack_two(const qkern_conv *conv, qk_packed **p) { return pack(conv, &two, p); }
 
 const qk_algorithm qk_winograd4_algorithm = {
-    "winograd4", fits, four_pays, pack_four, kernel_of, plan, sizeof(winograd_plan)};
+    "winograd4", fits, four_pays, pack_four, kernel_of, writer_of, plan, sizeof(winograd_plan)};
 const qk_algorithm qk_winograd2_algorithm = {
-    "winograd2", fits, two_pays, pack_two, kernel_of, plan, sizeof(winograd_plan)};
+    "winograd2", fits, two_pays, pack_two, kernel_of, writer_of, plan, sizeof(winograd_plan)};
