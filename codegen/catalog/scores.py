@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
-from ..recipes.scores import ARG_MAX_ARGS, SOFTMAX_ARGS
+from collections.abc import Callable
+from functools import partial
+
+from ..engines.vector import LANE
+from ..recipes.scores import ARG_MAX_ARGS, SOFTMAX_ARGS, Softmax, arg_max
+from ..spec import Struct
 from .kernel import Kernel
 from .targets import Target
 
 
 def kernels(target: Target) -> list[Kernel]:
-    if target.machine:
-        return []
-    return [
-        Kernel(role=role, target=target, args=args, summary=args.doc, recipe=None, block=16)
-        for role, args in (("softmax", SOFTMAX_ARGS), ("arg_max", ARG_MAX_ARGS))
-    ]
+    block = target.machine.vectors.width if target.machine else LANE
+
+    def kernel(role: str, args: Struct, recipe: Callable[..., object] | None = None) -> Kernel:
+        return Kernel(
+            role=role, target=target, args=args, summary=args.doc, recipe=recipe, block=block
+        )
+
+    if target.machine is None:
+        return [kernel("softmax", SOFTMAX_ARGS), kernel("arg_max", ARG_MAX_ARGS)]
+    found, vectors = [], target.machine.vectors
+    if target.products:
+        recipe = partial(Softmax, products=target.products(vectors))
+        found.append(kernel("softmax", SOFTMAX_ARGS, recipe))
+    if not target.is_extension:
+        found.append(kernel("arg_max", ARG_MAX_ARGS, partial(arg_max, vectors=vectors)))
+    return found

@@ -19,3 +19,7 @@ class LookupEngine(ABC):
     @abstractmethod
     def table_reader(self, k: Builder, table: Reg) -> Callable[[Mem, Mem], None]:
         """Prepares the table now, and returns the step, which takes its source and destination."""
+
+
+# Replaces each of a vector's first 16 bytes by the byte of another vector that it numbers.
+Shuffle = Callable[[Builder, Reg, Reg], None]

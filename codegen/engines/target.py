@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from ..isa.base import Isa
 from .binary import BinaryEngine
 from .depthwise import DepthwiseEngine
-from .lookup import LookupEngine
+from .lookup import LookupEngine, Shuffle
 from .mac import MacEngine, Tile
 from .panel import PanelEngine, PanelTransposer
+from .products import ProductEngine
 from .rounding import FixedPointRounding, FloatRounding, Rounding
 from .vector import VectorEngine
 
@@ -88,6 +89,8 @@ class Target:
     # A layer takes the first engine, here or in a base, that it fills and that holds its weights.
     depthwise: tuple[type[DepthwiseEngine], ...] = ()
     lookup: type[LookupEngine] | None = None
+    shuffle: Shuffle | None = None
+    products: type[ProductEngine] | None = None
     binary: type[BinaryEngine] | None = None
     panels: Panels | None = None
     winograd: Winograd | None = None

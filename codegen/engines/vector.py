@@ -41,6 +41,7 @@ class Op(Enum):
     MAX_I32 = auto()
     MAX_U32 = auto()
     I32_TO_F32 = auto()
+    TRUNCATE_F32 = auto()  # to int32
     ADD_F32 = auto()
     MULTIPLY_F32 = auto()
     DIVIDE_F32 = auto()

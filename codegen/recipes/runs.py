@@ -1,12 +1,15 @@
-"""Runs of bytes of any length, covered by pieces that may overlap: no tail, and no over-read."""
+"""Runs of bytes of any length, with no write past their end. Most are covered by pieces that may
+overlap, which need no tail and read no further either."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from ..builder import Builder
+from ..engines.vector import VectorEngine, copy_bytes
 from ..ir import Mem, Reg
+from ..spec import StructView
 
 
 def largest_piece(k: Builder, size: Mem, pieces: Sequence[int]) -> Iterator[int]:
@@ -38,3 +41,26 @@ def last_offset(k: Builder, size: Mem, piece: int) -> Reg:
     last = k.load("last", size)
     k.update(last, "-", piece)
     return last
+
+
+def write_blocks(
+    k: Builder, vectors: VectorEngine, args: StructView, block: int, make: Callable[[], Reg]
+) -> None:
+    """Fills `args.y` with `args.size` bytes, for sources that can be read to the end of a block.
+
+    `make` gives each block in turn. Of the last one, only the bytes that fit are written.
+    """
+    y, left = k.load("y", args.y), k.load("left", args.size)
+    done = k.label("written")
+    with k.loop("blocks") as blocks:
+        codes = make()
+        k.isa.count_down(k, left, block, "<", blocks.end)
+        vectors.store(k, Mem(y), codes, size=block)
+        k.advance(y, block)
+        blocks.repeat_if(left, "!=", 0)
+        k.isa.jump(k, done)
+    last = k.stack("last", block)
+    vectors.store(k, last, codes, size=block)
+    k.advance(left, block)
+    copy_bytes(k, y, k.address("last", last), left)
+    k.place(done)

@@ -32,3 +32,8 @@ class AArch32Lookup(LookupEngine):
             self.vectors.store_span(k, y, results, 0, self.block)
 
         return look_up
+
+
+def shuffle(k: Builder, choices: Reg, source: Reg) -> None:
+    for half in choices.lo, choices.hi:
+        k.vtbl_8(half, [source], half)

@@ -8,8 +8,9 @@ from ..target import Cores, GemmRow, Machine, Target
 from .binary import AArch32Binary
 from .depthwise import AArch32Depthwise, AArch32NarrowDepthwise
 from .isa import AARCH32
-from .lookup import AArch32Lookup
+from .lookup import AArch32Lookup, shuffle
 from .mac import AArch32Pairs, AArch32Widening
+from .products import AArch32Products
 from .vector import AArch32Vectors
 
 NEON = Target(
@@ -36,6 +37,8 @@ NEON = Target(
     ),
     depthwise=(AArch32NarrowDepthwise, AArch32Depthwise),
     lookup=AArch32Lookup,
+    shuffle=shuffle,
+    products=AArch32Products,
     binary=AArch32Binary,
     roundings=NEON_ROUNDINGS,
 )

@@ -33,6 +33,7 @@ _MNEMONICS = {
     Op.MAX_I32: "vmax.s32",
     Op.MAX_U32: "vmax.u32",
     Op.I32_TO_F32: "vcvt.f32.s32",
+    Op.TRUNCATE_F32: "vcvt.s32.f32",
     Op.ADD_F32: "vadd.f32",
     Op.MULTIPLY_F32: "vmul.f32",
     Op.MAX_F32: "vmax.f32",

@@ -32,3 +32,7 @@ class AArch64Lookup(LookupEngine):
             self.vectors.store_span(k, y, results, 0, self.block)
 
         return look_up
+
+
+def shuffle(k: Builder, choices: Reg, source: Reg) -> None:
+    k.tbl(choices, [source], choices)

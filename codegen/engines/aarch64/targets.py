@@ -10,8 +10,9 @@ from .depthwise import AArch64Depthwise, AArch64NarrowDepthwise
 from .dot import AArch64Dot, AArch64DotDepthwise
 from .i8mm import AArch64Matrix
 from .isa import AARCH64
-from .lookup import AArch64Lookup
+from .lookup import AArch64Lookup, shuffle
 from .mac import AArch64Pairs, AArch64Widening
+from .products import AArch64Products
 from .vector import AArch64Vectors
 
 # LLVM 14 takes sdot and smmla only with these; the kernels use nothing else of either version.
@@ -41,6 +42,8 @@ NEON = Target(
     ),
     depthwise=(AArch64NarrowDepthwise, AArch64Depthwise),
     lookup=AArch64Lookup,
+    shuffle=shuffle,
+    products=AArch64Products,
     binary=AArch64Binary,
     roundings=NEON_ROUNDINGS,
 )

@@ -34,6 +34,7 @@ _MNEMONICS = {
     Op.MAX_I32: ("smax", 4),
     Op.MAX_U32: ("umax", 4),
     Op.I32_TO_F32: ("scvtf", 4),
+    Op.TRUNCATE_F32: ("fcvtzs", 4),
     Op.ADD_F32: ("fadd", 4),
     Op.MULTIPLY_F32: ("fmul", 4),
     Op.DIVIDE_F32: ("fdiv", 4),

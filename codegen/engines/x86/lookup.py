@@ -79,3 +79,7 @@ class Avx2Lookup(LookupEngine):
             self.vectors.store(k, y, halves[0])
 
         return look_up
+
+
+def shuffle(k: Builder, choices: Reg, source: Reg) -> None:
+    k.vpshufb(choices.x, source.x, choices.x)

@@ -10,9 +10,10 @@ from .binary import Avx2Binary, Sse2Binary
 from .depthwise import Avx2Depthwise, Sse2Depthwise
 from .fixed_point import Avx2FixedPoint, Avx512FixedPoint, Sse2FixedPoint
 from .isa import X86_64
-from .lookup import Avx2Lookup, Sse2Lookup
+from .lookup import Avx2Lookup, Sse2Lookup, shuffle
 from .mac import Avx2CodeFolding, Avx2SignFolding, Sse2Widening
 from .panel import Avx2Transposer, ByteChains, Words
+from .products import Avx2Products, Sse2Products
 from .vector import Avx2Vectors, Sse2Vectors
 from .vnni import Vnni, VnniDepthwise, VnniWords
 
@@ -33,6 +34,7 @@ SSE2 = Target(
     ),
     depthwise=(Sse2Depthwise,),
     lookup=Sse2Lookup,
+    products=Sse2Products,
     binary=Sse2Binary,
     roundings=(FloatRounding, Sse2FixedPoint),
 )
@@ -60,6 +62,8 @@ AVX2 = Target(
     ),
     depthwise=(Avx2Depthwise,),
     lookup=Avx2Lookup,
+    shuffle=shuffle,
+    products=Avx2Products,
     binary=Avx2Binary,
     panels=Panels(bytes=ByteChains, words=Words, transposer=Avx2Transposer),
     winograd=Winograd(sides=(2, 4), rate=1.44, direct_rate=1.75),

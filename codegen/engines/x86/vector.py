@@ -29,6 +29,7 @@ _MNEMONICS = {
     Op.MAX_I32: "pmaxsd",
     Op.MAX_U32: "pmaxud",
     Op.I32_TO_F32: "cvtdq2ps",
+    Op.TRUNCATE_F32: "cvttps2dq",
     Op.ADD_F32: "addps",
     Op.MULTIPLY_F32: "mulps",
     Op.DIVIDE_F32: "divps",

@@ -39,7 +39,7 @@ typedef struct qk_picker {
   uint8_t *choices; /* NULL unless the kernel shuffles */
 } qk_picker;
 
-enum { QK_PICKED_TOGETHER = 16 }; /* the longest block of a kernel that shuffles */
+enum { QK_PICKED_TOGETHER = 16 }; /* the bytes in a block of every kernel that shuffles */
 
 /* The bytes that a picker's tables take. They start with a size_t for each pixel. */
 size_t qk_picker_size(size_t count, size_t unit);

@@ -47,6 +47,17 @@ def _pick(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     yield large(resize_case(_image(rng, LARGE, 1, 2), (1, 3), Rule("nearest", half_pixel=True)))
 
 
+def _shuffle(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    for channels in (1, 1, 2, 3, 4, 5, 8):
+        width = between(rng, kernel.kr, 40)
+        size = 3, between(rng, 2 * width, 5 * width)
+        yield resize_case(_image(rng, channels, 2, width), size, _any_rule(rng, "nearest"))
+    for width in kernel.kr, kernel.kr + 1:  # all of a vector, and then one byte too many
+        yield resize_case(_image(rng, 1, 1, width), (1, 2), Rule("nearest", align_corners=True))
+    yield resize_case(_image(rng, 3, 2, 800), (3, 1600), Rule("bilinear"))  # in several spans
+    yield large(resize_case(_image(rng, 1, 1, LARGE), (1, LARGE + 13), Rule("nearest")))
+
+
 def _lines(rng: Rng, block: int) -> Iterator[tuple[int, int]]:
     """Channels and widths of x. Eight times as wide, lines end at many places in a block."""
     yield from [(1, 1), (1, 2), (3, between(rng, 2, 9)), (block, 2), (between(rng, 17, 70), 3)]
@@ -82,6 +93,7 @@ def _inexact(
 
 KERNEL_SUITES: dict[str, KernelSuite] = {
     "pick": _pick,
+    "shuffle": _shuffle,
     "blend_across": _exact,
     "blend_down": _exact,
     "blend_down_wide": partial(_inexact, "bilinear", DTYPES),
