@@ -9,8 +9,10 @@ import onnx
 import pytest
 from click.testing import CliRunner
 from onnx_models import Builder, classifier
+from tflite_models import small_network
 
 import qkern.onnx
+from qkern._backends.native import best_target
 from qkern._graph.program import Program
 from qkern.cli import main
 
@@ -34,6 +36,14 @@ def test_printing_and_saving(expected):
     assert np.array2string(expected) in run("my model.onnx", "x.npy")
     run("my model.onnx", "x.npy", "-o", "y.npy")
     np.testing.assert_array_equal(np.load("y.npy"), expected, strict=True)
+
+
+def test_a_tflite_model():
+    Path("tiny.tflite").write_bytes(small_network(floats=True).to_bytes())
+    np.save("image.npy", image := np.linspace(-2, 2, 192).reshape(1, 8, 8, 3))
+    [scores] = qkern.load("tiny.tflite").run(image)
+    printed = run("tiny.tflite", "image.npy", "--profile", "-t", f"portable,{best_target()}")
+    assert np.array2string(scores) in printed and "DEPTHWISE_CONV_2D" in printed
 
 
 def test_several_inputs_and_outputs():

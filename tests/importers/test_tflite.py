@@ -120,6 +120,31 @@ def test_shapes_that_a_model_computes_follow_its_input():
         np.testing.assert_array_equal(model.run(image)[0], expected, strict=True)
 
 
+def test_int8_parts_are_brought_to_the_scale_of_their_concatenation():
+    """Both oracles refuse this."""
+    file = TfliteFile()
+    parts = [file.input((2,), "int8", 1.0, 3), file.input((2,), "int8", 0.5, -1)]
+    file.add("CONCATENATION", parts, (4,), "int8", 0.5, -1, axis=0, fused_activation_function=1)
+    assert outputs(file, [13, 100], [7, -9]) == [[19, 127, 7, -1]]
+
+
+def test_floats_past_the_codes_saturate():
+    file = TfliteFile()
+    file.add("QUANTIZE", [file.input((6,), "float32")], (6,), "int8", 1.0)
+    floats = [np.inf, -np.inf, np.nan, 1e20, 2.5, -0.5]
+    assert outputs(file, floats) == [[127, -128, 127, 127, 3, -1]]
+
+
+def test_an_index_out_of_range_fails_the_run():
+    file = TfliteFile()
+    file.move(
+        "GATHER_ND", [file.constant(np.int8([[1, 2], [3, 4]])), file.input((2,), "int32")], ()
+    )
+    assert outputs(file, [1, 0]) == [3]
+    with pytest.raises(ValueError, match=r"GATHER_ND.*index 2 is out of bounds"):
+        outputs(file, [0, 2])
+
+
 def test_a_convolution_takes_over_the_pad_before_it():
     file = TfliteFile()
     x = file.input((1, 1, 1, 1), "int8", 1.0, 5)

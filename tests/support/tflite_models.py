@@ -92,7 +92,7 @@ class TfliteFile:
         """
         files = [(self, outputs), *((other, None) for other in others)]
         constants = [t for file, _ in files for t in file.tensors if t.data is not None]
-        blobs = [t.data.astype(t.dtype.newbyteorder("<")).tobytes() for t in constants]
+        blobs = [t.data.astype(t.data.dtype.newbyteorder("<")).tobytes() for t in constants]
         if not by_offset:
             return _model(files, opcode_fields, constants, blobs)
         size = len(_model(files, opcode_fields, constants, [(2, len(blob)) for blob in blobs]))

@@ -87,7 +87,9 @@ def _tensor(call: Call, tensor: Tensor, address: int = 0) -> bytes:
 def _bounds(call: Call, codes: CodeBounds | None, tensor: Tensor) -> bytes:
     """As real values, which lie on the codes, so that C's rounding finds those again."""
     low, high = -math.inf, math.inf
-    if codes and codes != CODE_RANGES[tensor.dtype]:
+    if codes and tensor.dtype not in CODE_RANGES:  # those of floats are real already
+        low, high = codes
+    elif codes and codes != CODE_RANGES[tensor.dtype]:
         scale, zero_point = tensor.quantization
         low, high = (float(np.float32(code - zero_point) * np.float32(scale)) for code in codes)
     return call.struct("qkern_bounds", min=low, max=high)
@@ -217,6 +219,7 @@ def _no_params(call: Call, layers: Layers, step: Step) -> bytes:
 _PARAMS: dict[str, Callable[[Call, Layers, Step], bytes]] = {
     "conv": _layer,
     "conv_transpose": _layer,
+    "dynamic": _layer,
     "quantize": _no_params,
     "quantize_dividing": _no_params,
     "quantize_away": _no_params,

@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from .._backends.backend import Array
+from .._ops.checks import CODE_RANGES
 from . import _fixed_point as fixed
-from ._arithmetic import multiply_codes
 from ._operation import Lowering, Operation
 from ._quantization import FLOAT32, INT8, Bounds, Quantization, round_away
 from ._tables import clamped, look_up, map_floats
@@ -29,7 +29,7 @@ def _activation(table: _Table, floats: _Floats, op: Operation) -> int:
 
 
 def _relu_table(bounds: Bounds, op: Operation, x: Quantization, y: Quantization) -> Array:
-    return y.codes(fixed.rescale(x.all_steps, x.scale / y.scale)).clip(*y.code_bounds(bounds))
+    return y.codes(fixed.rescale(x.all_steps, x.over(y))).clip(*y.code_bounds(bounds))
 
 
 def _relu6_table(op: Operation, x: Quantization, y: Quantization) -> Array:
@@ -43,8 +43,8 @@ def _relu(bounds: Bounds, table: _Table | None = None) -> Lowering:
 
 
 def _leaky_table(op: Operation, x: Quantization, y: Quantization) -> Array:
-    steps, slope = x.all_steps, x.scale * np.float32(op.option("Alpha")) / y.scale
-    positive, negative = fixed.rescale(steps, x.scale / y.scale), fixed.rescale(steps, slope)
+    steps, slope = x.all_steps, float(x.scale) * op.option("Alpha") / float(y.scale)
+    positive, negative = fixed.rescale(steps, x.over(y)), fixed.rescale(steps, slope)
     return y.codes(np.where(steps >= 0, positive, negative))
 
 
@@ -59,13 +59,12 @@ def _prelu(op: Operation) -> int:
         below = op.calculate("multiply", clamped(op, x, (-math.inf, 0)), alpha)
         return op.calculate("add", clamped(op, x, (0, math.inf)), below)
     source, y = op.quantization(), op.output_quantization
-    steps = source.all_steps
-    ratio = float(source.scale) / float(y.scale) if y.dtype == INT8 else source.scale / y.scale
-    above = look_up(op, x, y.codes(fixed.rescale(np.maximum(steps, 0), ratio)))
-    bounds = y.code_bounds(op.activation)
-    below = multiply_codes(op, look_up(op, x, source.codes(np.minimum(steps, 0))), alpha, bounds)
-    scaling = {"inputs": (y.pair, y.pair), "output": y.pair, "bounds": bounds}
-    return op.emit("add", [above, below], **scaling, rounding="tflite")
+    steps, scaling = source.all_steps, {"output": y.pair, "bounds": CODE_RANGES[y.dtype]}
+    above = look_up(op, x, y.codes(fixed.rescale(np.maximum(steps, 0), source.over(y))))
+    negative = look_up(op, x, source.codes(np.minimum(steps, 0)))
+    inputs = source.pair, op.quantization(1).pair
+    below = op.emit("mul", [negative, alpha], inputs=inputs, **scaling, rounding="tflite")
+    return op.emit("add", [above, below], inputs=(y.pair, y.pair), **scaling, rounding="tflite")
 
 
 # ---- The curves. For int8, TFLite Micro ignores the scale that the file gives the result. ----
@@ -76,13 +75,11 @@ def _with_four_integer_bits(
 ) -> Array:
     """The codes of a curve that flattens out. They are its top bits, without the lower `shift`."""
     real = float(x.scale) * 2**27
-    radius = math.floor(math.ldexp(15, 27 - math.frexp(real)[1]))
+    radius = min(math.floor(math.ldexp(15, 27 - math.frexp(real)[1])), 256)
     steps = x.all_steps
     codes = fixed.shift_right(function(fixed.rescale(steps, real)), shift) + zero_point
-    radius = min(radius, 256)
-    return np.select([steps <= -radius, steps >= radius], [-128, 127], codes.clip(max=127)).astype(
-        INT8
-    )
+    flat = [steps <= -radius, steps >= radius]
+    return np.select(flat, [-128, 127], codes.clip(max=127)).astype(INT8)
 
 
 def _of_floats(op: Operation, function: str, values: Array) -> Array:
@@ -95,7 +92,7 @@ def _rounded(values: Array, y: Quantization) -> Array:
 
 
 def _logistic_table(op: Operation, x: Quantization, y: Quantization) -> Array:
-    if x.dtype == INT8:
+    if x.dtype == INT8 and y.zero_point == -128:  # TFLite Micro refuses any other
         return _with_four_integer_bits(fixed.logistic, x, 23, -128)
     return _rounded(1 / (1 + _of_floats(op, "exp", -x.all_floats)), y)
 

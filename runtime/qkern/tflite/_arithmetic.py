@@ -7,10 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from .._graph.steps import CodeBounds
 from .._ops.activations import all_codes
 from ._operation import Lowering, Operation
-from ._quantization import FLOAT64, INT8
+from ._quantization import FLOAT64
 from ._tables import activated, look_up, map_floats
 
 
@@ -18,7 +17,7 @@ def _of_numbers(function: str, op: Operation) -> int:
     return activated(op, op.calculate(function, op.node(0), op.node(1)))
 
 
-def _sum(operator: str, function: str, op: Operation) -> int:
+def _combine(operator: str, function: str, op: Operation) -> int:
     if not op.takes_codes(0, 1):
         return _of_numbers(function, op)
     y = op.output_quantization
@@ -30,24 +29,6 @@ def _sum(operator: str, function: str, op: Operation) -> int:
         bounds=y.code_bounds(op.activation),
         rounding="tflite",
     )
-
-
-def multiply_codes(op: Operation, first: int, second: int, bounds: CodeBounds) -> int:
-    """The two have the quantizations of the operator's inputs."""
-    a, b, y = op.quantization(0), op.quantization(1), op.output_quantization
-    if y.dtype != INT8:  # LiteRT works this multiplier out in float32
-        one = np.float32(1)
-        a = a._replace(scale=a.scale * b.scale / y.scale)
-        b, y = b._replace(scale=one), y._replace(scale=one)
-    scaling = {"inputs": (a.pair, b.pair), "output": y.pair, "bounds": bounds}
-    return op.emit("mul", [first, second], **scaling, rounding="tflite")
-
-
-def _mul(op: Operation) -> int:
-    if not op.takes_codes(0, 1):
-        return _of_numbers("multiply", op)
-    bounds = op.output_quantization.code_bounds(op.activation)
-    return multiply_codes(op, op.node(0), op.node(1), bounds)
 
 
 def _extreme(function: str, op: Operation) -> int:
@@ -99,9 +80,9 @@ def _inverse_root(op: Operation, x: int) -> int:
 
 
 LOWERINGS: dict[str, Lowering] = {
-    "ADD": partial(_sum, "add", "add"),
-    "SUB": partial(_sum, "sub", "subtract"),
-    "MUL": _mul,
+    "ADD": partial(_combine, "add", "add"),
+    "SUB": partial(_combine, "sub", "subtract"),
+    "MUL": partial(_combine, "mul", "multiply"),
     "MAXIMUM": partial(_extreme, "maximum"),
     "MINIMUM": partial(_extreme, "minimum"),
     "DIV": partial(_unquantized, partial(_of_numbers, "divide")),

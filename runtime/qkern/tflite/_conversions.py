@@ -15,13 +15,15 @@ def _quantize(op: Operation) -> int:
         scaling = {"output": y.pair, "rounding": "tflite"}
         return map_floats(op, lambda x: op.emit("quantize", [x], y.dtype, **scaling))
     x = op.quantization()
-    return look_up(op, op.node(), y.codes(rescale(x.all_steps, float(x.scale) / float(y.scale))))
+    return look_up(op, op.node(), y.codes(rescale(x.all_steps, x.over(y))))
 
 
 def _dequantize(op: Operation) -> int:
     x = op.input(0)
     if x.dtype.kind == "f":
         return op.emit("cast", [op.node()], FLOAT32)
+    if x.data is not None:
+        op.progress.dequantized[op.output] = x
     if x.dtype in CODE_RANGES and x.scales.size > 1:
         scales, zero_points = channels_of(x, least_scale=0)
         along = {"scales": scales, "zero_points": zero_points, "axis": x.axis, "block": 0}

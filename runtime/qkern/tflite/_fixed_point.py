@@ -7,7 +7,7 @@ are kept in int64 arrays, so that a result is seen to overflow, and saturates.
 from __future__ import annotations
 
 import math
-from typing import Any, SupportsFloat
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def split_multiplier(real: float) -> tuple[int, int]:
     if not math.isfinite(real):
         raise ValueError("the ratio of its scales is not finite")
     fraction, exponent = math.frexp(real)
-    whole = int(math.copysign(math.floor(abs(fraction) * 2**31 + 0.5), fraction))
+    whole = math.floor(fraction * 2**31 + 0.5)
     if whole == 2**31:
         whole, exponent = 2**30, exponent + 1
     return (whole, exponent) if exponent >= -31 else (0, 0)
@@ -48,10 +48,11 @@ def shift_right(x: Array, count: int) -> Array:
     return np.asarray(np.sign(x) * ((abs(x) + (1 << count >> 1)) >> count))
 
 
-def rescale(x: Array, real: SupportsFloat) -> Array:
+def rescale(x: Array, real: float) -> Array:
     """x * real, rounded twice."""
-    fraction, exponent = split_multiplier(float(real))
-    return shift_right(multiply(shift_left(x, max(exponent, 0)), fraction), max(-exponent, 0))
+    fraction, exponent = split_multiplier(abs(real))
+    result = shift_right(multiply(shift_left(x, max(exponent, 0)), fraction), max(-exponent, 0))
+    return -result if real < 0 else result
 
 
 def _exp_of_negative(x: Array, integer_bits: int) -> Array:

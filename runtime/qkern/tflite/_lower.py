@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._graph.draft import Draft
+from .._graph.draft import BUDGET, BUDGET_FOR_EACH, Draft
+from .._graph.lower import Given, inputs_that_decide_shapes, lower
 from .._graph.nodes import Graph, Input, Label, NodeError, blaming, refusal
 from . import _activations, _arithmetic, _conversions, _layers, _movement, _spatial
 from ._file import File, Tensor, read
@@ -34,9 +35,18 @@ def import_graph(source: Any) -> Graph:
             for tensor in file.outputs:
                 with blaming(Label(names[tensor], "output")):
                     outputs.append((names[tensor], progress.node_of(tensor)))
-            return progress.draft.finish(outputs)._replace(quantizations=_quantizations(names))
+            graph = progress.draft.finish(outputs)
+            _check_shapes(graph, file)
         except NodeError as error:
             raise refusal([error]) from None
+    return graph._replace(quantizations=_quantizations(names))
+
+
+def _check_shapes(graph: Graph, file: File) -> None:
+    """If the file fixes its sizes and they do not fit together, no run could succeed."""
+    shapes = [tensor.signature for tensor in file.inputs]
+    if all(n >= 0 for shape in shapes for n in shape) and not inputs_that_decide_shapes(graph):
+        lower(graph, [*map(Given, shapes)], BUDGET + BUDGET_FOR_EACH * file.elements)
 
 
 def _require_quantized(file: File) -> None:

@@ -1,8 +1,10 @@
-"""The operators that only move elements. They copy codes as they are, whatever their scales."""
+"""The operators that only move elements. But for joins, they copy codes whatever their scales."""
 
 from __future__ import annotations
 
+from collections.abc import Container
 from functools import partial
+from typing import Any
 
 import numpy as np
 from tflite import MirrorPadMode
@@ -49,10 +51,10 @@ def _blocks(operator: str, op: Operation) -> int:
 # ---- Joining and splitting ----
 
 
-def _parts(op: Operation) -> list[int]:
-    """Only those of uint8 are brought to the result's scale."""
+def _parts(op: Operation, rescaled: Container[np.dtype[Any]]) -> list[int]:
+    """Codes of those types are brought to the result's scale."""
     indices = range(max(len(op.inputs), 1))
-    rescales = op.common_type(*indices) == UINT8 and op.output.scales.size
+    rescales = op.common_type(*indices) in rescaled and op.output.scales.size
     return [_rescaled(op, index) if rescales else op.node(index) for index in indices]
 
 
@@ -61,17 +63,17 @@ def _rescaled(op: Operation, index: int) -> int:
     if x == y:
         return op.node(index)
     ratio = x.scale * (np.float32(1) / y.scale)
-    steps = all_codes(UINT8).astype(FLOAT32) * ratio - np.float32(x.zero_point) * ratio
+    steps = all_codes(x.dtype).astype(FLOAT32) * ratio - np.float32(x.zero_point) * ratio
     return look_up(op, op.node(index), y.codes(round_away(steps)))
 
 
 def _concatenation(op: Operation) -> int:
-    return activated(op, op.emit("concat", _parts(op), axis=op.option("Axis")))
+    return activated(op, op.emit("concat", _parts(op, CODE_RANGES), axis=op.option("Axis")))
 
 
 def _pack(op: Operation) -> int:
     axis = op.option("Axis")
-    parts = [op.emit("unsqueeze", [part, op.store([axis])]) for part in _parts(op)]
+    parts = [op.emit("unsqueeze", [part, op.store([axis])]) for part in _parts(op, [UINT8])]
     return op.emit("concat", parts, axis=axis)
 
 

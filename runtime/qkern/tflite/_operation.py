@@ -16,7 +16,6 @@ from .._graph.nodes import Label
 from .._graph.operators.movement import integers
 from .._graph.window import Window
 from .._ops.checks import CODE_RANGES, integer
-from .._ops.layer import ROUNDINGS
 from ._file import Operator, Tensor
 from ._quantization import INT64, Bounds, Quantization, quantization_of
 
@@ -44,6 +43,7 @@ class Progress:
     draft: Draft
     nodes: dict[Tensor, int] = field(default_factory=dict)
     refused: set[Tensor] = field(default_factory=set)  # and all that follows from those
+    dequantized: dict[Tensor, Tensor] = field(default_factory=dict)  # the codes of constants
     filters: dict[Any, Array] = field(default_factory=dict)  # rearranged weights, to share
 
     def node_of(self, tensor: Tensor) -> int:
@@ -160,9 +160,6 @@ class Operation:
     ) -> int:
         """It has the type of its first input, unless it is given another."""
         dtype = self.draft.node(inputs[0]).dtype if dtype is None else dtype
-        if "tflite" not in ROUNDINGS and operator != "quantize":  # until the kernels have it
-            attributes.pop("rounding", None)
-            attributes.get("filters", {})["rounding"] = "onnx"
         return self.draft.add(operator, inputs, dtype, self.label, **attributes)
 
     def store(self, values: Any, dtype: np.dtype[Any] = INT64) -> int:

@@ -45,6 +45,10 @@ class Quantization(NamedTuple):
     def all_floats(self) -> Array:
         return np.asarray(self.all_steps.astype(FLOAT32) * self.scale)
 
+    def over(self, other: Quantization) -> float:
+        """The ratio of the scales, in float64."""
+        return float(self.scale) / float(other.scale)
+
     def codes(self, steps: Array) -> Array:
         """Whole numbers of steps from zero, as codes. They saturate."""
         return np.asarray(np.clip(steps + self.zero_point, *CODE_RANGES[self.dtype]), self.dtype)

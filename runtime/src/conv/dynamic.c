@@ -6,13 +6,30 @@
 
 enum { SPARE_ROWS = 128 /* the tallest tile */, TASKS_PER_WORKER = 4 };
 
-struct qkern_dynamic {
-  qkern_conv *conv;
+typedef struct {
+  const qkern_conv *conv;
+  qkern_bounds bounds;
   float least_scale, greatest_scale; /* of the weights */
   bool has_denormals;                /* among the scales, the biases and the bounds */
+} dynamic_layer;
+
+struct qkern_dynamic {
+  qkern_conv *conv;
+  dynamic_layer surveyed;
 };
 
 static bool is_denormal(double value) { return value != 0 && value > -FLT_MIN && value < FLT_MIN; }
+
+static dynamic_layer survey(const qkern_conv *conv, qkern_bounds bounds) {
+  dynamic_layer layer = {conv, bounds, FLT_MAX, 0,
+                         is_denormal(bounds.min) || is_denormal(bounds.max)};
+  for (const qk_channel *c = conv->channels; c < conv->channels + conv->params.out_channels; c++) {
+    if (c->scale < layer.least_scale) layer.least_scale = c->scale;
+    if (c->scale > layer.greatest_scale) layer.greatest_scale = c->scale;
+    layer.has_denormals |= is_denormal(c->scale) || is_denormal(c->bias);
+  }
+  return layer;
+}
 
 qkern_status qkern_dynamic_create(const qkern_context *context, const qkern_conv_params *p,
                                   qkern_dynamic **result) {
@@ -31,14 +48,8 @@ qkern_status qkern_dynamic_create(const qkern_context *context, const qkern_conv
     qkern_conv_destroy(conv);
     return qk_no_memory();
   }
-  *layer =
-      (qkern_dynamic){conv, FLT_MAX, 0,
-                      is_denormal(conv->params.output_min) || is_denormal(conv->params.output_max)};
-  for (const qk_channel *c = conv->channels; c < conv->channels + p->out_channels; c++) {
-    if (c->scale < layer->least_scale) layer->least_scale = c->scale;
-    if (c->scale > layer->greatest_scale) layer->greatest_scale = c->scale;
-    layer->has_denormals |= is_denormal(c->scale) || is_denormal(c->bias);
-  }
+  qkern_bounds bounds = {conv->params.output_min, conv->params.output_max};
+  *layer = (qkern_dynamic){conv, survey(conv, bounds)};
   return QKERN_OK;
 }
 
@@ -66,7 +77,7 @@ static void cover(qk_span span, float *scale, int32_t *zero_point) {
 /* Its own tasks take rows of x. The scratch starts with that of its parts. */
 typedef struct {
   qk_plan head;
-  const qkern_dynamic *layer;
+  dynamic_layer layer;
   qk_plan *floats, *sums; /* the same GEMM, for either kind of result */
   const qk_kernel *range, *quantize;
   size_t rows, depth, task_rows;
@@ -122,14 +133,14 @@ static void cover_all_rows(const dynamic_plan *p, const qk_run *run) {
 
 /* ARMv7 NEON takes denormals for zero, and CPUs differ in the NaN that 0 * infinity gives. Neither
  * can arise here: even if the bias cancels such a product, what is left is zero or normal. */
-static bool kernels_agree(const qkern_dynamic *layer, float scale) {
+static bool kernels_agree(const dynamic_layer *layer, float scale) {
   return !layer->has_denormals && layer->least_scale * scale >= 0x1p-100f &&
          layer->greatest_scale * scale <= FLT_MAX;
 }
 
 /* Turns int32 sums into floats where they lie. */
 static void finish_in_c(const dynamic_plan *p, qk_row_quantization q, char *at) {
-  const qkern_conv *conv = p->layer->conv;
+  const qkern_conv *conv = p->layer.conv;
   const qk_channel *end = conv->channels + conv->params.out_channels;
   for (size_t row = 0; row < p->rows; row++)
     for (const qk_channel *c = conv->channels; c < end; c++, at += 4) {
@@ -137,8 +148,8 @@ static void finish_in_c(const dynamic_plan *p, qk_row_quantization q, char *at) 
       memcpy(&sum, at, 4);
       sum -= (uint32_t)q.zero_points[row] * (uint32_t)c->weight_sum;
       float product = sum ? (float)(int32_t)sum * (c->scale * q.scales[row]) : 0;
-      float value = (float)qk_clamp(product + (float)c->bias, conv->params.output_min + 0.0f,
-                                    conv->params.output_max + 0.0f);
+      float value = (float)qk_clamp(product + (float)c->bias, p->layer.bounds.min + 0.0f,
+                                    p->layer.bounds.max + 0.0f);
       memcpy(at, &value, 4);
     }
 }
@@ -153,7 +164,7 @@ static qkern_status run_dynamic(const void *plan, const qk_run *run) {
   bool agree = true;
   for (size_t row = 0; row < p->rows; row++) {
     if (q.scales[row] == 0) return qk_not_finite();
-    agree &= kernels_agree(p->layer, q.scales[row]);
+    agree &= kernels_agree(&p->layer, q.scales[row]);
   }
   qk_run product = {run->context, run->y, run->scratch + p->codes_at, &q, run->scratch};
   QK_TRY(qk_run_plan(agree ? p->floats : p->sums, &product));
@@ -166,7 +177,7 @@ static qkern_tensor codes_of(const qkern_tensor *x) {
   return (qkern_tensor){NULL, x->batch, x->height, x->width, x->channels, QKERN_UINT8, 1, 0};
 }
 
-static qkern_status result_of(const qkern_dynamic *layer, const qkern_tensor *x, qkern_tensor *y) {
+static qkern_status result_of(const dynamic_layer *layer, const qkern_tensor *x, qkern_tensor *y) {
   QK_REQUIRE(layer, "layer is NULL");
   const qkern_conv_params *p = &layer->conv->params;
   QK_REQUIRE(x->channels == p->in_channels, "x has %zu channels; the weights expect %zu",
@@ -176,7 +187,8 @@ static qkern_status result_of(const qkern_dynamic *layer, const qkern_tensor *x,
 }
 
 typedef struct {
-  const qkern_dynamic *layer;
+  const dynamic_layer *layer;
+  const int8_t *weights; /* for a layer that keeps none */
   bool per_row;
 } dynamic_step;
 
@@ -194,7 +206,7 @@ static qkern_status plan_dynamic(const qkern_context *context, const qk_operands
   if (!p) return qk_no_memory();
   const qkern_conv *conv = step->layer->conv;
   p->head.run = run_dynamic;
-  p->layer = step->layer, p->per_row = step->per_row;
+  p->layer = *step->layer, p->per_row = step->per_row;
   p->range = qk_best_kernel(conv->target, QK_RANGE);
   p->quantize = qk_best_kernel(conv->target, QK_QUANTIZE);
   p->depth = x->channels, p->rows = qk_elements(x) / p->depth;
@@ -205,6 +217,8 @@ static qkern_status plan_dynamic(const qkern_context *context, const qk_operands
 
   qkern_tensor codes = codes_of(x);
   qk_job job = qk_dense_job(conv, &codes, o->y);
+  job.bounds = p->layer.bounds;
+  if (step->weights) job.weights = step->weights;
   QK_TRY(qk_adopt(*plan, &p->floats, qk_plan_job(context, &job, &p->floats)));
   job.y.dtype = QKERN_INT32;
   QK_TRY(qk_adopt(*plan, &p->sums, qk_plan_job(context, &job, &p->sums)));
@@ -216,9 +230,16 @@ static qkern_status plan_dynamic(const qkern_context *context, const qk_operands
   return QKERN_OK;
 }
 
+qkern_status qk_plan_dynamic(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
+  const qk_layer_step *given = o->params;
+  dynamic_layer layer = survey(given->layer, given->bounds);
+  dynamic_step step = {&layer, given->weights, true};
+  return plan_dynamic(context, &(qk_operands){o->y, o->x, NULL, &step}, plan);
+}
+
 qkern_status qkern_dynamic_run(const qkern_context *context, const qkern_dynamic *layer,
                                const qkern_tensor *x, const qkern_tensor *y, int32_t per_row) {
-  dynamic_step step = {layer, per_row != 0};
+  dynamic_step step = {layer ? &layer->surveyed : NULL, NULL, per_row != 0};
   return qk_run_once(context, plan_dynamic, &(qk_operands){y, x, NULL, &step});
 }
 
@@ -227,7 +248,7 @@ qkern_status qkern_dynamic_prepare(const qkern_dynamic *layer, const qkern_tenso
   QK_IN_DEFAULT_FLOAT_MODE(qkern_dynamic_prepare(layer, x, info));
   qkern_tensor y;
   QK_TRY(qk_check_description("x", x));
-  QK_TRY(result_of(layer, x, &y));
+  QK_TRY(result_of(layer ? &layer->surveyed : NULL, x, &y));
   QK_REQUIRE(info, "info is NULL");
   qkern_tensor codes = codes_of(x);
   qk_job job = qk_dense_job(layer->conv, &codes, &y);

@@ -129,11 +129,12 @@ enum {
 };
 
 /* y = function(x, other), worked out in 64 bits and then given y's type. With `taps` there is no
- * other: the function combines that many elements of x, `tap_step` bytes apart, in order. */
+ * other: the function combines that many elements of x, `tap_step` bytes apart, in order. Only
+ * MULTIPLY of floats takes both: it adds up the products of the taps of x and of the other. */
 typedef struct qk_calculate_step {
   const qk_axis *axes;
   size_t rank, taps;
-  ptrdiff_t tap_step;
+  ptrdiff_t tap_step, other_tap_step;
   int32_t function, y_type, x_type, other_type;
   double alpha; /* of ELU and LEAKY_RELU */
 } qk_calculate_step;

@@ -113,6 +113,19 @@ static void reduce(const calculate_plan *p, qk_chunk *a, qk_chunk *b, const char
     }
 }
 
+/* Leaves the sums in the first of three chunks. */
+static void add_products(const calculate_plan *p, qk_chunk *sums, const char *x, const char *other,
+                         size_t count) {
+  const qk_calculate_step *s = &p->step;
+  qk_chunk *a = sums + 1, *b = sums + 2;
+  memset(sums, 0, count * sizeof *sums->real);
+  for (ptrdiff_t tap = 0; tap < (ptrdiff_t)s->taps; tap++) {
+    qk_load_chunk(a, count, s->x_type, x + tap * s->tap_step, p->inner.x);
+    qk_load_chunk(b, count, s->other_type, other + tap * s->other_tap_step, p->inner.other);
+    for (size_t i = 0; i < count; i++) sums->real[i] += a->real[i] * b->real[i];
+  }
+}
+
 static void run_task(const void *plan, const qk_run *run, size_t task, void *scratch) {
   const calculate_plan *p = plan;
   const qk_calculate_step *s = &p->step;
@@ -124,7 +137,9 @@ static void run_task(const void *plan, const qk_run *run, size_t task, void *scr
     size_t count = qk_min(QK_CHUNK, p->inner.size - (size_t)first);
     const char *x = (const char *)run->x + at.x + first * p->inner.x;
     qk_load_chunk(a, count, s->x_type, x, p->inner.x);
-    if (s->taps) {
+    if (s->taps && s->function == QK_FUNCTION_MULTIPLY) {
+      add_products(p, a, x, (const char *)run->other + at.other + first * p->inner.other, count);
+    } else if (s->taps) {
       reduce(p, a, b, x, count);
     } else if (s->function < QK_FUNCTION_CAST) {
       const char *other = (const char *)run->other + at.other + first * p->inner.other;
@@ -153,6 +168,6 @@ qkern_status qk_plan_calculate(const qkern_context *context, const qk_operands *
   double each = s->function >= QK_FUNCTION_SQRT ? 100 : 2 * (double)qk_max(1, s->taps);
   size_t workers = qk_plan_workers(context, *plan, each * (double)elements);
   p->task_pieces = qk_divide_up(p->pieces, workers * TASKS_PER_WORKER);
-  qk_plan_tasks(*plan, run_task, qk_divide_up(p->pieces, p->task_pieces), 2 * sizeof(qk_chunk));
+  qk_plan_tasks(*plan, run_task, qk_divide_up(p->pieces, p->task_pieces), 3 * sizeof(qk_chunk));
   return QKERN_OK;
 }

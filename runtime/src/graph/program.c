@@ -11,6 +11,7 @@
 static qk_planner *const planners[] = {
     [QK_STEP_CONV] = qk_plan_conv,
     [QK_STEP_CONV_TRANSPOSE] = qk_plan_conv_transpose,
+    [QK_STEP_DYNAMIC] = qk_plan_dynamic,
     [QK_STEP_QUANTIZE] = qk_plan_quantize,
     [QK_STEP_QUANTIZE_DIVIDING] = qk_plan_quantize_dividing,
     [QK_STEP_QUANTIZE_AWAY] = qk_plan_quantize_away,

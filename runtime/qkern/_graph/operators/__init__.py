@@ -3,10 +3,32 @@
 Pickles name them and their attributes, so neither may change its meaning.
 """
 
-from . import codes, indexing, layers, movement, numbers, padding, pools, resize, scores
+from . import (
+    codes,
+    float_layers,
+    indexing,
+    layers,
+    movement,
+    numbers,
+    padding,
+    pools,
+    resize,
+    scores,
+)
 
 OPERATORS = {
     name: operator
-    for module in (codes, indexing, layers, movement, numbers, padding, pools, resize, scores)
+    for module in (
+        codes,
+        float_layers,
+        indexing,
+        layers,
+        movement,
+        numbers,
+        padding,
+        pools,
+        resize,
+        scores,
+    )
     for name, operator in module.OPERATORS.items()
 }

@@ -80,6 +80,25 @@ def _conv(e: Emitter, x: Tensor, *, filters: Any, window: Any, **scaling: Any) -
     return _convolve(e, layer, x, sizes, [before for before, _ in pads], **scaling)
 
 
+def transposed_sizes(
+    w: Window, shape: Sequence[int], extra: Sequence[int], wanted: Sequence[int] | None
+) -> tuple[list[int], list[int]]:
+    """The spatial sizes of a transposed convolution's result, and what is cropped before each."""
+    sizes, crops = [], []
+    for axis, size in enumerate(w.spatial(shape)):
+        stride, (before, after) = w.strides[axis], w.pads[axis]
+        whole = stride * (size - 1) + w.extents[axis] + extra[axis]
+        length = whole - before - after
+        if wanted or w.same:
+            length = wanted[axis] if wanted else size * stride
+            before = w.split(max(whole - length, 0))[0]
+            if not 0 < length <= whole + max(stride - 1 - extra[axis], 0):
+                raise ValueError(f"an input of shape {shape} cannot give output_shape {wanted}")
+        sizes.append(length)
+        crops.append(before)
+    return sizes, crops
+
+
 def _conv_transpose(
     e: Emitter,
     x: Tensor,
@@ -92,18 +111,7 @@ def _conv_transpose(
 ) -> Tensor:
     """The pads crop the result, and `extra` lengthens it. Or it has the `wanted` sizes."""
     [layer], w = _spatial_layers("conv_transpose", filters, window), Window(**window)
-    sizes, crops = [], []
-    for axis, size in enumerate(w.spatial(x.shape)):
-        stride, (before, after) = w.strides[axis], w.pads[axis]
-        whole = stride * (size - 1) + w.extents[axis] + extra[axis]
-        length = whole - before - after
-        if wanted or w.same:
-            length = wanted[axis] if wanted else size * stride
-            before = w.split(max(whole - length, 0))[0]
-            if not 0 < length <= whole + max(stride - 1 - extra[axis], 0):
-                raise ValueError(f"an input of shape {x.shape} cannot give output_shape {wanted}")
-        sizes.append(length)
-        crops.append(before)
+    sizes, crops = transposed_sizes(w, x.shape, extra, wanted)
     return _convolve(e, layer, x, sizes, crops, **scaling)
 
 
@@ -117,7 +125,7 @@ def _conv_transpose_to(
     )
 
 
-def _linear_layers(filters: dict[str, Any], **_: Any) -> list[Layer]:
+def linear_layers(filters: dict[str, Any], **_: Any) -> list[Layer]:
     """The weights are (..., out, in): one matrix, or a stack of them."""
     outputs, inputs = filters["weights"].shape[-2:]
     return [
@@ -132,7 +140,7 @@ def _as_rows(x: Tensor) -> Tensor:
 
 def _linear(e: Emitter, x: Tensor, *, filters: Any, least_rank: int, **scaling: Any) -> Tensor:
     """x @ weights.T. The result has at least `least_rank` dimensions, as a bias may."""
-    layers, (*stack, outputs, inputs) = _linear_layers(filters), filters["weights"].shape
+    layers, (*stack, outputs, inputs) = linear_layers(filters), filters["weights"].shape
     if x.shape[-1:] != (inputs,):
         raise ValueError(f"its input has shape {x.shape}; its last dimension must be {inputs}")
     x = x.broadcast((1,) * (least_rank - x.rank) + x.shape)
@@ -166,5 +174,5 @@ OPERATORS = {
     "conv_transpose_to": Operator(
         _conv_transpose_to, 1, layers=partial(_spatial_layers, "conv_transpose")
     ),
-    "linear": Operator(_linear, layers=_linear_layers),
+    "linear": Operator(_linear, layers=linear_layers),
 }

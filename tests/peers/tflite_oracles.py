@@ -1,0 +1,56 @@
+"""The programs whose bytes a TFLite model must give."""
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from tflite_micro.python.tflite_micro import runtime
+
+_ARENA_BYTES = 2**25
+
+
+def micro(data, inputs, outputs):
+    """`outputs` is how many the model has."""
+    interpreter = runtime.Interpreter.from_bytes(data, arena_size=_ARENA_BYTES)
+    for index, array in enumerate(inputs):
+        interpreter.set_input(array, index)
+    interpreter.invoke()
+    return [np.array(interpreter.get_output(index)) for index in range(outputs)]
+
+
+def litert(data, inputs, outputs):
+    """Its reference kernels. The default ones are several codes away from those."""
+    interpreter = Interpreter(
+        model_content=data, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
+    )
+    interpreter.allocate_tensors()
+    for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.set_tensor(details["index"], array)
+    interpreter.invoke()
+    return [interpreter.get_tensor(y["index"]) for y in interpreter.get_output_details()[:outputs]]
+
+
+_NOT_IN_MICRO = {
+    "RELU_N1_TO_1-int8",
+    "RELU_0_TO_1-int8",
+    "ARG_MAX-int8-to_int64",
+    "STRIDED_SLICE-int8-offset",
+    "STRIDED_SLICE-int8-new_axes_and_ellipsis",
+}
+# These round floats more than once, or in an order that TFLite does not fix.
+_ROUND_FLOATS = "LOGISTIC TANH EXP SOFTMAX MEAN AVERAGE_POOL_2D L2_POOL_2D".split()
+
+
+def expected(kind, seed):
+    """The outputs for one of tflite_cases.py's files, and how far from them ours may be."""
+    file, inputs = kind.case(seed)
+    oracle = micro if kind.dtype == "int8" and str(kind) not in _NOT_IN_MICRO else litert
+    last = file.operators[-1]
+    outputs = oracle(file.to_bytes(), inputs, len(last.outputs))
+    if str(kind) == "FULLY_CONNECTED-uint8":  # LiteRT rounds once here, and Micro twice
+        return outputs, 1
+    if kind.variant.endswith("weights"):
+        last.options["fused_activation_function"] = 0
+        largest = abs(oracle(file.to_bytes(), inputs, 1)[0]).max()
+        return outputs, largest * (1e-5 if "float" in kind.variant else 0.03)
+    if kind.dtype == "float32" and kind.operator in _ROUND_FLOATS:
+        return outputs, 1e-6 * max(abs(outputs[0]).max(), 3)
+    return outputs, 0
