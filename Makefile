@@ -1,5 +1,6 @@
 # make                 regenerate the kernels, and verify them on every target
 # make test            lint, types and tests
+# make test-slow       the tests that need the slowest emulators, or a whole build of their own
 # make test-peers      compare with PyTorch, ONNX Runtime, TFLite Micro and LiteRT
 # make test-oldest     test with the oldest NumPy, onnx, tflite, Jinja and click that are allowed
 # make test-platforms  build for Windows, macOS, Cortex-M and other CPUs, and run what can be run
@@ -22,7 +23,7 @@ UV := build/uv/bin/uv --quiet --no-python-downloads
 OLDEST_TESTS := tests/released tests/importers tests/graph tests/cli \
   $(addprefix tests/ops/test_,tensor.py quantize.py layer_arguments.py)
 
-.PHONY: all generate verify test lint types test-peers test-oldest test-platforms
+.PHONY: all generate verify test lint types test-slow test-peers test-oldest test-platforms
 .PHONY: bench bench-layers bench-models clean peachpy
 .NOTPARALLEL:
 
@@ -35,7 +36,10 @@ verify: packages-verify $(VENV)/base.stamp
 	$(RUN) qkern.cli verify
 
 test: packages-test lint types peachpy
-	$(PYTEST) --dist worksteal
+	$(PYTEST) --dist worksteal -m "not slow"
+
+test-slow: packages-test peachpy
+	$(PYTEST) --dist worksteal -m slow
 
 lint: $(VENV)/dev.stamp
 	$(RUN) ruff check

@@ -54,7 +54,7 @@ def git_url(python, source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("origin", [wheel, git_url])
+@pytest.mark.parametrize("origin", [wheel, pytest.param(git_url, marks=pytest.mark.slow)])
 def test_an_installed_copy_stands_alone(origin, tmp_path):
     source, home = tmp_path / "source", tmp_path / "an environment"
     unwanted = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "__pycache__", "tests")

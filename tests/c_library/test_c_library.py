@@ -186,6 +186,7 @@ def cmake(source, folder, *options):
     return " ".join((done.stdout + done.stderr).split())
 
 
+@pytest.mark.slow
 def test_cmake_cross_builds_with_an_old_clang(tmp_path_factory, expected, tmp_path):
     said = cmake(
         EXAMPLE.parent,
@@ -202,6 +203,7 @@ def test_cmake_cross_builds_with_an_old_clang(tmp_path_factory, expected, tmp_pa
     assert target_and_output(*emulator("aarch64"), program) == ("aarch64-neon", expected)
 
 
+@pytest.mark.slow
 def test_cmake_links_coff_objects_with_gcc_and_no_threads(tmp_path_factory, expected, tmp_path):
     folder = shutil.copytree(generated_library(tmp_path_factory, "coff"), tmp_path / "library")
     for file in folder.glob("*/*.obj"):
@@ -246,6 +248,7 @@ def test_python_builds_leave_out_what_the_compiler_is_too_old_for(tmp_path):
     assert tools.select_kernels([gcc("aarch64")], SOURCES, "aarch64").left_out == []
 
 
+@pytest.mark.slow
 def test_two_processes_fill_an_empty_cache_with_an_old_compiler(tmp_path):
     unknown = {"x86_64": "vpdpbusd", "aarch64": "smmla"}[HOST_ARCHITECTURE]
     compiler = old_compiler(tmp_path, "gcc", unknown)

@@ -52,6 +52,7 @@ def exercise(tmp_path_factory):
     return refusals_by_operator
 
 
+@pytest.mark.slow
 def test_the_example_built_by_make_and_clang_is_clean(tmp_path_factory):
     assert run(sanitized(tmp_path_factory, "memory") / "example") == example_output()
 
@@ -71,6 +72,7 @@ def test_a_failed_allocation_gives_a_status_and_leaks_nothing(exercise):
     assert min(failures[layer] for layer in ("conv", "conv_transpose", "dynamic")) > 40
 
 
+@pytest.mark.slow
 def test_threads_do_not_race(exercise):
     assert "conv" in exercise("threads", "threads", 4)
 

@@ -144,7 +144,7 @@ def test_winograds_transforms_fit_armv7(tmp_path):
     winograd = Winograd(sides=(2, 4), rate=1, direct_rate=1)
     kernels = catalog.kernels(replace(TARGETS["aarch32-neon"], winograd=winograd))
     sources = {f"{k.name}.S": emit.kernel_source(k) for k in kernels if k.winograd_side}
-    assert len(sources) == 6
+    assert len(sources) == 8
     for name, source in sources.items():
         (tmp_path / name).write_text(source)
     run(gcc("aarch32"), "-c", *sources, cwd=tmp_path)

@@ -75,7 +75,7 @@ def test_bases_kernels_and_roles_are_those_of_the_dispatch_tables(architecture, 
 
 
 def test_each_kernel_is_declared_with_its_struct(tmp_path):
-    qkern_command("generate", "-t", "x86_64-sse2", "-k", "*", "-o", tmp_path)
+    qkern_command("generate", "-t", "x86_64-sse2", "-k", "*", "-k", "*tflite*", "-o", tmp_path)
     lines = [f'#include "{tmp_path}/qkern_kernels.h"']
     for kernel in read(SOURCES.generated / "x86_64-sse2")["kernels"]:
         lines.append(f"void {kernel['symbol']}(const struct {kernel['struct']} *);")

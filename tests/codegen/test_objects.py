@@ -39,6 +39,7 @@ def folder(tmp_path_factory, tmp_path):
     return shutil.copytree(library, tmp_path / "library", ignore=shutil.ignore_patterns("src"))
 
 
+@pytest.mark.slow
 def test_elf_objects_pass_the_verifier(folder):
     """Generating them also has PeachPy check every instruction against the kernel's features."""
     assert sorted(f"qk_{file.stem}" for file in objects_in(folder)) == NAMES
@@ -102,6 +103,7 @@ def test_coff_objects_link_with_their_unwind_data(tmp_path_factory, tmp_path):
         assert re.findall(r"0x\w+: \w+ (.*)", table.lower())[::-1] == expected
 
 
+@pytest.mark.slow
 def test_microsoft_abi_code_is_exact_and_keeps_its_registers(folder, tmp_path_factory, tmp_path):
     """The verifier runs the bytes of the COFF objects, through a caller that checks that ABI."""
     for file in objects_in(folder):
