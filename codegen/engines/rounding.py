@@ -18,6 +18,8 @@ class Channels(ABC):
     A register that it gives may be used again, so it must not be written.
     """
 
+    same_in_every_lane = True
+
     @abstractmethod
     def channel(self, k: Builder, array: str, column: int) -> Reg: ...
 
@@ -27,8 +29,8 @@ class Channels(ABC):
 
     def even_and_odd(self, k: Builder, array: str, column: int) -> tuple[Reg | Mem, Reg | Mem]:
         """Two operands, whose even lanes have the entries of the even lanes and of the odd ones."""
-        same_in_every_lane = self.operand(k, array, column)
-        return same_in_every_lane, same_in_every_lane
+        both = self.operand(k, array, column)
+        return both, both
 
 
 def by_column(

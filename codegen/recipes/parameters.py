@@ -49,6 +49,7 @@ class Parameters(Channels):
 @dataclass
 class ChannelsInLanes(Parameters):
     held: dict[Mem, Reg] = field(default_factory=dict)
+    same_in_every_lane = False
 
     def _place(self, array: str, column: int) -> Mem:
         return self.block.at(array, (self.first_column + column) * self.vectors.lanes)

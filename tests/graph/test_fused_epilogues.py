@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 from onnx_models import Builder, steps
+from tflite_models import RELU, SAME, TfliteFile, random_codes, random_parameters
 
 import qkern
 from qkern._backends.native import runs_natively
@@ -52,6 +53,33 @@ def test_fusing_changes_no_byte(target, threads):
             bent = np.rint(np.where(y < 0, y * np.float32(0.5), y) / np.float32(0.05)) + 128
             bent = qkern.QTensor(bent.astype(np.uint8), 0.05, 128)
             expected = qkern.add(bent, x, 0.04, 9, activation="relu").codes
+        assert len(np.unique(expected)) > 50
+        np.testing.assert_array_equal(model.run(codes)[0], expected, str(filters))
+
+
+def test_fusing_changes_no_byte_with_tflites_rounding(target, threads):
+    threads(3)
+    for shape, filters, options in LAYERS:
+        rng, file, step = np.random.default_rng(0), TfliteFile(), options.get("dilation", 1)
+        image = (shape[0], *shape[2:], shape[1])
+        window = {"padding": SAME, "stride_w": 1, "stride_h": 1}
+        window |= {"dilation_w_factor": step, "dilation_h_factor": step}
+        x = file.input(image, "int8", 0.03, -28)
+        if filters[1] == 1:
+            operator, window = "DEPTHWISE_CONV_2D", window | {"depth_multiplier": 1}
+            *weights, scale = random_parameters(file, rng, x, (1, *filters[2:], filters[0]), 3)
+        else:
+            operator, stored = "CONV_2D", (filters[0], *filters[2:], filters[1])
+            *weights, scale = random_parameters(file, rng, x, stored)
+        layer = file.add(operator, [x, *weights], image, "int8", scale, 5, **window)
+        bent = file.add("LEAKY_RELU", [layer], image, "int8", scale, 5, alpha=0.5)
+        y = file.add("ADD", [bent, x], image, "int8", 0.04, -119, fused_activation_function=RELU)
+
+        codes = random_codes(rng, image, "int8")
+        model = qkern.load(file.to_bytes([y]))
+        assert [step.kind for step in steps(model, codes)] == ["conv"]
+        with using(default_backend()):  # what is an output cannot be fused away
+            expected = qkern.load(file.to_bytes([y, bent, layer])).run(codes)[0]
         assert len(np.unique(expected)) > 50
         np.testing.assert_array_equal(model.run(codes)[0], expected, str(filters))
 

@@ -48,8 +48,9 @@ class Sse2FixedPoint(FixedPointRounding):
             for value in column:
                 self.vectors.add_ints(k, value, addend)
         self.choose(k, output.negatives, lower_negatives)
+        shift_right = self._shift_alike if channels.same_in_every_lane else self._shift_each
         for index, column in enumerate(columns):
-            self._shift_right(k, column, channels.operand(k, "shift", index))
+            shift_right(k, column, channels.operand(k, "shift", index))
 
     def _products(self, k: Builder, value: Reg, even: Reg | Mem, odd: Reg | Mem) -> Reg:
         """In 64 bits. Those of the even lanes replace the value, and the others are returned."""
@@ -78,9 +79,15 @@ class Sse2FixedPoint(FixedPointRounding):
         Simd(k).pcmpgtd(below, limit, value)
         return below
 
-    def _shift_right(self, k: Builder, values: list[Reg], shift: Reg | Mem) -> None:
+    def _shift_alike(self, k: Builder, values: list[Reg], shift: Reg | Mem) -> None:
+        count = k.vector("count")
+        Simd(k).psrlq(count, shift, 32)  # a count has 64 bits
+        for value in values:
+            k.psrad(value, count)
+
+    def _shift_each(self, k: Builder, values: list[Reg], shift: Reg | Mem) -> None:
         """SSE2 shifts all lanes alike. So this clears the bits that would be shifted out, and
-        divides as floats, which is exact for any result that a code can show."""
+        divides as floats. That is exact only up to 2^24, which is more than a code can show."""
         v, exponent, mask = Simd(k), k.vector("exponent"), k.vector("mask")
         v.pslld(exponent, shift, _FRACTION_BITS)
         inverse = self.vectors.constant(k, "inverse", _FLOAT_ONE)
@@ -101,9 +108,11 @@ class _AvxFixedPoint(Sse2FixedPoint):
         for value in values:
             k.vpmulld(value, value, factors)
 
-    def _shift_right(self, k: Builder, values: list[Reg], shift: Reg | Mem) -> None:
+    def _shift_each(self, k: Builder, values: list[Reg], shift: Reg | Mem) -> None:
         for value in values:
             k.vpsravd(value, value, shift)
+
+    _shift_alike = _shift_each
 
 
 class Avx2FixedPoint(_AvxFixedPoint):
