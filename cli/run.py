@@ -22,6 +22,7 @@ from ._common import json_option, output_path, print_json, print_table, progress
 from ._saving import is_standard_output, save
 
 _PROFILE_RUNS = 5  # after one that warms the caches
+_LONGEST_NAME = 48  # in the table; --json has whole names
 _NPY_MAGIC = b"\x93NUMPY"
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -198,11 +199,17 @@ def _print_profile(run: _Run) -> None:
     note = "" if runs_natively(run.target) else " (emulated: the times say nothing of the real CPU)"
     click.secho(f"\n{run.target}{note}", bold=True)
     rows = [
-        [layer.name, layer.operator, "x".join(map(str, layer.shape)), layer.kernel, *_speed(layer)]
-        for layer in run.layers
+        [_short(row.name), row.operator, "x".join(map(str, row.shape)), row.kernel, *_speed(row)]
+        for row in run.layers
     ]
     rows.append(["total", "", "", "", *_speed(*run.layers)])
     print_table(["layer", "operator", "output", "kernel", "ms", "GMAC/s"], rows)
+
+
+def _short(name: str) -> str:
+    """TFLite's converter joins the paths of all that it fused with semicolons, last one first."""
+    name = name.partition(";")[0]
+    return name if len(name) <= _LONGEST_NAME else "..." + name[3 - _LONGEST_NAME :]
 
 
 def _speed(*layers: Row) -> tuple[str, str]:

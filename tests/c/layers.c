@@ -39,7 +39,8 @@ static bool describe_layer(trial *t, qkern_conv_params *p, bool linear) {
   p->weight_scales = OR_NULL(t, scales);
   p->weight_zero_points = pick(t, 0, 2) ? NULL : zero_points;
   p->bias = pick(t, 0, 3) ? bias : NULL;
-  p->flags = (uint32_t)integer(t, (int32_t)pick(t, 0, linear ? 1 : 3));
+  size_t most_flags = linear ? QKERN_CLAMP : QKERN_TFLITE_ROUNDING | QKERN_CLAMP;
+  p->flags = (uint32_t)integer(t, (int32_t)pick(t, 0, most_flags));
   p->output_min = real(t, 0);
   p->output_max = real(t, 6);
   return true;

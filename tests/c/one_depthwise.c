@@ -1,6 +1,6 @@
 /* Stages and filters one strip as the header of a `qkern generate --kernel` folder says to, and
  * compares it with plain loops. The build names the kernels STAGE, FILTER_3X3 and FILTER_ANY,
- * and N, their strip. */
+ * and N, their strip. It defines TFLITE if they round as TFLite does. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,19 +20,36 @@ static float scales[N];
 static _Alignas(QK_ALIGNMENT) uint8_t cells[2 * SIDE][LINE], weights[4096], channels[1024];
 static _Alignas(QK_ALIGNMENT) struct qk_output output;
 
+static double scaled(int32_t sum, float scale) {
+#ifdef TFLITE
+  int exponent;
+  double fraction = frexp(scale, &exponent);
+  return exponent > 0 ? floor(sum * (double)scale + 0.5)
+                      : round(ldexp(floor(sum * fraction + 0.5), exponent));
+#else
+  return rintf((float)sum * scale);
+#endif
+}
+
 static uint8_t expected(const qk_layer *layer, size_t row, size_t column, size_t n) {
   int32_t sum = bias[n];
   for (size_t i = 0; i < layer->taps * layer->k; i++)
     sum += (x[row + i / layer->k][column + i % layer->k][n] - X_ZERO) *
            (w[n * layer->taps * layer->k + i] - w_zero[n]);
-  return (uint8_t)fminf(255, fmaxf(0, rintf((float)sum * scales[n]) + Y_ZERO));
+  return (uint8_t)fmin(255, fmax(0, scaled(sum, scales[n]) + Y_ZERO));
 }
 
 typedef enum { RIGHT, REFUSED, WRONG } verdict;
 
 static verdict check(void (*filter)(const struct qk_dwconv_args *), const qk_layout *layout,
                      size_t height, size_t width) {
+#ifdef TFLITE
+  double multipliers[N];
+  for (size_t n = 0; n < N; n++) multipliers[n] = scales[n];
+  qk_layer layer = {N, height, width, w, w_zero, bias, NULL, NULL, X_ZERO, multipliers};
+#else
   qk_layer layer = {N, height, width, w, w_zero, bias, scales, NULL, X_ZERO};
+#endif
   size_t pitch = layout->kr > 1 ? 2 : 1, offsets[MAX_TAPS * MAX_TAPS];
   size_t steps = qk_depthwise_lines(layout, &layer) * width, columns = SIDE - width + 1;
   for (size_t i = 0; i < steps; i++)

@@ -67,12 +67,19 @@ BEYOND_PAIRS = [*BEYOND_INT8, "all -128", "all -128 less a zero point"]
     ]
     + [("x86_64-avx512vnni", "", [])] * runs_natively("x86_64-avx512vnni"),  # Bochs runs no program
 )
-def test_a_c_program_packs_and_calls_the_depthwise_kernels(target, variant, refused, tmp_path):
-    roles = {"STAGE": "dwconv_stage", "FILTER_3X3": "dwconv_3x3", "FILTER_ANY": "dwconv"}
+@pytest.mark.parametrize("twin", ["", "_tflite"])
+def test_a_c_program_packs_and_calls_the_depthwise_kernels(
+    target, variant, refused, twin, tmp_path
+):
+    roles = {
+        "STAGE": "dwconv_stage",
+        "FILTER_3X3": f"dwconv_3x3{twin}",
+        "FILTER_ANY": f"dwconv{twin}",
+    }
     qkern_command("generate", "-t", target, *(f"-k{r}" for r in roles.values()), "-o", tmp_path)
     ending = variant + target.replace("-", "_")
     names = [f"-D{macro}=qk_{role}_{ending}" for macro, role in roles.items()]
-    names.append(f"-DN={32 if 'avx512' in target else 16}")
+    names += [f"-DN={32 if 'avx512' in target else 16}", *["-DTFLITE"] * bool(twin)]
     sources = [ROOT / "tests/c/one_depthwise.c", tmp_path / "qkern_pack.c", *tmp_path.glob("*/*")]
     architecture, program = target.partition("-")[0], tmp_path / "program"
     run(gcc(architecture), *STRICT, *names, f"-I{tmp_path}", *sources, "-lm", "-o", program)

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from tflite_models import TfliteFile
 
 import qkern
 from qkern._reference import fixed_point
@@ -93,3 +94,18 @@ def test_the_sums_do_not_depend_on_the_rounding(target):
         signed = qkern.QTensor((x.codes ^ 128).view(np.int8), 0.1, 3 - 128)
         np.testing.assert_array_equal(layer(signed, 1.0, 0).codes.view(np.uint8) ^ 128, before)
         np.testing.assert_array_equal(layer(x, 1.0, 128).codes, before)
+
+
+@pytest.mark.parametrize(("scale", "on_kernels"), [(1e-8, True), (0.75 * 2**-24, False)])
+def test_a_dead_channel_does_not_slow_its_layer(target, scale, on_kernels):
+    """Converters give it a tiny scale, so its bias fills int32. A live one like it needs C."""
+    file, depth = TfliteFile(), 4 if on_kernels else 40000
+    weights = np.int8([[3, -2], [127, 127], [-127, -127]]).repeat(depth // 2, 1)
+    scales, bias = np.float32([2 / depth, scale, scale]), np.int32([7, 2**31 - 1, -(2**31)])
+    x = file.input((5, depth), "int8", 1.0)
+    operands = [x, file.constant(weights, scales), file.constant(bias, scales)]
+    file.add("FULLY_CONNECTED", operands, (5, 3), "int8", 1.0)
+    codes = np.int8([[-128], [-9], [0], [30], [127]]).repeat(depth, 1)
+    model = qkern.load(file.to_bytes())
+    np.testing.assert_array_equal(model.run(codes)[0], outcome(weights, scales, bias, codes)[1])
+    assert ("_i32" not in model._runner.prepare(codes)[0].infos[0]["kernel"]) == on_kernels

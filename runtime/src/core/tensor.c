@@ -1,7 +1,5 @@
 #include "core/tensor.h"
 
-#include "core/layout_output.h"
-
 qkern_status qk_check_description(const char *name, const qkern_tensor *t) {
   QK_REQUIRE(t, "%s is NULL", name);
   QK_REQUIRE(t->dtype >= QKERN_UINT8 && t->dtype <= QKERN_FLOAT32, "%s has an unknown dtype, %d",
@@ -39,12 +37,4 @@ qkern_status qk_check_shape(const char *name, const qkern_tensor *t, const qkern
              t->height, t->width, t->channels, expected->batch, expected->height, expected->width,
              expected->channels);
   return QKERN_OK;
-}
-
-void qk_fill_output(struct qk_output *output, const qkern_tensor *y, float low, float high) {
-  if (qk_is_code(y->dtype))
-    qk_fill_code_output(output, qk_flip(y->dtype), qk_unsigned_zero(y), qk_quantize(y, low),
-                        qk_quantize(y, high));
-  else
-    qk_fill_float_output(output, low, high);
 }

@@ -49,7 +49,4 @@ qkern_status qk_check_tensor(const char *name, const qkern_tensor *t);
 qkern_status qk_check_codes(const char *name, const qkern_tensor *t);
 qkern_status qk_check_shape(const char *name, const qkern_tensor *t, const qkern_tensor *expected);
 
-/* Prepares kernels to write to y, clamped to the real range from low to high. */
-void qk_fill_output(struct qk_output *output, const qkern_tensor *y, float low, float high);
-
 #endif

@@ -1,7 +1,7 @@
 /* The entry points of pooling: checking arguments, and where the windows lie. */
 #include "spatial/pooling.h"
 
-#include <math.h> /* for INFINITY alone */
+#include "core/layout_output.h"
 
 #define MOST_AVERAGED ((size_t)INT32_MAX / 255)
 
@@ -148,7 +148,7 @@ qkern_status qk_finish_average(const qkern_context *context, qk_pooling *job, si
   QK_REQUIRE(qk_mul(rows, columns) <= most_taps,
              "a window of %zu x %zu is too large to average; at most %zu codes are allowed", rows,
              columns, most_taps);
-  qk_fill_output(&job->output, &job->y, -INFINITY, INFINITY);
+  qk_fill_code_output(&job->output, qk_flip(job->y.dtype), qk_unsigned_zero(&job->y), 0, 255);
   return finish_plan(context, job);
 }
 
