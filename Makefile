@@ -5,6 +5,7 @@
 # make test-oldest     test with the oldest NumPy, onnx, tflite, Jinja and click that are allowed
 # make test-platforms  build for Windows, macOS, Cortex-M and other CPUs, and run what can be run
 # make bench           time qkern beside its peers; BENCH="--help" lists the options
+# make bench TFLITE=folder   check a folder of TFLite files, and time them beside LiteRT
 #
 # Each installs what it needs: system packages through .ci/packages, and the rest into .venv.
 # Paths here are relative, so that the checkout's own may hold spaces.
@@ -12,6 +13,7 @@
 PYTHON ?= python3
 WORKERS ?= 2
 BENCH ?=
+TFLITE ?=
 
 VENV := .venv
 RUN := $(VENV)/bin/python -m
@@ -24,7 +26,7 @@ OLDEST_TESTS := tests/released tests/importers tests/graph tests/cli \
   $(addprefix tests/ops/test_,tensor.py quantize.py layer_arguments.py)
 
 .PHONY: all generate verify test lint types test-slow test-peers test-oldest test-platforms
-.PHONY: bench bench-layers bench-models clean peachpy
+.PHONY: bench bench-layers bench-models bench-tflite clean peachpy
 .NOTPARALLEL:
 
 all: generate verify
@@ -70,13 +72,17 @@ test-oldest: packages-verify build/uv/stamp
 	$(OLDEST)/bin/python tests/support/oldest_versions.py
 	$(OLDEST)/bin/python -m pytest --quiet $(OLDEST_TESTS)
 
-bench: bench-layers $(if $(BENCH),,bench-models)
+bench: $(if $(TFLITE),bench-tflite,bench-layers $(if $(BENCH),,bench-models))
 
 bench-layers: $(VENV)/peers.stamp
 	$(RUN) benchmarks $(BENCH)
 
 bench-models: $(VENV)/peers.stamp
 	$(RUN) benchmarks.models
+
+# Make exports a variable of its command line, so the shell need not parse the folder's name.
+bench-tflite: $(VENV)/peers.stamp
+	$(RUN) benchmarks.tflite_files $(BENCH) -- "$$TFLITE"
 
 clean:
 	rm -rf build dist *.egg-info .pytest_cache .ruff_cache

@@ -27,7 +27,7 @@ def run_as_avx2_first(module: str, target: str) -> None:
     """Runs this command as AVX2. That takes a process, since peers choose instructions once."""
     source = click.get_current_context().get_parameter_source("target")
     if "vnni" in target and source is click.core.ParameterSource.DEFAULT:
-        again = [sys.executable, "-m", module, *sys.argv[1:], "--target", AVX2]
+        again = [sys.executable, "-m", module, "--target", AVX2, *sys.argv[1:]]
         if status := subprocess.call(again):
             raise SystemExit(status)
 

@@ -29,7 +29,7 @@ _MULTIPLIES = {
     "aarch64-i8mm": ("smmla v{high}.4s, v0.16b, v1.16b", 32, ".arch armv8.6-a+crc"),
 }
 _TRIPS, _COPIES = 4000, 4
-_PACKAGES = ("numpy", "torch", "onnxruntime", "ai-edge-litert")
+_PACKAGES = ("numpy", "torch", "onnxruntime", "ai-edge-litert", "tflite-micro")
 
 
 def load_c(text: str) -> ctypes.CDLL:

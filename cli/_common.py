@@ -55,8 +55,8 @@ def _seconds(ctx: click.Context, param: click.Parameter, value: float) -> float:
     return value
 
 
-def seconds_option(default: float) -> Callable[[Command], Command]:
-    text = "The time to spend on each layer."
+def seconds_option(default: float, each: str = "layer") -> Callable[[Command], Command]:
+    text = f"The time to spend on each {each}."
     return click.option(
         "--seconds", default=default, show_default=True, callback=_seconds, help=text
     )

@@ -1,32 +1,6 @@
-"""The programs whose bytes a TFLite model must give."""
+"""What the oracles give for the files of tflite_cases.py."""
 
-import numpy as np
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from tflite_micro.python.tflite_micro import runtime
-
-_ARENA_BYTES = 2**25
-
-
-def micro(data, inputs, outputs):
-    """`outputs` is how many the model has."""
-    interpreter = runtime.Interpreter.from_bytes(data, arena_size=_ARENA_BYTES)
-    for index, array in enumerate(inputs):
-        interpreter.set_input(array, index)
-    interpreter.invoke()
-    return [np.array(interpreter.get_output(index)) for index in range(outputs)]
-
-
-def litert(data, inputs, outputs):
-    """Its reference kernels. The default ones are several codes away from those."""
-    interpreter = Interpreter(
-        model_content=data, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
-    )
-    interpreter.allocate_tensors()
-    for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
-        interpreter.set_tensor(details["index"], array)
-    interpreter.invoke()
-    return [interpreter.get_tensor(y["index"]) for y in interpreter.get_output_details()[:outputs]]
-
+from benchmarks.tflite_oracles import litert, micro
 
 _NOT_IN_MICRO = {
     "RELU_N1_TO_1-int8",
