@@ -98,6 +98,14 @@ def test_rows_volumes_and_empty_batches():
     assert qkern.interpolate(qkern.QTensor(codes[:0, 0], 1, 0), 7).shape == (0, 2, 7, 7)
 
 
+def test_a_volume_that_shrinks_one_way_and_grows_another_needs_no_huge_partial_result():
+    column = np.arange(2**20).astype(np.uint8).reshape(1, 1, -1, 1, 1)
+    plane = qkern.interpolate(qkern.QTensor(column + 7, 1, 0), (1, 1024, 1024))
+    assert plane.shape == (1, 1, 1, 1024, 1024)
+    assert (plane.codes == 7).all()
+    assert qkern.interpolate(plane, (2**20, 1, 1)).shape == column.shape
+
+
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [

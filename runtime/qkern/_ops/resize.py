@@ -98,8 +98,9 @@ def interpolate(
     if 0 in old:
         raise ValueError(f"x has shape {codes.shape}, with no pixels to resize")
     new, steps = _sizes_and_steps(old, size, scale_factor)
-    for end in range(len(old), 0, -2):  # C takes two axes at a time
-        part = slice(max(end - 2, 0), end)
+    # C takes two axes at a time. Those that grow least go first, to keep a partial result small.
+    parts = [slice(max(end - 2, 0), end) for end in range(len(old), 0, -2)]
+    for part in sorted(parts, key=lambda part: math.prod(new[part]) / math.prod(old[part])):
         pair = [0.0, *steps[part]][-2:]
         codes = resize(codes, range(2, codes.ndim)[part], new[part], rule._replace(steps=pair))
     return wrap(codes, x.scale, x.zero_point)
@@ -110,7 +111,7 @@ def _rule(mode: str, align_corners: bool | None, shape: Axes) -> Rule:
         raise ValueError(f"mode is {mode!r}; it must be one of {', '.join(map(repr, _MODES))}")
     ranks, rule = _MODES[mode.lower()]
     if len(shape) not in ranks:
-        wanted = " or ".join(map(str, ranks))
+        wanted = f"{ranks[0]} to {ranks[-1]}" if len(ranks) > 1 else ranks[0]
         raise ValueError(f"x has shape {shape}; mode {mode!r} takes {wanted} dimensions")
     if align_corners is None:
         return rule

@@ -2,6 +2,8 @@
 #include "floats/numbers.h"
 #include "spatial/scores.h"
 
+enum { TASK_COLUMNS = 16 }; /* of anything but codes */
+
 typedef struct {
   qk_scores_plan scores;
   int32_t x_type;
@@ -57,21 +59,46 @@ static bool is_greater(int32_t type, const qk_chunk *chunk, size_t a, size_t b) 
 }
 
 /* Nothing is greater than a NaN, which is greater than nothing, so one wins only if it is first. */
-static void run_on_numbers(const void *plan, const qk_run *run, size_t task, void *scratch) {
-  const arg_max_plan *p = plan;
-  qk_along s = p->scores.shape;
-  size_t size = qk_type_size(p->x_type), stride = s.inner * size, winner = 0;
-  const char *x = qk_at(run->x, task / s.inner * s.depth * stride + task % s.inner * size);
-  qk_chunk *chunk = scratch;
+static size_t winner_of_numbers(const arg_max_plan *p, const char *x, size_t stride,
+                                qk_chunk *chunk) {
+  size_t depth = p->scores.shape.depth, winner = 0;
   /* Chunks overlap by one element, whose place the winner so far takes. */
-  for (size_t first = 0; first + 1 < s.depth; first += QK_CHUNK - 1) {
-    size_t count = qk_min(QK_CHUNK, s.depth - first), best = 0;
+  for (size_t first = 0; first + 1 < depth; first += QK_CHUNK - 1) {
+    size_t count = qk_min(QK_CHUNK, depth - first), best = 0;
     qk_load_chunk(chunk, count, p->x_type, x + first * stride, (ptrdiff_t)stride);
     qk_load_chunk(chunk, 1, p->x_type, x + winner * stride, 0);
     for (size_t i = 1; i < count; i++) best = is_greater(p->x_type, chunk, i, best) ? i : best;
     if (best) winner = first + best;
   }
-  store_index(p, run->y, task, winner);
+  return winner;
+}
+
+/* The same for float32, which is common enough to be read where it lies. */
+static size_t winner_of_floats(const char *x, size_t depth, size_t stride) {
+  size_t winner = 0;
+  float best, value;
+  memcpy(&best, x, sizeof best);
+  for (size_t i = 1; i < depth; i++) {
+    memcpy(&value, x + i * stride, sizeof value);
+    winner ^= (winner ^ i) & -(size_t)(value > best); /* a branch would often be mispredicted */
+    best = value > best ? value : best;
+  }
+  return winner;
+}
+
+static void run_on_numbers(const void *plan, const qk_run *run, size_t task, void *scratch) {
+  const arg_max_plan *p = plan;
+  qk_along s = p->scores.shape;
+  size_t size = qk_type_size(p->x_type), stride = s.inner * size, first = task * TASK_COLUMNS;
+  size_t end = qk_min(first + TASK_COLUMNS, s.outer * s.inner);
+  for (size_t column = first, outer = first / s.inner, inner = first % s.inner; column < end;
+       column++) {
+    const char *x = qk_at(run->x, outer * s.depth * stride + inner * size);
+    store_index(p, run->y, column,
+                p->x_type == QK_TYPE_FLOAT32 ? winner_of_floats(x, s.depth, stride)
+                                             : winner_of_numbers(p, x, stride, scratch));
+    if (++inner == s.inner) inner = 0, outer++;
+  }
 }
 
 qkern_status qk_plan_arg_max(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
@@ -83,7 +110,7 @@ qkern_status qk_plan_arg_max(const qkern_context *context, const qk_operands *o,
   p->scores.shape = s->shape, p->x_type = s->x_type, p->index_size = qk_type_size(s->y_type);
   if (qk_type_size(s->x_type) > 1) {
     qk_plan_workers(context, *plan, (double)columns * (40 + 4 * (double)s->shape.depth));
-    qk_plan_tasks(*plan, run_on_numbers, columns, sizeof(qk_chunk));
+    qk_plan_tasks(*plan, run_on_numbers, qk_divide_up(columns, TASK_COLUMNS), sizeof(qk_chunk));
     return QKERN_OK;
   }
   p->scores.flip = s->x_type == QK_TYPE_INT8 ? 0x80 : 0;

@@ -96,6 +96,18 @@ static void stage(const bilinear_plan *p, const span *s, const void *x, char *st
   }
 }
 
+/* No kernel does this, since ARMv7's vectors would flush denormals. Compilers vectorize it. */
+static void blend_to_floats(struct qk_blend_floats_args args, char *restrict y) {
+  const uint32_t our_nan = 0x7FC00000; /* CPUs differ in which they make */
+  for (size_t i = 0; i < args.size; i++) {
+    float value = qk_blended_float(&args, i);
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    bits = value == value ? bits : our_nan;
+    memcpy(y + i * sizeof bits, &bits, sizeof bits);
+  }
+}
+
 static void blend(const bilinear_plan *p, const span *s, const taps *row, const void *upper,
                   const void *lower, void *y) {
   const void *upper_rest = qk_at(upper, p->part_size), *lower_rest = qk_at(lower, p->part_size);
@@ -121,13 +133,10 @@ static void blend(const bilinear_plan *p, const span *s, const taps *row, const 
                                       {upper, lower, upper_rest, lower_rest},
                                       {left + s->first, right + s->first},
                                       {1 - row->weight, row->weight}};
-  if (kernel) qk_call(kernel, &args);
-  for (size_t i = 0; !kernel && i < s->size; i++) {
-    const uint32_t our_nan = 0x7FC00000; /* CPUs differ in which they make */
-    float value = qk_blended_float(&args, i);
-    memcpy(qk_at(y, i * sizeof value), value == value ? (const void *)&value : &our_nan,
-           sizeof value);
-  }
+  if (p->arithmetic == FLOATS)
+    blend_to_floats(args, y);
+  else
+    qk_call(kernel, &args);
 }
 
 static void run_task(const void *plan, const qk_run *run, size_t task, void *scratch) {
@@ -189,7 +198,7 @@ static arithmetic choose_arithmetic(int32_t mode, qkern_dtype dtype, int row_bit
 
 static void cut_into_tasks(const qkern_context *context, bilinear_plan *p, size_t images) {
   static const double cycles[] = {
-      [IN_16_BITS] = 0.3, [IN_32_BITS] = 0.7, [CODES_IN_FLOATS] = 1, [FLOATS] = 5};
+      [IN_16_BITS] = 0.3, [IN_32_BITS] = 0.7, [CODES_IN_FLOATS] = 1, [FLOATS] = 2};
   size_t element = p->arithmetic <= IN_32_BITS ? sizeof(int16_t) : sizeof(float);
   p->span = qk_even_part(p->width, SPAN_CODES * sizeof(int16_t) / element / p->channels);
   if (p->sides[0].unit < QK_PICKED_TOGETHER) p->span = qk_round_up(p->span, QK_PICKED_TOGETHER);
