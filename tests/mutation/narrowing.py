@@ -36,6 +36,9 @@ _BOUNDED = {
     "winograd?_out_*": {"position_stride": 13},
     "copy_rows_*": {"size": 0, "y_stride": 15},
     "transpose_*": {"columns": 0},
+    "blend_*": {"is_signed": 0},
+    "softmax_*": {"columns": 14},
+    "arg_max_*": {"lines": 0, "columns": 14, "index_size": 0},
 }
 _ANY_SIZE = 64
 
@@ -78,6 +81,10 @@ def _narrowed(mnemonic, operands, bits, signed):
 
 def _is_small_here(earlier_lines, name):
     is_first = not any(line.endswith(f"// {name}") for line in earlier_lines)
+    if name == "unit" and "qk_pick_args" in earlier_lines[1]:  # only the largest piece loops
+        return any(line.startswith("L(after_by") for line in earlier_lines)
+    if name == "joined":  # its second read asks if there is padding, and 2^10 codes need none
+        return sum(line.endswith("// joined") for line in earlier_lines) == 1
     if name == "channels" and "qk_pool_args" in earlier_lines[1]:
         # Its first read only chooses a size of piece, and only the largest is given many.
         return is_first or any(line.startswith("L(after_by") for line in earlier_lines)

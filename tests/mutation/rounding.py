@@ -24,6 +24,9 @@ _SWAPS = {
     ("vcvtps2dq", "zmm.*"): ["vcvtps2dq {0}, {{rd-sae}}", "vcvtps2dq {0}, {{ru-sae}}"],
     ("sqrdmulh", ".*"): ["sqdmulh {0}"],
     ("vqrdmulh.s32", ".*"): ["vqdmulh.s32 {0}"],
+    ("rshrn", ".*"): ["shrn {0}"],
+    ("rshrn2", ".*"): ["shrn2 {0}"],
+    ("vrshrn.i16", ".*"): ["vshrn.i16 {0}"],
     ("vpmulhw", ".*"): ["vpmulhrsw {0}"],
     # A sum's sign bit takes its ties away from zero. Without it they go up.
     ("ssra", ".*#31"): ["nop"],
@@ -37,6 +40,21 @@ _FIXED_POINT_SWAPS = _SWAPS | {
     ("pcmpgtd", ".*"): ["pxor {1}, {1}"],
     ("vpcmpgtd", ".*"): ["vpxor {1}, {1}, {1}"],
 }
+# Resizing has sums of 16 bits too, and cuts a float off once it has added a half.
+_BLEND_SWAPS = _SWAPS | {
+    ("ssra", ".*#15"): ["nop"],
+    ("vsra.s16", ".*#15"): ["nop"],
+    ("psraw", ".*, 15"): ["pxor {1}, {1}"],
+    ("vpsraw", ".*, 15"): ["vpxor {1}, {1}, {1}"],
+    ("fcvtzs", ".*"): ["fcvtns {0}"],
+    ("vcvt.s32.f32", ".*"): ["vcvt.s32.f32 {0}, #1; vrshr.s32 {1}, {1}, #1"],
+    ("cvttps2dq", ".*"): ["cvtps2dq {0}"],
+    ("vcvttps2dq", ".*"): ["vcvtps2dq {0}"],
+}
+# On x86, softmax rounds by adding constants, and a sign bit only marks an overflow.
+_SOFTMAX_SWAPS = {key: forms for key, forms in _SWAPS.items() if "qrdmulh" in key[0]}
+# The first of these words that a kernel's name has decides its table.
+_TABLES = {"_tflite": _FIXED_POINT_SWAPS, "blend": _BLEND_SWAPS, "softmax": _SOFTMAX_SWAPS}
 # ARM can also round by adding a magic constant.
 _MAGIC_SWAPS = {
     "fadd": ["orr {1}, #1; fadd {0}", "frintz {1}, {1}; fadd {0}"],
@@ -60,11 +78,10 @@ def _magic_swaps(found, number):
 def swapped_roundings(file):
     """By line number, what may replace each instruction that rounds. The first differs least."""
     found, swaps = instructions(file.read_text()), {}
+    table = next((table for word, table in _TABLES.items() if word in file.stem), _SWAPS)
     for number, (mnemonic, operands) in found.items():
         forms = _magic_swaps(found, number)
-        for (name, pattern), others in (
-            _FIXED_POINT_SWAPS if "_tflite" in file.stem else _SWAPS
-        ).items():
+        for (name, pattern), others in table.items():
             forms += others if name == mnemonic and re.fullmatch(pattern, operands) else []
         if forms:
             swaps[number] = [form.format(operands, operands.partition(",")[0]) for form in forms]

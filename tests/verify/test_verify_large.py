@@ -20,6 +20,7 @@ NARROWED = [
     ("avgpool_x86_64_sse2", "rows", 16),
     ("transpose_16x8_x86_64_sse2", "blocks", 16),
     ("add_x86_64_avx2", "size", 16),
+    ("blend_down_x86_64_sse2", "size", 16),
 ]
 
 

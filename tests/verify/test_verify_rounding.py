@@ -15,6 +15,7 @@ ROUNDING = """
 TO_EVEN = [role for role in ROUNDING if role != "quantize_away"]
 ONLY_ON_X86 = ROUNDING[-5:]
 TFLITE = [f"{role}_tflite" for role in ROUNDING if not role.startswith("quantize")]
+BLENDS = ["blend_down", "blend_down_wide", "blend_floats"]
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +25,8 @@ def bench(tmp_path_factory):
 
 def test_every_kernel_of_these_roles_rounds_and_no_other():
     for file in BUNDLED.generated.glob("*/*.S"):
-        assert bool(swapped_roundings(file)) == (ROLES[file.stem] in ROUNDING + TFLITE), file.name
+        rounds = ROLES[file.stem] in ROUNDING + TFLITE + BLENDS or file.match("softmax_aarch*")
+        assert bool(swapped_roundings(file)) == rounds, file.name
 
 
 @pytest.mark.parametrize(
@@ -32,6 +34,8 @@ def test_every_kernel_of_these_roles_rounds_and_no_other():
     [
         *(("aarch64-neon", role) for role in TO_EVEN if role not in ONLY_ON_X86),
         *(("x86_64-avx2", role) for role in ["add", *ONLY_ON_X86]),
+        *(("x86_64-avx2", role) for role in BLENDS),
+        ("aarch64-neon", "softmax"),
         ("aarch32-neon", "igemm"),
         ("x86_64-sse2", "gemm"),
         *(("aarch64-neon", f"{role}_tflite") for role in ["gemm", "add", "avgpool"]),

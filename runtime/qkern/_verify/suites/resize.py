@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..._reference import resize as reference
 from ..case import DTYPES, Case, KernelInfo, KernelSuite, OperatorSuite, Rng, between, pick
 from ..large import LARGE, large
 from ..layers import random_image
+from ..one_node import run_node
 
 _REFERENCES = {
     "nearest": reference.nearest,
@@ -73,7 +75,8 @@ def _exact(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
             yield resize_case(_image(rng, channels, 3, width, dtype), size, rule)
         extreme = random_image(rng, (2, 15, 2, 2), dtype, extreme=True).codes
         yield resize_case(extreme, (4, 64), Rule("bilinear", half_pixel=True))
-    yield large(resize_case(_image(rng, LARGE, 2, 2), (3, 1), Rule("bilinear", half_pixel=True)))
+        codes = _image(rng, LARGE, 2, 2, dtype)
+        yield large(resize_case(codes, (1, 1), Rule("bilinear", half_pixel=True)))
 
 
 def _inexact(
@@ -87,8 +90,22 @@ def _inexact(
         yield resize_case(_image(rng, 40, 2, 3, dtype), (7, 13), Rule(mode, align_corners=True))
         extreme = random_image(rng, (2, 15, 2, 2), dtype, extreme=True).codes
         yield resize_case(extreme, (7, 9), Rule(mode, half_pixel=True))
-    codes = _image(rng, LARGE, 2, 1, dtypes[0])
-    yield large(resize_case(codes, (3, 1), Rule(mode, half_pixel=True)))
+        codes = _image(rng, LARGE, 2, 1, dtype)
+        yield large(resize_case(codes, (5, 1), Rule(mode, half_pixel=True)))
+
+
+def _any_resize(rng: Rng) -> Iterator[Case]:
+    for mode, dtype in product(_REFERENCES, DTYPES):
+        codes = _image(rng, pick(rng, [1, 3, 21]), 5, 17, dtype)
+        for size in (10, 34), (between(rng, 1, 12), between(rng, 1, 40)):
+            yield resize_case(codes, size, _any_rule(rng, mode))
+    floats = (rng.normal(size=(1, 3, 4, 5)) * 2.0**-126).astype(np.float32)  # many are denormal
+    options = {"axes": (2, 3), "align_corners": False, "half_pixel": True}
+    yield Case(
+        "bilinear resize of float32",
+        lambda: run_node("resize_bilinear", "float32", floats, np.array([7, 23]), **options),
+        reference.tflite_bilinear(floats, (7, 23), half_pixel=True),
+    )
 
 
 KERNEL_SUITES: dict[str, KernelSuite] = {
@@ -99,4 +116,4 @@ KERNEL_SUITES: dict[str, KernelSuite] = {
     "blend_down_wide": partial(_inexact, "bilinear", DTYPES),
     "blend_floats": partial(_inexact, "bilinear_tflite", DTYPES[:1]),
 }
-OPERATOR_SUITES: dict[str, OperatorSuite] = {}
+OPERATOR_SUITES: dict[str, OperatorSuite] = {"resize": _any_resize}

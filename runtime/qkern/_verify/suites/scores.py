@@ -24,8 +24,6 @@ from ..case import (
 from ..large import LARGE, large
 from ..one_node import run_node
 
-_STEP = 2**23  # of a result, in a term's units
-
 
 def softmax_case(codes: Array, scale: float) -> Case:
     """Along axis 1, like all the cases here."""
@@ -52,29 +50,46 @@ def _shapes(rng: Rng, block: int) -> Iterator[Sequence[int]]:
     yield from [(3, 1), (2, block - 1), (2, block), (3, 3 * block + 1), (2, 1001)]
 
 
-def _near_ties(rng: Rng, scale: float) -> Array:
-    """Rows with a result so near to halfway that the last bits of the reciprocal decide it."""
-    codes = rng.integers(0, 256, (2**15, 3), np.uint8)
-    terms = reference.powers(scale)[codes.max(1, keepdims=True) - codes]
-    factor, above_one = reference.reciprocal((terms + 2048 >> 12).sum(1, keepdims=True))
-    distances = abs((terms * factor >> 31 + above_one) % _STEP - _STEP // 2).min(1)
-    return np.asarray(codes[np.argpartition(distances, 64)[:64]])
+def _near_ties(rng: Rng, block: int, low_bits: int) -> Case:
+    """Columns with a result so near to halfway that the last bit of any step can decide it.
+
+    Each is made to have the sum that puts one power's share nearest to halfway. It also holds a
+    power with these low bits, which are the ones that the sum rounds away.
+    """
+    lines, count, odd_ones = 48, 64, np.empty(0, int)
+    while not odd_ones.size:
+        scale = float(np.float32(rng.uniform(0.056, 0.07)))  # terms then go down to 1, and 0
+        powers = reference.powers(scale)
+        odd_ones = np.flatnonzero(powers % 4096 == low_bits)
+    terms = powers + 2048 >> 12
+    distances, halves = np.mgrid[:128, 1:512:2].reshape(2, -1)
+    sums = np.rint(powers[distances] / 8 / halves).astype(np.int64)
+    rests = sums - terms[0] - terms[odd_ones[-1]] - terms[distances]
+    fits = (rests >= 0) & (rests < terms[0] * (lines - 12))
+    distances, halves, sums, rests = (values[fits] for values in (distances, halves, sums, rests))
+    factors, above_one = reference.reciprocal(sums)
+    misses = factors * powers[distances] + 2**30 - (halves << 53 + above_one)
+    best = np.argsort(abs(misses) / powers[distances])[:count]
+    chosen, rests = [np.zeros(count, int), odd_ones[-1].repeat(count), distances[best]], rests[best]
+    while len(chosen) < lines:  # the largest term that fits, until the sum is made
+        chosen.append(np.searchsorted(-terms, -rests))
+        rests -= terms[chosen[-1]]
+    return softmax_case(np.uint8(255) - np.array([chosen], np.uint8).repeat(block, 2), scale)
 
 
 def _softmax(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for number, shape in enumerate(_shapes(rng, kernel.kr)):
         codes = random_codes(rng, shape, DTYPES[number % 2])
         yield softmax_case(codes, 2 ** rng.uniform(-6, -2) * (4 if shape[1] > 100 else 1))
-    scale = float(np.float32(2 ** rng.uniform(-8, -6)))
-    yield softmax_case(_near_ties(rng, scale), scale)
+    yield from (_near_ties(rng, kernel.kr, low_bits) for low_bits in (2047, 2048))
     # Sums from 1 to past 512, where every result is 0. What pads a row must not add to them.
     counts = np.array([1, 2, 3, 4, 31, 32, 170, 171, 255, 256, 511, 512, 513, 600])[:, None]
     yield softmax_case(np.where(np.arange(601) < counts, 9, -128).astype(np.int8), 1.0)
     yield softmax_case(np.zeros((1, 3), np.uint8), 0.1)
-    # A sum that leaves 32 bits in every lane, a peak at the far end, and lines far apart.
+    # A sum that leaves 32 bits in every lane, a peak beyond line 2^16, and lines far apart.
     yield large(softmax_case(np.zeros((1, 2**13 * kernel.kr + 1), np.uint8), 0.1))
-    peaked = rng.integers(0, 100, (1, LARGE * kernel.kr // 32), np.uint8)
-    peaked[0, -3:] = 255, 250, 253
+    peaked = rng.integers(0, 100, (1, 2**16 * (kernel.kr + 1)), np.uint8)
+    peaked[0, [0, -2, -1]] = 250, 255, 253
     yield large(softmax_case(peaked, 0.2))
     yield large(softmax_case(random_codes(rng, (1, 2, LARGE), pick(rng, DTYPES)), 0.02))
 
@@ -90,5 +105,20 @@ def _arg_max(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     yield large(arg_max_case(random_codes(rng, (1, 3, LARGE), pick(rng, DTYPES)), "int32"))
 
 
+def _tensors(rng: Rng) -> Iterator[Array]:
+    """One for each way of arranging the axis."""
+    for shape in (2, between(rng, 2, 30), 70), (100, between(rng, 2, 30)), (2, 1001):
+        yield random_codes(rng, shape, pick(rng, DTYPES))
+
+
+def _any_softmax(rng: Rng) -> Iterator[Case]:
+    return (softmax_case(codes, 2 ** rng.uniform(-4, -1)) for codes in _tensors(rng))
+
+
+def _any_arg_max(rng: Rng) -> Iterator[Case]:
+    yield from (arg_max_case(codes, pick(rng, ["int32", "int64"])) for codes in _tensors(rng))
+    yield arg_max_case(rng.integers(-9, 9, (3, 21, 7)).astype(np.float32) * 2**-149, "int32")
+
+
 KERNEL_SUITES: dict[str, KernelSuite] = {"softmax": _softmax, "arg_max": _arg_max}
-OPERATOR_SUITES: dict[str, OperatorSuite] = {}
+OPERATOR_SUITES: dict[str, OperatorSuite] = {"softmax": _any_softmax, "arg_max": _any_arg_max}
