@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+import click
 
 from .._build.toolchain import Sources
-from ..codegen import catalog, emit
+from ..codegen import catalog, emit, folder
 from ..codegen.catalog.targets import TARGETS, Target, with_bases
 from ..codegen.engines.mac import Tile
 from ..codegen.manifest import Options
@@ -45,13 +48,39 @@ def object_files(tiles: Tiles, unroll: int | None, format_name: str) -> dict[str
 def runtime_files() -> emit.Files:
     sources = Sources.bundled()
     files = emit.build_files()
-    for file in sorted([*sources.include.glob("*.h"), *sources.src.glob("**/*.[ch]")]):
-        path = file.relative_to(sources.src.parent).as_posix()
-        # Users' own build files name src/*.c and src/portable/*.c, so only headers keep rooms.
-        if file.suffix == ".c" and file.parent.name != "portable":
-            path = f"src/{file.name}"
-        files[path] = file.read_text("utf-8")
-    return files
+    files |= {
+        f"include/{f.name}": f.read_text("utf-8") for f in sorted(sources.include.glob("*.h"))
+    }
+    return files | {place_in_folder(path): text for path, text in runtime_sources().items()}
+
+
+def runtime_sources() -> emit.Files:
+    """The private C files, by their paths under runtime/src."""
+    src = Sources.bundled().src
+    files = sorted(src.glob("**/*.[ch]"))
+    return {file.relative_to(src).as_posix(): file.read_text("utf-8") for file in files}
+
+
+def place_in_folder(path: str) -> str:
+    """Users' own build files name src/*.c and src/portable/*.c, so only headers keep rooms."""
+    is_moved = path.endswith(".c") and not path.startswith("portable/")
+    return f"src/{path.rpartition('/')[2] if is_moved else path}"
+
+
+def holds_models(output: Path) -> bool:
+    return (output / "src/model_targets.c").exists()
+
+
+def write_folder(output: Path, files: folder.Files, scope: list[str]) -> None:
+    """And say what changed."""
+    changes = folder.write(output, files, scope)
+    for backup in changes.backups:
+        click.echo(f"kept your edits in {output / backup}")
+    written = len(changes.missing) + len(changes.stale)
+    click.echo(
+        f"{output}: {written} written, {len(files) - written} unchanged, "
+        f"{len(changes.orphaned)} removed"
+    )
 
 
 def folders_of(files: Iterable[str]) -> list[str]:

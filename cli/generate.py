@@ -13,7 +13,14 @@ from ..codegen.engines.mac import Tile
 from ..codegen.objects import FORMATS, OBJECT_TARGETS
 from ._common import output_path, targets_option, tile_option, tiled_targets, unroll_option
 from ._excerpt import choose_kernels, excerpt_files
-from ._library import folders_of, kernel_files, object_files, runtime_files
+from ._library import (
+    folders_of,
+    holds_models,
+    kernel_files,
+    object_files,
+    runtime_files,
+    write_folder,
+)
 
 
 @click.command("generate")
@@ -72,6 +79,8 @@ def command(
     form, is_own = FORMATS.get(format_name), _is_checkouts_own(output)
     if is_own and (form or wishes):
         raise click.UsageError(f"{output} is qkern's own; name another folder with -o")
+    if holds_models(output):
+        raise click.UsageError(f"{output} holds compiled models; name another folder with -o")
     names = targets or (OBJECT_TARGETS if form else list(TARGETS))
     tiled = tiled_targets(names, tile, named=bool(targets))
     if wishes:
@@ -91,14 +100,7 @@ def command(
     if check:
         _check(output, folder.compare(output, files, scope))
         return
-    changes = folder.write(output, files, scope)
-    for backup in changes.backups:
-        click.echo(f"kept your edits in {output / backup}")
-    written = len(changes.missing) + len(changes.stale)
-    click.echo(
-        f"{output}: {written} written, {len(files) - written} unchanged, "
-        f"{len(changes.orphaned)} removed"
-    )
+    write_folder(output, files, scope)
 
 
 def _is_checkouts_own(output: Path) -> bool:

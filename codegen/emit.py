@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -58,35 +59,42 @@ def target_files(target: Target, tile: Tile | None = None, unroll: int | None = 
     return files | table_files(target, kernels, assemblies, Options(tile, unroll))
 
 
+def algorithms_of(kernels: list[Kernel]) -> list[str]:
+    """Those of the target that has these kernels, best first."""
+    served = {kernel.algorithm for kernel in kernels}
+    return [name for name, borrowed in ALGORITHMS.items() if borrowed or name in served]
+
+
 def table_files(
     target: Target, kernels: list[Kernel], assemblies: list[Assembly], options: Options
 ) -> Files:
     """The dispatch table, the manifest, and a probe of what an assembler must know."""
     if too_long := [kernel.name for kernel in kernels if len(kernel.name) > _LONGEST_NAME]:
         raise GeneratorError(f"the name {too_long[0]} is over {_LONGEST_NAME} characters")
-    served = {kernel.algorithm for kernel in kernels}
-    algorithms = [name for name, borrowed in ALGORITHMS.items() if borrowed or name in served]
     form = FORMATS.get(options.format)
     files = {
         f"{target.name}/{name}": render(
             name,
             target=target,
             kernels=kernels,
-            algorithms=algorithms,
+            algorithms=algorithms_of(kernels),
             microsoft_abi=bool(form and form.microsoft_abi and target.machine),
         )
         for name in ("table.inc", "rows.inc")
     }
     files[f"{target.name}/{manifest.NAME}"] = manifest.of_target(target, kernels, options)
     if target.machine:
-        samples: dict[str, str] = {}
-        for assembly in assemblies:
-            for instruction in assembly.program.instructions:
-                if instruction.opcode.feature != "base" and instruction.mnemonic not in samples:
-                    samples[instruction.mnemonic] = assembly.text(instruction)
-        probe = render("probe.inc", target=target, samples=sorted(samples.values()))
-        files[f"{target.name}/probe.inc"] = probe
+        files[f"{target.name}/probe.inc"] = probe(target, assemblies)
     return files
+
+
+def probe(target: Target, assemblies: list[Assembly]) -> str:
+    samples: dict[str, str] = {}
+    for assembly in assemblies:
+        for instruction in assembly.program.instructions:
+            if instruction.opcode.feature != "base" and instruction.mnemonic not in samples:
+                samples[instruction.mnemonic] = assembly.text(instruction)
+    return render("probe.inc", target=target, samples=sorted(samples.values()))
 
 
 def shared_files() -> Files:
@@ -112,12 +120,15 @@ def shared_files() -> Files:
     }
 
 
-def build_files() -> Files:
-    """The Makefile and CMakeLists.txt, which build whichever targets' folders are beside them."""
+def build_files(models: Sequence[str] = ()) -> Files:
+    """The Makefile and CMakeLists.txt, which build whichever targets' folders are beside them.
+
+    With the names of `models`, they are for a compiled folder.
+    """
     targets = list(TARGETS.values())
     bases = {
         target.name: [b.name for b in with_bases([target]) if b.machine and b is not target]
         for target in targets
     }
     names = ("Makefile", "CMakeLists.txt")
-    return {name: render(name, targets=targets, bases=bases) for name in names}
+    return {name: render(name, targets=targets, bases=bases, models=models) for name in names}

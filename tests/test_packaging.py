@@ -9,7 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from toolbox import ROOT, run
+from tflite_models import small_network
+from toolbox import ROOT, qkern_command, run
 
 OFFLINE = "--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "QKERN_TARGET")}
@@ -29,7 +30,7 @@ def new_environment(folder):
     """It borrows this one's packages. Their .pth files are not run, so qkern is not among them."""
     venv.create(folder, symlinks=True)
     site = Path(sysconfig.get_path("purelib", "posix_prefix", {"base": folder}))
-    packages = "numpy", "jinja2", "markupsafe", "click", "pip", "setuptools"
+    packages = "numpy", "jinja2", "markupsafe", "click", "pip", "setuptools", "tflite"
     borrowed = {str(Path(find_spec(name).origin).parents[1]) for name in packages}
     (site / "borrowed.pth").write_text("\n".join(borrowed))
     return site
@@ -83,6 +84,12 @@ def test_an_installed_copy_stands_alone(origin, tmp_path):
         assert (tmp_path / "my kernels/aarch32-neon" / file.name).read_text() == file.read_text()
     assert (tmp_path / "my kernels/include/qkern.h").is_file()
     assert "passed" in run(qkern, "verify", "-t", "aarch32-neon", "--only", "Linear", **here)
+
+    (tmp_path / "net.tflite").write_bytes(small_network().to_bytes())
+    compiling = "compile", tmp_path / "net.tflite", "-t", "aarch32-neon", "-o"
+    run(qkern, *compiling, "from the wheel", cwd=tmp_path, env=no_tools)
+    qkern_command(*compiling, tmp_path / "from the checkout")
+    run("diff", "-r", "from the wheel", "from the checkout", cwd=tmp_path)
 
 
 def test_the_top_level_holds_nothing_else():

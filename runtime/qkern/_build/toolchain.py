@@ -58,7 +58,7 @@ class Sources:
 
     def interface_headers(self) -> list[Path]:
         """What Python may call: the public API, and the private one if this library has it."""
-        private = [self.src / "core/steps.h", self.src / "graph/program.h"]
+        private = [self.src / name for name in ("core/steps.h", "graph/program.h", "graph/survey.h")]
         return [*sorted(self.include.glob("*.h")), *filter(Path.exists, private)]
 
     def header_files(self) -> list[Path]:

@@ -1,4 +1,8 @@
-"""Steps and layers as the structs that the C library takes."""
+"""Steps and layers as the structs that the C library takes.
+
+`qkern compile` runs this code too, and writes the structs as C for every size of pointer. So each
+must come from `call.struct`, and nothing here may look at the back end's `word`.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +18,7 @@ from .._build.abi import CONSTANTS
 from .._ops.checks import CODE_RANGES
 from .._ops.conv import by_axis
 from .._ops.layer import layer_params
+from .nodes import Label
 from .steps import ROUNDING_FLAGS, CodeBounds, Layer, Step
 from .tensors import Tensor, loops_over
 
@@ -51,8 +56,13 @@ def _layer_params(struct: str, layer: Layer, call: Call) -> bytes:
         **by_axis("stride", layer.strides),
         **by_axis("dilation", layer.dilations),
     }
-    channels = layer.scales, layer.zero_points, layer.bias
-    return layer_params(struct, lambda: layer.weights, *channels, fields, call)
+    scales, zero_points = layer.scales, layer.zero_points
+    if (scales == scales[:1]).all() and (zero_points == zero_points[:1]).all():
+        scales, zero_points = scales[:1], zero_points[:1]  # which makes a compiled model smaller
+        fields["flags"] |= CONSTANTS["QK_ONE_QUANTIZATION"]
+    return layer_params(
+        struct, lambda: layer.weights, scales, zero_points, layer.bias, fields, call
+    )
 
 
 def step_struct(
@@ -63,7 +73,6 @@ def step_struct(
     addresses: Sequence[int] = (0, 0, 0),
 ) -> bytes:
     """A qk_step. One that is run at once has addresses, and one in a program has places."""
-    name = f"node {step.label}".encode(errors="replace")[:_LONGEST_NAME]
     params = _PARAMS[step.kind](call, layers, step)
     return call.struct(
         "qk_step",
@@ -72,16 +81,36 @@ def step_struct(
         tensor_count=len(step.tensors),
         params=call.constant(params) if params else 0,
         kind=CONSTANTS[f"QK_STEP_{step.kind.upper()}"],
-        name=name.decode(errors="ignore"),
+        name=step_name(step.label, _LONGEST_NAME),
     )
+
+
+def step_name(label: Label, room: int) -> str:
+    """In at most `room` bytes. It is the node's own name that is cut short."""
+
+    def cut(text: str, size: int) -> str:
+        data = text.encode(errors="replace")
+        return (
+            data.decode() if len(data) <= size else data[: size - 3].decode(errors="ignore") + "..."
+        )
+
+    operator = cut(label.operator, room // 2)
+    return f"{cut(f'node {label.name!r}', room - len(operator.encode()) - 3)} ({operator})"
 
 
 def _tensor(call: Call, tensor: Tensor, address: int = 0) -> bytes:
     """Where C reads the shape, the lowering has made it four dimensions."""
     shape = tensor.shape if tensor.rank == 4 else (0, 0, 0, 0)
     call.backend.require_room("a tensor", max(shape))
-    dtype = DTYPES.get(tensor.dtype, 0)
-    return call.backend.tensor_layout.pack(address, *shape, dtype, *tensor.quantization)
+    scale, zero_point = tensor.quantization
+    return call.struct(
+        "qkern_tensor",
+        data=address,
+        **dict(zip(("batch", "height", "width", "channels"), shape, strict=True)),
+        dtype=DTYPES.get(tensor.dtype, 0),
+        scale=scale,
+        zero_point=zero_point,
+    )
 
 
 def _bounds(call: Call, codes: CodeBounds | None, tensor: Tensor) -> bytes:
@@ -195,7 +224,7 @@ def _pad(call: Call, layers: Layers, step: Step) -> bytes:
 
 
 def _pool(call: Call, layers: Layers, step: Step) -> bytes:
-    return bytes(step.params["windows"].params(call.backend.word))
+    return call.struct("qkern_pool_params", **step.params["windows"].fields)
 
 
 def _bounded(call: Call, layers: Layers, step: Step) -> bytes:

@@ -37,8 +37,8 @@ class Program:
         self._results = [(output.shape, stored_dtype(output.dtype)) for output in outputs]
         self._texts = [i for i, output in enumerate(outputs) if output.dtype.hasobject]
         self._given = [i for i, tensor in enumerate(inputs) if not tensor.is_constant]
-        used = dict.fromkeys(t.buffer for step in self.steps for t in step.tensors if t.is_constant)
-        self._constants = [buffer.data for buffer in used if buffer.data is not None]
+        used = {t.buffer: t.dtype for step in self.steps for t in step.tensors if t.is_constant}
+        self.constants = [(b.data, dtype) for b, dtype in used.items() if b.data is not None]
         outside = [*(inputs[i].buffer for i in self._given), *(t.buffer for t in outputs), *used]
         self._numbers: dict[Buffer, int] = {b: i for i, b in enumerate(outside, _ARENA + 1)}
         self._word = {4: "I", 8: "Q"}[self._backend.word]
@@ -50,7 +50,7 @@ class Program:
         backend, count = self._backend, struct.pack(f"={self._word}", len(self.steps))
         handle, infos = Handle(backend, "qk_program", lambda call: count), []
         for step in self.steps:
-            call, places = backend.call(), [self._place(tensor) for tensor in step.tensors]
+            call, places = backend.call(), [self.place(tensor) for tensor in step.tensors]
             with blaming(step.label), np.errstate(over="ignore"):
                 arguments = (
                     backend.context,
@@ -67,7 +67,7 @@ class Program:
         )
         self._handle, self._address, self._generation = handle, handle.address, backend.generation
 
-    def _place(self, tensor: Tensor) -> dict[str, int]:
+    def place(self, tensor: Tensor) -> dict[str, int]:
         if tensor.buffer.in_arena:
             return {"buffer": _ARENA, "offset": self.arena.offsets[tensor.buffer] + tensor.offset}
         return {"buffer": self._numbers[tensor.buffer], "offset": tensor.offset}
@@ -95,7 +95,7 @@ class Program:
             *[call.address(inputs[index]) for index in self._given],
             *[call.address(output, True, reads) for output in outputs],
         )
-        if self._constants:
+        if self.constants:
             table += self._constant_addresses or self._addresses(call)
         first, end = (0, len(self.steps)) if only is None else (only, only + 1)
         arguments = "qk_program_run", backend.context, self._address, table, first, end
@@ -106,7 +106,7 @@ class Program:
             call.run(*arguments, 0)
 
     def _addresses(self, call: Call) -> bytes:
-        addresses = [call.address(constant) for constant in self._constants]
+        addresses = [call.address(constant) for constant, _ in self.constants]
         packed = struct.pack(f"={len(addresses)}{self._word}", *addresses)
         if self._backend.shares_memory:
             self._constant_addresses = packed

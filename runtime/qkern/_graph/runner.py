@@ -19,10 +19,9 @@ from .lower import Given, inputs_that_decide_shapes
 from .nodes import Graph, NodeError, blaming, refusal
 from .operators import OPERATORS
 from .program import Program, new_memory
-from .schedule import schedule
+from .schedule import BUDGET_OF_A_RUN, schedule
 
 MOST_PROGRAMS = 32
-_BUDGET_OF_A_RUN = 2**29
 
 
 class _Known(NamedTuple):
@@ -120,6 +119,6 @@ def _plan(graph: Graph, layers: Layers, optimize: bool, threads: int, *keys: Any
         else:
             given.append(np.fromiter(key.elements, object).reshape(key.shape))
     try:
-        return Program(layers, schedule(graph, given, _BUDGET_OF_A_RUN, optimize))
+        return Program(layers, schedule(graph, given, BUDGET_OF_A_RUN, optimize))
     except NodeError as error:
         raise ValueError(f"node {error}") from error

@@ -15,6 +15,8 @@ from .in_place import drop_copies
 from .lower import Given, Lowered, lower
 from .nodes import Graph
 
+BUDGET_OF_A_RUN = 2**29  # the constant elements that may be computed for a program
+
 
 class Schedule(NamedTuple):
     lowered: Lowered

@@ -34,7 +34,11 @@ class Windows(NamedTuple):
 
     @lru_cache(maxsize=256)  # noqa: B019 (it keeps only small tuples alive)
     def params(self, word: int) -> bytes:
-        return record("qkern_pool_params", word).pack(
+        return record("qkern_pool_params", word).pack(**self.fields)
+
+    @property
+    def fields(self) -> dict[str, int]:
+        return dict(
             **by_axis("kernel", self.kernel),
             **by_axis("stride", self.stride),
             **by_axis("dilation", self.dilation),

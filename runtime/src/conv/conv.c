@@ -30,7 +30,8 @@ static qkern_status check_params(const qkern_conv_params *p) {
   QK_REQUIRE(qk_is_code(p->weight_dtype), "weights must be uint8 or int8");
   QK_REQUIRE(!p->bias || p->bias_dtype == QKERN_INT32 || p->bias_dtype == QKERN_FLOAT32,
              "bias must be int32 or float32");
-  uint32_t known = QKERN_CLAMP | QKERN_ONNX_MULTIPLIER | QKERN_TFLITE_ROUNDING;
+  uint32_t known =
+      QKERN_CLAMP | QKERN_ONNX_MULTIPLIER | QKERN_TFLITE_ROUNDING | QK_ONE_QUANTIZATION;
   if (p->flags & QKERN_TFLITE_ROUNDING) known |= QK_FLOAT32_PRODUCT;
   QK_REQUIRE(!(p->flags & ~known), "unknown flags, %#x", (unsigned)p->flags);
   QK_REQUIRE(!(p->flags & QKERN_ONNX_MULTIPLIER) || !(p->flags & QKERN_TFLITE_ROUNDING),
@@ -45,12 +46,13 @@ static qkern_status load_channel(qkern_conv *conv, const qkern_conv_params *p, s
                                  bool runs_whole) {
   qk_channel *channel = &conv->channels[c];
   uint8_t flip = qk_flip(p->weight_dtype) ^ 0x80;
-  int64_t zero_point = (int64_t)(p->weight_zero_points ? p->weight_zero_points[c] : 0) - flip;
+  size_t own = p->flags & QK_ONE_QUANTIZATION ? 0 : c;
+  int64_t zero_point = (int64_t)(p->weight_zero_points ? p->weight_zero_points[own] : 0) - flip;
   QK_REQUIRE(zero_point >= INT8_MIN && zero_point <= INT8_MAX,
              "weight zero point %zu is %d, outside the weights' type", c, (int)(zero_point + flip));
   channel->zero_point = (int32_t)zero_point;
   conv->has_zero_points |= zero_point != 0;
-  channel->scale = p->weight_scales[c];
+  channel->scale = p->weight_scales[own];
   QK_REQUIRE(qk_is_scale(channel->scale), "weight scale %zu is %g; it must be positive and finite",
              c, (double)channel->scale);
   channel->bias = !p->bias                       ? 0

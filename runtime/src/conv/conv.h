@@ -48,6 +48,7 @@ typedef struct qk_job {
   ptrdiff_t top, left;            /* where the first window starts: negative in the padding */
   size_t y_offset;                /* of the first pixel, from the run's y */
   size_t y_pixel, y_row, y_image; /* strides, in bytes */
+  const qk_kernel *flip;          /* for staging; planning finds it */
 } qk_job;
 
 /* For float results, the run's `other` is this: the quantization of each pixel of x. */

@@ -51,7 +51,9 @@ qkern_status qk_plan_job(const qkern_context *context, const qk_job *job, qk_pla
   qk_conv_plan *p = qk_new_plan(algorithm->plan_size, plan);
   if (!p) return qk_no_memory();
   p->head.algorithm = algorithm->name;
+  QK_OBSERVE(QK_USES, algorithm->name, 0);
   p->job = *job;
+  p->job.flip = qk_best_kernel(job->conv->target, QK_FLIP);
   p->packed = packed;
   QK_TRY(qk_take_epilogue(p, packed, algorithm->writer(job, packed)));
   if (p->epilogue->finish_in_c) return qk_plan_finish_in_c(context, p);
@@ -60,6 +62,7 @@ qkern_status qk_plan_job(const qkern_context *context, const qk_job *job, qk_pla
 }
 
 qkern_status qk_conv_describe(const qk_job *job, qkern_conv_info *info) {
+  QK_TRY(qk_require_all_kernels());
   const qk_algorithm *algorithm;
   qk_packed *packed;
   QK_TRY(choose(job, &algorithm, &packed));

@@ -15,7 +15,7 @@ static size_t before(ptrdiff_t start, size_t count, size_t limit) {
 void qk_stage(const qk_job *job, const qk_run *run, size_t image, ptrdiff_t top, ptrdiff_t left,
               size_t rows, size_t columns, uint8_t flip, uint8_t *to) {
   const qkern_tensor *x = &job->x;
-  const qk_kernel *copy = flip ? qk_best_kernel(job->conv->target, QK_FLIP) : NULL;
+  const qk_kernel *copy = flip ? job->flip : NULL;
   int padding = (uint8_t)x->zero_point ^ flip;
   size_t row_size = columns * x->channels;
   size_t start = before(left, columns, 0) * x->channels;

@@ -52,6 +52,16 @@ static inline size_t qk_even_part(size_t total, size_t most) {
   return qk_divide_up(total, qk_max(1, qk_divide_up(total, qk_max(1, most))));
 }
 
+/* `qkern compile` watches a model being planned, to learn what it needs. The subject of QK_USES is
+ * the name of a kernel or of an algorithm. */
+typedef enum { QK_USES, QK_ALLOCATES, QK_RELEASES } qk_event;
+#ifdef QKERN_FOR_PYTHON
+extern _Thread_local void (*qk_observer)(qk_event event, const void *subject, size_t size);
+#define QK_OBSERVE(event, subject, size) (qk_observer ? qk_observer(event, subject, size) : (void)0)
+#else
+#define QK_OBSERVE(event, subject, size) ((void)0)
+#endif
+
 /* Uninitialised memory, aligned for any vector. NULL if there is none: return qk_no_memory(). */
 void *qk_allocate(size_t size);
 void qk_release(void *memory);

@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 
-static bool cpu_runs(const qkern_target *target) {
+bool qk_cpu_runs(const qkern_target *target) {
   /* The top bit marks the cache as filled; asking the CPU is slow under a hypervisor. */
   static _Atomic uint32_t cache;
   uint32_t features = atomic_load(&cache);
@@ -13,7 +13,7 @@ static bool cpu_runs(const qkern_target *target) {
 const qkern_target *qk_target(const qkern_context *context) {
   if (context && context->target) return context->target;
   const qkern_target *const *target = qk_targets;
-  while (!cpu_runs(*target)) target++; /* portable always runs */
+  while (!qk_cpu_runs(*target)) target++; /* portable always runs */
   return *target;
 }
 
@@ -23,7 +23,7 @@ qkern_status qkern_find_target(const char *name, const qkern_target **found) {
   if (*found) return QKERN_OK;
   for (const qkern_target *const *target = qk_targets; *target; target++) {
     if (strcmp((*target)->name, name) != 0) continue;
-    if (!cpu_runs(*target)) return qk_fail(QKERN_UNSUPPORTED, "this CPU cannot run %s", name);
+    if (!qk_cpu_runs(*target)) return qk_fail(QKERN_UNSUPPORTED, "this CPU cannot run %s", name);
     *found = *target;
     return QKERN_OK;
   }
@@ -68,7 +68,7 @@ static const qk_kernel *next_of(const qkern_target *target, qk_role role, const 
   return NULL;
 }
 
-const qk_kernel *qk_find_kernel(const qkern_target *target, const qk_query *q) {
+static const qk_kernel *find(const qkern_target *target, const qk_query *q) {
   const qk_kernel *pinned = qk_pinned_kernel(), *after = q->after, *best = NULL;
   for (; target; target = q->not_borrowed ? NULL : target->base)
     for (const qk_kernel *k = NULL; (k = next_of(target, q->role, k));) {
@@ -81,6 +81,12 @@ const qk_kernel *qk_find_kernel(const qkern_target *target, const qk_query *q) {
       }
     }
   return best;
+}
+
+const qk_kernel *qk_find_kernel(const qkern_target *target, const qk_query *q) {
+  const qk_kernel *found = find(target, q);
+  if (found) QK_OBSERVE(QK_USES, found->name, 0);
+  return found;
 }
 
 const qk_kernel *qk_best_kernel(const qkern_target *target, qk_role role) {

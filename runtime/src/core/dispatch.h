@@ -44,7 +44,8 @@ extern const qk_algorithm_row qk_algorithms[];
 struct qkern_target {
   const char *name;
   uint32_t features;
-  /* Only a table from the first release has these three, in place of rows in the lists above. */
+  /* A compiled model's target has these three in place of rows in the lists above, and so has a
+   * table from the first release. */
   const qk_kernel *kernels;
   size_t kernel_count;
   const struct qk_algorithm *const *algorithms;
@@ -57,6 +58,7 @@ struct qkern_target {
 extern const qkern_target *const qk_targets[]; /* best first, then NULL */
 
 uint32_t qk_cpu_features(void);
+bool qk_cpu_runs(const qkern_target *target);
 const qkern_target *qk_target(const qkern_context *context);
 
 /* What a kernel is wanted for. Every field but the role may be left out. */
@@ -74,7 +76,10 @@ typedef struct qk_query {
 
 #define QK_EVERY_WIDTH SIZE_MAX
 
-/* The best kernel that suits, from the target or else from its bases. NULL if none does. */
+/* The best kernel that suits, from the target or else from its bases. NULL if none does.
+ * A compiled folder holds just the kernels that planning its models found. So only a planner may
+ * ask, what it asks must not depend on the thread count or the size of a pointer, and a run must
+ * reach each kernel through a pointer to its row, in a plan or in packed weights. */
 const qk_kernel *qk_find_kernel(const qkern_target *target, const qk_query *query);
 /* The same, for a query that has only a role. */
 const qk_kernel *qk_best_kernel(const qkern_target *target, qk_role role);

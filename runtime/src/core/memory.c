@@ -8,10 +8,13 @@ void *qk_allocate(size_t size) {
   if (!block) return NULL;
   size_t skip = QK_WIDEST_VECTOR - (uintptr_t)block % QK_WIDEST_VECTOR;
   block[skip - 1] = (unsigned char)skip;
+  QK_OBSERVE(QK_ALLOCATES, block + skip, size);
   return block + skip;
 }
 
 void qk_release(void *memory) {
   unsigned char *aligned = memory;
-  if (aligned) free(aligned - aligned[-1]);
+  if (!aligned) return;
+  QK_OBSERVE(QK_RELEASES, aligned, 0);
+  free(aligned - aligned[-1]);
 }

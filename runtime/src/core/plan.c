@@ -47,6 +47,7 @@ static void *data_of(const qkern_tensor *t) { return t ? t->data : NULL; }
 
 qkern_status qk_run_once(const qkern_context *context, qk_planner *planner, const qk_operands *o) {
   QK_IN_DEFAULT_FLOAT_MODE(qk_run_once(context, planner, o));
+  QK_TRY(qk_require_all_kernels());
   qk_plan *plan = NULL;
   qkern_status status = planner(context, o, &plan);
   qk_run run = {context, data_of(o->y), data_of(o->x), data_of(o->other), NULL};

@@ -68,6 +68,15 @@ qkern_status qk_run_plan(const qk_plan *plan, const qk_run *run);
 /* Calls task(plan, run, i, scratch) for each of the plan's tasks, on its workers. */
 void qk_run_tasks(const qk_plan *plan, qk_task task, const qk_run *run);
 
+/* A compiled folder has some public operators for its models' sake, but not their kernels. */
+static inline qkern_status qk_require_all_kernels(void) {
+#ifdef QK_ONLY_MODELS
+  return qk_fail(QKERN_UNSUPPORTED, "this library only runs models; see `qkern generate`");
+#else
+  return QKERN_OK;
+#endif
+}
+
 /* The whole of a public function: plans, and runs on the data of the operands. */
 qkern_status qk_run_once(const qkern_context *context, qk_planner *planner,
                          const qk_operands *operands);

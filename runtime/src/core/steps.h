@@ -27,6 +27,9 @@ typedef struct qk_average_step {
 
 /* ---- Layers ---- */
 
+/* A layer's flag: its weights have just one scale and one zero point, for all of the channels. */
+enum { QK_ONE_QUANTIZATION = 1 << 24 };
+
 /* A convolution, or a transposed one, whose y may have any height and width. Its epilogue is:
  *
  *   sum --bias, multiplier, rounding, bounds--> code of y --table--> addend --add `other`--> sum

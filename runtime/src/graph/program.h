@@ -11,6 +11,7 @@
 #define QK_PRIVATE_API
 #endif
 
+/* The planner of QK_STEP_KIND is qk_plan_kind, which is how `qkern compile` finds it. */
 enum {
   QK_STEP_CONV,
   QK_STEP_CONV_TRANSPOSE,

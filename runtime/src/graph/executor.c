@@ -1,0 +1,65 @@
+#include "graph/executor.h"
+
+#include "core/float_mode.h"
+
+qkern_status qk_program_create(const qkern_context *context, const size_t *steps,
+                               qk_program **program) {
+  (void)context;
+  *program = qk_allocate(qk_add(sizeof **program, qk_mul(*steps, sizeof(qk_planned_step))));
+  if (!*program) return qk_no_memory();
+  **program = (qk_program){.room = *steps};
+  return QKERN_OK;
+}
+
+void qk_program_destroy(qk_program *program) {
+  for (size_t i = 0; i < program->count; i++) qk_free_plan(program->steps[i].plan, false);
+  qk_release(program);
+}
+
+qkern_status qk_program_plan(const qkern_context *context, qk_program *program, qk_planner *planner,
+                             const qk_step *step) {
+  QK_REQUIRE(program->count < program->room, "the program is full");
+  qk_planned_step *planned = &program->steps[program->count++];
+  planned->plan = NULL;
+  memcpy(planned->places, step->places, sizeof step->places);
+  memcpy(planned->name, step->name, sizeof step->name);
+  qk_step described = *step; /* planners refuse data that is NULL, and never read it */
+  for (size_t i = 0; i < 3; i++) described.tensors[i].data = program;
+  qk_operands operands = qk_operands_of(&described);
+  QK_TRY(planner(context, &operands, &planned->plan));
+
+  const qk_plan *plan = planned->plan;
+  if (!plan) return QKERN_OK;
+  if (plan->cycles > program->most_cycles) program->most_cycles = plan->cycles;
+  program->scratch_size = qk_max(program->scratch_size, plan->scratch_size);
+  return QKERN_OK;
+}
+
+static qkern_status blame(const qk_planned_step *step, qkern_status status) {
+  char reason[160];
+  snprintf(reason, sizeof reason, "%s", qkern_last_error());
+  return qk_fail(status, "%s: %s", step->name, reason);
+}
+
+qkern_status qk_program_run(const qkern_context *context, const qk_program *program,
+                            void *const *buffers, size_t first, size_t end, qk_watch watch) {
+  QK_IN_DEFAULT_FLOAT_MODE(qk_program_run(context, program, buffers, first, end, watch));
+  qkern_context own = *context; /* the process may have fewer CPUs than when it planned */
+  if (qk_is_worth_threads(program->most_cycles) && !own.threads) own.threads = qkern_num_threads();
+  double unwatched = 0;
+  for (const qk_planned_step *step = program->steps + first; step < program->steps + end; step++) {
+    if (!step->plan) continue;
+    if (watch && unwatched >= QK_CYCLES_BETWEEN_WATCHES) {
+      if (watch()) return qk_fail(QKERN_UNSUPPORTED, "the run was interrupted");
+      unwatched = 0;
+    }
+    unwatched += step->plan->cycles;
+    void *data[3];
+    for (size_t i = 0; i < 3; i++)
+      data[i] = qk_at(buffers[step->places[i].buffer], step->places[i].offset);
+    qkern_status status =
+        qk_run_plan(step->plan, &(qk_run){&own, data[0], data[1], data[2], buffers[0]});
+    if (status != QKERN_OK) return blame(step, status);
+  }
+  return QKERN_OK;
+}

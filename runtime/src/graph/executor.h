@@ -1,0 +1,30 @@
+/* Planning and running a program's steps, with no knowledge of any one operator. */
+#ifndef QK_EXECUTOR_H
+#define QK_EXECUTOR_H
+
+#include "core/plan.h"
+#include "graph/program.h"
+
+typedef struct qk_planned_step {
+  qk_plan *plan; /* NULL if the step has nothing to do */
+  qk_place places[3];
+  char name[sizeof((qk_step *)NULL)->name];
+} qk_planned_step;
+
+struct qk_program {
+  size_t count, room;
+  size_t scratch_size; /* the most that a step needs */
+  double most_cycles;  /* likewise */
+  qk_planned_step steps[];
+};
+
+/* Plans the next step, in the default float mode, and does not look at its kind. */
+qkern_status qk_program_plan(const qkern_context *context, qk_program *program, qk_planner *planner,
+                             const qk_step *step);
+
+static inline qk_operands qk_operands_of(const qk_step *step) {
+  const qkern_tensor *t = step->tensors;
+  return (qk_operands){t, t + 1, step->tensor_count > 2 ? t + 2 : NULL, step->params};
+}
+
+#endif
