@@ -100,7 +100,9 @@ def interpolate(
     new, steps = _sizes_and_steps(old, size, scale_factor)
     # C takes two axes at a time. Those that grow least go first, to keep a partial result small.
     parts = [slice(max(end - 2, 0), end) for end in range(len(old), 0, -2)]
-    for part in sorted(parts, key=lambda part: math.prod(new[part]) / math.prod(old[part])):
+    growth = [after / before for before, after in zip(old, new, strict=True)]
+    parts.sort(key=lambda axes: math.prod(growth[axes]))
+    for part in parts:
         pair = [0.0, *steps[part]][-2:]
         codes = resize(codes, range(2, codes.ndim)[part], new[part], rule._replace(steps=pair))
     return wrap(codes, x.scale, x.zero_point)

@@ -42,6 +42,11 @@ def _any_rule(rng: Rng, mode: str) -> Rule:
     return Rule(mode, *pick(rng, [(False, False), (True, False), (False, True)]))
 
 
+def _tails(block: int) -> list[int]:
+    """The last block is written in a piece for each bit of its size. Each alone, and then all."""
+    return [*(1 << bit for bit in range(block.bit_length() - 1)), max(block - 1, 1)]
+
+
 def _pick(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for channels in (1, 2, 3, 4, 7, 8, 15, 16, 21, 32, 63, 64, 65, 200):
         codes = _image(rng, channels, 2, 40 if channels < 16 else 3)  # too far apart to shuffle
@@ -54,6 +59,8 @@ def _shuffle(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         width = between(rng, kernel.kr, 40)
         size = 3, between(rng, 2 * width, 5 * width)
         yield resize_case(_image(rng, channels, 2, width), size, _any_rule(rng, "nearest"))
+    for tail in _tails(kernel.kr):
+        yield resize_case(_image(rng, 1, 1, kernel.kr), (1, kernel.kr + tail), Rule("nearest"))
     for width in kernel.kr, kernel.kr + 1:  # all of a vector, and then one byte too many
         yield resize_case(_image(rng, 1, 1, width), (1, 2), Rule("nearest", align_corners=True))
     yield resize_case(_image(rng, 3, 2, 800), (3, 1600), Rule("bilinear"))  # in several spans
@@ -66,6 +73,13 @@ def _lines(rng: Rng, block: int) -> Iterator[tuple[int, int]]:
     yield 300, 2  # in several spans
 
 
+def _columns(rng: Rng, block: int, dtype: np.dtype[Any], height: int, mode: str) -> Iterator[Case]:
+    """Images one pixel wide, whose channels make each kind of last block."""
+    for tail in _tails(block):
+        codes = _image(rng, block + tail, 2, 1, dtype)
+        yield resize_case(codes, (height, 1), Rule(mode, half_pixel=True))
+
+
 def _exact(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     """Weights of few bits, which give many ties."""
     for dtype in DTYPES:
@@ -73,6 +87,7 @@ def _exact(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
             size = pick(rng, [3, 5, 9]), 8 * (width - 1) + 1
             rule = Rule(pick(rng, ["bilinear", "bilinear_tflite"]), align_corners=True)
             yield resize_case(_image(rng, channels, 3, width, dtype), size, rule)
+        yield from _columns(rng, kernel.kr, dtype, 4, "bilinear")
         extreme = random_image(rng, (2, 15, 2, 2), dtype, extreme=True).codes
         yield resize_case(extreme, (4, 64), Rule("bilinear", half_pixel=True))
         codes = _image(rng, LARGE, 2, 2, dtype)
@@ -86,6 +101,7 @@ def _inexact(
         for channels, width in _lines(rng, kernel.kr):
             size = pick(rng, [7, 11]), between(rng, 1, 8 * width)
             yield resize_case(_image(rng, channels, 3, width, dtype), size, _any_rule(rng, mode))
+        yield from _columns(rng, kernel.kr, dtype, 5, mode)
         # Sixths and halves make ties, and near ties that floats round either way.
         yield resize_case(_image(rng, 40, 2, 3, dtype), (7, 13), Rule(mode, align_corners=True))
         extreme = random_image(rng, (2, 15, 2, 2), dtype, extreme=True).codes
