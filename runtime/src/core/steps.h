@@ -135,11 +135,12 @@ enum {
  * other: the function combines that many elements of x, `tap_step` bytes apart, in order. Only
  * MULTIPLY of floats takes both: it adds up the products of the taps of x and of the other. */
 typedef struct qk_calculate_step {
+  double alpha; /* of ELU and LEAKY_RELU */
   const qk_axis *axes;
   size_t rank, taps;
   ptrdiff_t tap_step, other_tap_step;
   int32_t function, y_type, x_type, other_type;
-  double alpha; /* of ELU and LEAKY_RELU */
+  int32_t padding; /* so that all 32-bit ABIs agree on the size */
 } qk_calculate_step;
 
 #endif
