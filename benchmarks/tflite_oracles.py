@@ -65,10 +65,16 @@ def has_uint8_weights(file: File) -> bool:
     return any(t.type == "uint8" and t.data is not None for t in file.tensors)
 
 
+def _suits_micro(file: File) -> bool:
+    """Its SPACE_TO_BATCH_ND pads with the code 0, whatever the zero point."""
+    names = [operator.name for operator in file.operators]
+    return not has_uint8_weights(file) and "SPACE_TO_BATCH_ND" not in names
+
+
 def expected(data: bytes, samples: Sequence[Sequence[Array]]) -> Expected:
     """From TFLite Micro, or else from LiteRT."""
     file = read(data)
-    oracles = {LITERT: litert} if has_uint8_weights(file) else {MICRO: micro, LITERT: litert}
+    oracles = {MICRO: micro, LITERT: litert} if _suits_micro(file) else {LITERT: litert}
     for name, oracle in oracles.items():
         # An oracle may abort on a file that it cannot run, so each has a process of its own.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:

@@ -6,6 +6,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+_USUAL_ONNX_START = b"\x08"  # the tag of its first field, ir_version
+
 
 class UnknownFormat(ValueError):
     """A file that an importer does not know for one of its own."""
@@ -31,6 +33,9 @@ def identify(source: Any) -> tuple[str, Any]:
             start = file.read(8)
             if not path.is_file():  # a pipe can be read only once
                 source = start + file.read()
+        # The name counts only so that refusing a damaged file does not need the onnx package.
+        if path.suffix.lower() == ".tflite" and not start.startswith(_USUAL_ONNX_START):
+            return "tflite", source
     elif isinstance(source, bytes | bytearray | memoryview):
         source = start = bytes(source)
     return "tflite" if is_tflite(start) else "onnx", source

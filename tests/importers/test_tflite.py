@@ -156,6 +156,71 @@ def test_a_convolution_takes_over_the_pad_before_it():
     assert "pad" not in [node.operator for node in model._runner.graph.nodes]
 
 
+def kinds_of_steps(model, *inputs):
+    program, _ = model._runner.prepare(*inputs)
+    return [step.kind for step in program.steps]
+
+
+def test_functions_of_one_tensor_are_one_table_in_the_layer_before_them():
+    """2 * x * LOGISTIC(x) - 1."""
+    file = conv([[[[1]]]])
+    x = file.tensors[-1]
+    gate = file.add("LOGISTIC", [x], x.shape, "int8", 1 / 256, -128)
+    y = file.move("MUL", [file.move("MUL", [x, gate], x.shape), file.constant(np.int8(2), 1.0)], ())
+    file.move("SUB", [y, file.constant(np.int8(1), 1.0)], x.shape)
+    model = qkern.load(file.to_bytes())
+    assert [model.run([[[[code]]]])[0].item() for code in (-20, 2, 20)] == [-1, 3, 39]
+    assert kinds_of_steps(model, [[[[0]]]]) == ["conv"]
+
+
+def test_codes_that_are_moved_keep_their_scale_if_the_file_gives_them_none():
+    file = TfliteFile()
+    x = file.add("RESHAPE", [file.input((2, 1), "int8", 0.5, 3), [2]], (2,), "int8")
+    x = file.add("REVERSE_V2", [x, [0]], (2,), "int8", name="codes")
+    y = file.add("DEQUANTIZE", [x], (2,), "float32")
+    model = qkern.load(file.to_bytes([x, y]))
+    assert model.quantizations["codes"] == (0.5, 3)
+    assert model.run([[5], [2]])[1].tolist() == [-0.5, 1]
+
+
+@pytest.mark.parametrize("unknown", [{"shape": ()}, {"shape": [1] * 4, "signature": [-1] * 4}])
+def test_a_file_may_leave_the_shapes_of_its_results_unknown(unknown):
+    file = small_network()
+    image = random_codes(np.random.default_rng(0), (1, 8, 8, 3), "int8")
+    expected = outputs(file, image)
+    for operator in file.operators:
+        vars(operator.outputs[0]).update(unknown)
+    assert outputs(file, image) == expected
+
+
+def test_an_empty_constant_needs_no_buffer():
+    file = TfliteFile()
+    file.move("RESHAPE", [file.input((1, 1), "int8", 1.0), file.tensor((0,), "int32")], ())
+    assert outputs(file, [[7]]) == [7]
+
+
+def test_an_output_may_be_an_input_or_a_constant_or_come_twice():
+    file = dense([[3, 4]])
+    x, weights, y = file.tensors
+    assert outputs(file, [[1, 2]], outputs=[y, x, weights, y]) == [
+        [[11]],
+        [[1, 2]],
+        [[3, 4]],
+        [[11]],
+    ]
+
+
+def test_a_sum_that_could_overflow_is_refused():
+    def total(count):
+        file = TfliteFile()
+        file.add("SUM", [file.input((count,), "int8", 1.0, -128), [0]], (), "int8", 2.0**-9, -128)
+        return outputs(file, np.full(count, 127, np.int8))
+
+    assert total(2**12) == [127]
+    with pytest.raises(ValueError, match=r"SUM.*4096"):
+        total(2**12 + 1)
+
+
 @pytest.fixture(scope="module")
 def network():
     images = np.random.default_rng(0).standard_normal((3, 8, 8, 3), np.float32)

@@ -5,9 +5,12 @@ import pytest
 from peers.tflite_oracles import expected, litert, micro
 from tflite_cases import KINDS
 from tflite_models import TfliteFile, random_codes, small_network
+from tflite_networks import network
 
 import qkern
 from qkern.tflite._lower import LOWERINGS
+
+FC = "FULLY_CONNECTED"
 
 
 def test_every_operator_has_cases():
@@ -33,16 +36,45 @@ def test_a_network_whose_steps_are_fused(floats):
 
 
 @pytest.mark.parametrize(("dtype", "oracle"), [("int8", micro), ("uint8", litert)])
-def test_every_bit_of_a_multiplier_counts(dtype, oracle):
-    """Neighbouring sums of about 2^29 cross from one code to the next."""
-    rng = np.random.default_rng(0)
+def test_networks_of_the_blocks_that_converters_write(dtype, oracle):
+    variety = []
+    for seed in range(150):
+        data, image, count = network(seed, dtype)
+        outputs = oracle(data, [image], count)
+        for ours, theirs in zip(qkern.load(data).run(image), outputs, strict=True):
+            np.testing.assert_array_equal(ours, theirs, f"seed {seed}", strict=True)
+        variety.append(len(np.unique(outputs[1])))
+    assert np.median(variety) > 50  # a network whose codes all saturate would show nothing
+
+
+@pytest.mark.parametrize(
+    ("operator", "dtype", "channels"),
+    [
+        (operator, dtype, channels)
+        for operator in ["CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", FC]
+        for dtype, channels in [("int8", ()), ("int8", 512), ("uint8", ())]
+        if (operator, dtype) != (FC, "uint8")  # LiteRT rounds once here
+    ],
+)
+def test_every_bit_of_a_multiplier_counts(operator, dtype, channels):
+    """Neighbouring sums of about 2^29 cross from one code to the next.
+
+    So this fails if two scales are multiplied in float32.
+    """
+    rng, ones = np.random.default_rng(0), (1,) if operator == FC else (1, 1, 1)
+    axis, shape = 3 * (operator == "DEPTHWISE_CONV_2D"), (*ones, 512)
+    options = {} if operator == FC else {"stride_w": 1, "stride_h": 1}
+    options |= {"depth_multiplier": 512} if axis else {}
     for _ in range(10):
         file, (sx, sw, sy) = TfliteFile(), np.float32(rng.uniform(1, 2, 3) * [1e-4, 1e-4, 0.1])
         sums = np.int32(int(100.5 * float(sy) / float(sx) / float(sw)) + np.arange(-256, 256))
-        x, weights = file.input((1, 1, 1, 1), dtype, sx), np.ones((512, 1, 1, 1), dtype)
-        operands = [x, file.constant(weights, sw), file.constant(sums, sx * sw)]
-        file.add("CONV_2D", operands, (1, 1, 1, 512), dtype, sy, stride_w=1, stride_h=1)
+        x, scales = file.input((*ones, 1), dtype, sx), np.full(channels, sw)
+        weights = file.constant(np.ones(shape if axis else shape[::-1], dtype), scales, axis=axis)
+        operands = [shape, weights, x] if operator == "TRANSPOSE_CONV" else [x, weights]
+        file.add(
+            operator, [*operands, file.constant(sums, sx * scales)], shape, dtype, sy, **options
+        )
         data, zero = file.to_bytes(), np.zeros(x.shape, dtype)
-        [codes] = oracle(data, [zero], 1)
+        [codes] = (micro if dtype == "int8" else litert)(data, [zero], 1)
         assert set(codes.flat) == {100, 101}
         np.testing.assert_array_equal(qkern.load(data).run(zero)[0], codes)

@@ -5,18 +5,23 @@ from benchmarks.tflite_oracles import litert, micro
 _NOT_IN_MICRO = {
     "RELU_N1_TO_1-int8",
     "RELU_0_TO_1-int8",
+    "EXP-int8",
+    "GELU-int8",
+    "TILE-int8",
+    "SPACE_TO_BATCH_ND-int8",  # it pads with the code 0, whatever the zero point
     "ARG_MAX-int8-to_int64",
     "STRIDED_SLICE-int8-offset",
     "STRIDED_SLICE-int8-new_axes_and_ellipsis",
 }
 # These round floats more than once, or in an order that TFLite does not fix.
-_ROUND_FLOATS = "LOGISTIC TANH EXP SOFTMAX MEAN AVERAGE_POOL_2D L2_POOL_2D".split()
+_ROUND_FLOATS = "LOGISTIC TANH EXP ELU GELU SOFTMAX MEAN SUM AVERAGE_POOL_2D L2_POOL_2D".split()
 
 
 def expected(kind, seed):
     """The outputs for one of tflite_cases.py's files, and how far from them ours may be."""
     file, inputs = kind.case(seed)
-    oracle = micro if kind.dtype == "int8" and str(kind) not in _NOT_IN_MICRO else litert
+    in_micro = kind.dtype == "int8" and kind.variant != "int64" and str(kind) not in _NOT_IN_MICRO
+    oracle = micro if in_micro else litert
     last = file.operators[-1]
     outputs = oracle(file.to_bytes(), inputs, len(last.outputs))
     if str(kind) == "FULLY_CONNECTED-uint8":  # LiteRT rounds once here, and Micro twice

@@ -121,6 +121,25 @@ class Case:
         return sizes, -((lost - sizes) // strides), options | self.activation()
 
 
+def and_with_int64(operators, *places):
+    """One more kind, whose inputs in those places are int64, as files from PyTorch have them."""
+
+    def register(function):
+        def widened(c):
+            function(c)
+            for place in places:
+                x = c.file.operators[-1].inputs[place]
+                x.dtype = np.dtype(np.int64)
+                if x.data is not None:
+                    x.data = x.data.astype(x.dtype)
+            c.values[:] = (v.astype(x.dtype) for v, x in zip(c.values, c.file.inputs, strict=True))
+
+        writes(operators, ["int8"], "int64")(widened)
+        return function
+
+    return register
+
+
 # ---- Layers ----
 
 
@@ -191,16 +210,17 @@ def _(c, weights):
 # ---- Two operands ----
 
 
-def _broadcasting(c):
-    shape = c.shape(1, 4, 8)
+def _broadcasting(c, ranks=(1, 4), largest=8):
+    shape = c.shape(*ranks, largest)
     shapes = [[n if c.number(0, 4) else 1 for n in shape] for _ in range(2)]
     shapes[1] = shapes[1][c.pick(0, 0, c.number(0, len(shape))) :]
     return shapes[:: c.pick(1, -1)], np.broadcast_shapes(*shapes)
 
 
 @writes("ADD SUB MUL", ANY)
-def _(c):
-    (shapes, shape), constant = _broadcasting(c), c.pick(0, 1, None)
+@writes("ADD SUB MUL", CODES, "of_high_rank", ranks=(5, 6), largest=4)
+def _(c, **sizes):
+    (shapes, shape), constant = _broadcasting(c, **sizes), c.pick(0, 1, None)
     a, b = (c.input(own, constant=i == constant) for i, own in enumerate(shapes))
     near = 1 if not c.has_codes else a.scale * b.scale * 64 if c.operator == "MUL" else 0.15
     c.result([a, b], shape, c.quantization(near), **c.activation())
@@ -214,6 +234,19 @@ def _(c):
     c.result([a, b], a.shape, c.quantization(near))
 
 
+@writes("ADD SUB MUL MAXIMUM", CODES, "as_a_table")
+def _(c):
+    """Its operands are one tensor, a function of it, or a single constant."""
+    x = c.every_code(same := c.quantization())
+    quantization = (lambda: same) if c.operator == "MAXIMUM" else c.quantization
+    curved = c.file.add("LEAKY_RELU", [x], x.shape, c.dtype, *quantization(), alpha=0.25)
+    single = c.input([1] * c.number(0, 3), quantization(), constant=True)
+    a, b = (c.pick(x, curved), c.pick(x, curved, single, single))[:: c.pick(1, -1)]
+    y = c.quantization(a.scale * b.scale * 64 if c.operator == "MUL" else 0.15)
+    options = {} if c.operator == "MAXIMUM" else c.activation()
+    c.result([a, b], np.broadcast_shapes(a.shape, b.shape), y if options else same, **options)
+
+
 @writes("MAXIMUM MINIMUM", ANY)
 def _(c):
     (shapes, shape), constant, same = _broadcasting(c), c.pick(0, 1, None), c.quantization()
@@ -221,6 +254,7 @@ def _(c):
 
 
 @writes("DIV", ["float32", "int32"])
+@writes("SQUARED_DIFFERENCE", ["float32"])
 @writes("FLOOR_DIV", ["float32", "int32"])
 @writes("FLOOR_MOD", ["int32"])
 def _(c):
@@ -248,6 +282,14 @@ def _(c):
     c.result([x], x.shape, c.pick(same, c.quantization(0.04), c.quantization(0.04)), **options)
 
 
+@writes("ABS ELU EXP GELU", ["int8", "float32"])
+@writes("GELU", ["uint8"])
+def _(c):
+    x = c.every_code(same := c.quantization(0.02))
+    options = {"approximate": c.flag()} if c.operator == "GELU" else {}
+    c.result([x], x.shape, c.pick(same, c.quantization(0.04), c.quantization(0.04)), **options)
+
+
 @writes("LOGISTIC TANH", FLOATS)
 def _(c):
     x, lowest = c.every_code(c.quantization(0.04, 5)), -128 * (c.dtype == np.int8)
@@ -255,7 +297,7 @@ def _(c):
     c.result([x], x.shape, y if c.has_codes else (None, 0))
 
 
-@writes("SQRT RSQRT EXP FLOOR CEIL ROUND NEG SQUARE", ["float32"])
+@writes("SQRT RSQRT FLOOR CEIL ROUND NEG SQUARE", ["float32"])
 def _(c):
     values = np.concatenate([c.random(100), np.arange(-7.5, 8, dtype=c.dtype)])
     x = c.given(abs(values) if "SQRT" in c.operator else values)
@@ -309,14 +351,24 @@ def _(c):
     c.moved([x], shape, filter_height=height, filter_width=width, **options)
 
 
-@writes("MEAN", FLOATS)
+@writes("MEAN SUM REDUCE_MAX REDUCE_MIN", FLOATS)
+@writes("SUM REDUCE_MAX", ["int32"])
 def _(c):
     of_image, keep = c.flag(), c.flag()
     x = c.input(c.shape(4 if of_image else 1, 4, 9), same := c.quantization())
     rank = len(x.shape)
     axes = [1, 2] if of_image else [c.axis(rank) for _ in range(c.number(1, rank))]
-    shape = np.empty(x.shape).any(tuple({axis % rank for axis in axes}), keepdims=keep).shape
-    c.result([x, axes], shape, c.pick(same, c.quantization(), c.quantization()), keep_dims=keep)
+    shape = np.zeros(x.shape).any(tuple({axis % rank for axis in axes}), keepdims=keep).shape
+    own = c.quantization(0.05 * c.pick(1, 10) if c.operator == "SUM" else 0.05)
+    y = same if "REDUCE" in c.operator else c.pick(same, own, own)
+    c.result([x, axes], shape, y, keep_dims=keep)
+
+
+@writes("REDUCE_PROD", ["int32"])
+def _(c):
+    x, keep = c.input(c.shape()), c.flag()
+    sizes = c.file.add("SHAPE", [x], [len(x.shape)], "int32", out_type=2)
+    c.moved([sizes, [0]], [1] * keep, keep_dims=keep)
 
 
 @writes("SOFTMAX", FLOATS)
@@ -324,6 +376,12 @@ def _(c):
     x = c.input((*c.shape(0, 3, 3), c.number(1, 60)), c.quantization(0.05, 3))
     y = (1 / 256, np.iinfo(c.dtype).min) if c.has_codes else (None, 0)
     c.result([x], x.shape, y, beta=c.pick(1.0, c.rng.uniform(0.3, 3)))
+
+
+@writes("SOFTMAX", ["int8"], "to_int16")
+def _(c):
+    x = c.input((c.number(1, 3), c.number(1, 60)), c.quantization(0.05, 3))
+    c.result([x], x.shape, (2**-16, -(2**15)), "int16", beta=1.0)
 
 
 @writes("ARG_MAX", ANY, "to_int32", dtype="int32", output_type=2)
@@ -338,16 +396,19 @@ def _(c, dtype, output_type):
 @writes("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", FLOATS)
 def _(c):
     x, sizes = c.input((c.number(1, 2), *c.numbers(2, 1, 8), c.number(1, 20))), c.numbers(2, 1, 17)
-    option = c.pick("align_corners", "half_pixel_centers")
-    c.moved([x, sizes], (x.shape[0], *sizes, x.shape[3]), **{option: c.number(0, 2) > 0})
+    options = {"align_corners": c.flag(), "half_pixel_centers": c.flag()}
+    if c.operator == "RESIZE_BILINEAR" and all(options.values()):  # which the oracles refuse
+        options.pop(c.pick(*options))
+    c.moved([x, sizes], (x.shape[0], *sizes, x.shape[3]), **options)
 
 
 # ---- Moving ----
 
 
 @writes("PAD PADV2 MIRROR_PAD", ANY)
+@and_with_int64("PAD PADV2 MIRROR_PAD", 1)
 def _(c):
-    x, mode = c.input(c.shape(), same := c.quantization()), c.number(0, 1)
+    x, mode = c.input(c.shape(1, 5), same := c.quantization()), c.number(0, 1)
     mirrors = c.operator == "MIRROR_PAD"
     pads = [c.numbers(2, 0, size - 1 + mode if mirrors else 3) for size in x.shape]
     value = [c.input((), same, constant=True)] if c.operator == "PADV2" else []
@@ -370,6 +431,7 @@ def _(c):
 
 
 @writes("SPLIT SPLIT_V UNPACK", ANY)
+@and_with_int64("SPLIT_V", 1)
 def _(c):
     shape, count, same = c.shape(2), c.number(1, 4), c.quantization()
     axis = c.axis(len(shape))
@@ -429,6 +491,35 @@ def _(c):
     c.moved([c.input(before)], after, block_size=n)
 
 
+@writes("SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", FLOATS)
+def _(c):
+    block, (batch, depth) = np.array(c.numbers(c.number(1, 2), 1, 3)), c.numbers(2, 1, 3)
+    counts, edges = c.numbers(len(block), 2, 4), [c.numbers(2, 0, n - 1) for n in block]
+    space = (batch, *(block * counts - np.sum(edges, 1)), depth)
+    shapes = space, (batch * block.prod(), *counts, depth)
+    before, after = shapes if c.operator == "SPACE_TO_BATCH_ND" else shapes[::-1]
+    c.moved([c.input(before), block, edges], after)
+
+
+@writes("TILE", ANY)
+def _(c):
+    x = c.input(c.shape())
+    counts = c.numbers(len(x.shape), 1, 3)
+    c.moved([x, counts], np.multiply(x.shape, counts))
+
+
+@writes("BROADCAST_TO", ANY)
+def _(c):
+    (own, _), shape = _broadcasting(c)
+    c.moved([c.input(own), shape], shape)
+
+
+@writes("REVERSE_V2", ANY)
+def _(c):
+    x = c.input(c.shape())
+    c.moved([x, [c.number(0, len(x.shape) - 1)]], x.shape)
+
+
 @writes("SHAPE", ANY)
 def _(c):
     x = c.input(c.shape())
@@ -443,6 +534,7 @@ def _(c):
 
 
 @writes("SLICE", ANY)
+@and_with_int64("SLICE", 1, 2)
 def _(c):
     x = c.input(c.shape(1, 5))
     starts = [c.number(0, size - 1) for size in x.shape]
@@ -488,6 +580,7 @@ def _(c, odd_masks, offset=False):
 
 
 @writes("GATHER", ANY)
+@and_with_int64("GATHER", 1)
 def _(c):
     x = c.input(c.shape(2))
     axis = c.number(0, len(x.shape) - 1)
@@ -499,6 +592,7 @@ def _(c):
 
 
 @writes("GATHER_ND", ANY)
+@and_with_int64("GATHER_ND", 1)
 def _(c):
     x, picked = c.input(c.shape()), c.shape(1, 2, 4)
     depth = c.number(1, len(x.shape))

@@ -23,8 +23,7 @@ _OPTIONS = {
     "AVERAGE_POOL_2D": "Pool2D",
     "MAX_POOL_2D": "Pool2D",
     "L2_POOL_2D": "Pool2D",
-    "MEAN": "Reducer",
-    "REDUCE_MAX": "Reducer",
+    **dict.fromkeys(["MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD"], "Reducer"),
 }
 
 
@@ -184,6 +183,7 @@ def _opcode(b, name, fields):
         "OperatorCode",
         deprecated_builtin_code=min(code, 127) if "old" in fields else None,
         builtin_code=code if "new" in fields else None,
+        version=2 if name == "BROADCAST_TO" else None,  # it never had a first one
         custom_code=b.CreateString(name) if code == tflite.BuiltinOperator.CUSTOM else None,
     )
 

@@ -8,7 +8,9 @@ except ModuleNotFoundError as error:
     if error.name != "tflite":
         raise
     raise ModuleNotFoundError(
-        "reading TFLite models needs the tflite package: pip install tflite", name="tflite"
+        "reading TFLite models needs the tflite package, which is the extra qkern[tflite]: "
+        "pip install tflite",
+        name="tflite",
     ) from None
 
 from .._model import Model

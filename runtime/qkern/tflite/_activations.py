@@ -12,7 +12,7 @@ from .._backends.backend import Array
 from .._ops.checks import CODE_RANGES
 from . import _fixed_point as fixed
 from ._operation import Lowering, Operation
-from ._quantization import FLOAT32, INT8, Bounds, Quantization, round_away
+from ._quantization import FLOAT32, FLOAT64, INT8, Bounds, Quantization, round_away
 from ._tables import clamped, look_up, map_floats
 
 _Table = Callable[[Operation, Quantization, Quantization], Array]
@@ -50,6 +50,16 @@ def _leaky_table(op: Operation, x: Quantization, y: Quantization) -> Array:
 
 def _leaky_floats(op: Operation, x: int) -> int:
     return op.calculate("leaky_relu", x, alpha=float(op.option("Alpha")))
+
+
+def _abs_table(op: Operation, x: Quantization, y: Quantization) -> Array:
+    return y.codes(fixed.rescale(abs(x.all_steps), x.over(y)))
+
+
+def _abs_floats(op: Operation, x: int) -> int:
+    zero = op.store(0, op.output.dtype)
+    larger = op.calculate("maximum", x, op.calculate("subtract", zero, x))
+    return op.calculate("add", larger, zero)  # which makes -0 positive
 
 
 def _prelu(op: Operation) -> int:
@@ -103,6 +113,31 @@ def _tanh_table(op: Operation, x: Quantization, y: Quantization) -> Array:
     return _rounded(_of_floats(op, "tanh", x.all_floats), y)
 
 
+def _curve(floats: _Floats) -> Lowering:
+    """One whose table TFLite makes in float32."""
+
+    def table(op: Operation, x: Quantization, y: Quantization) -> Array:
+        return _rounded(op.value(floats(op, op.store(x.all_floats, FLOAT32)), "table"), y)
+
+    return partial(_activation, table, floats)
+
+
+def _gelu(op: Operation, x: int) -> int:
+    return op.calculate("gelu_tanh" if op.option("Approximate") else "gelu", x)
+
+
+def _gelu_table(op: Operation, x: Quantization, y: Quantization) -> Array:
+    """Far from zero, the last bit of the float32 factor decides which way a tie goes."""
+    v = x.all_floats
+    if op.option("Approximate"):
+        inner = np.float32(math.sqrt(2 / math.pi)) * (v + np.float32(0.044715) * v * v * v)
+        factor = 1 + _of_floats(op, "tanh", inner)
+    else:
+        wide = op.store(v * np.float32(math.sqrt(0.5)), FLOAT64)
+        factor = (1 + op.value(op.calculate("erf", wide), "table")).astype(FLOAT32)
+    return _rounded(v / 2 * factor, y)
+
+
 def _short_multiplier(real: np.float32) -> tuple[int, int]:
     fraction, exponent = fixed.split_multiplier(float(real))
     return min((fraction + 2**15) >> 16, 2**15 - 1), exponent
@@ -136,5 +171,9 @@ LOWERINGS: dict[str, Lowering] = {
     "PRELU": _prelu,
     "LOGISTIC": partial(_activation, _logistic_table, lambda op, x: op.calculate("sigmoid", x)),
     "TANH": partial(_activation, _tanh_table, lambda op, x: op.calculate("tanh", x)),
+    "ABS": partial(_activation, _abs_table, _abs_floats),
+    "ELU": _curve(lambda op, x: op.calculate("elu", x, alpha=1.0)),
+    "EXP": _curve(lambda op, x: op.calculate("exp", x)),
+    "GELU": partial(_activation, _gelu_table, _gelu),
     "HARD_SWISH": partial(_activation, _hard_swish_table, _hard_swish_floats),
 }

@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
-
-from .._ops.activations import all_codes
 from ._operation import Lowering, Operation
 from ._quantization import FLOAT64
-from ._tables import activated, look_up, map_floats
+from ._tables import activated, map_floats, map_pairs
 
 
 def _of_numbers(function: str, op: Operation) -> int:
@@ -20,25 +17,21 @@ def _of_numbers(function: str, op: Operation) -> int:
 def _combine(operator: str, function: str, op: Operation) -> int:
     if not op.takes_codes(0, 1):
         return _of_numbers(function, op)
-    y = op.output_quantization
-    return op.emit(
-        operator,
-        [op.node(0), op.node(1)],
-        inputs=(op.quantization(0).pair, op.quantization(1).pair),
-        output=y.pair,
-        bounds=y.code_bounds(op.activation),
-        rounding="tflite",
-    )
+    y, inputs = op.output_quantization, (op.quantization(0).pair, op.quantization(1).pair)
+    scaling = {"inputs": inputs, "output": y.pair, "bounds": y.code_bounds(op.activation)}
+    return map_pairs(op, lambda a, b: op.emit(operator, [a, b], **scaling, rounding="tflite"))
 
 
 def _extreme(function: str, op: Operation) -> int:
-    """It compares codes as they are. With one constant, that is a clamp."""
-    if op.takes_codes(0, 1):
-        for index in (0, 1):
-            if (bound := op.input(index).data) is not None and not bound.ndim:
-                table = getattr(np, function)(all_codes(bound.dtype), bound)
-                return look_up(op, op.node(1 - index), table)
-    return _of_numbers(function, op)
+    """It compares codes as they are."""
+    if not op.takes_codes(0, 1):
+        return _of_numbers(function, op)
+    return map_pairs(op, partial(op.calculate, function))
+
+
+def _squared_difference(op: Operation) -> int:
+    difference = op.calculate("subtract", op.node(0), op.node(1))
+    return op.calculate("multiply", difference, difference)
 
 
 def _unquantized(lowering: Lowering, op: Operation) -> int | list[int]:
@@ -88,8 +81,8 @@ LOWERINGS: dict[str, Lowering] = {
     "DIV": partial(_unquantized, partial(_of_numbers, "divide")),
     "FLOOR_DIV": partial(_unquantized, _floor_div),
     "FLOOR_MOD": partial(_unquantized, _floor_mod),
+    "SQUARED_DIFFERENCE": partial(_unquantized, _squared_difference),
     "SQRT": _function("sqrt"),
-    "EXP": _function("exp"),
     "FLOOR": _function("floor"),
     "CEIL": _function("ceil"),
     "ROUND": _function("round"),

@@ -28,6 +28,7 @@ MOST_OPERATORS, MOST_TENSORS, MOST_RANK = 2**16, 2**18, 32
 _SCHEMA_VERSION = 3
 _BUILTIN_CODE_SLOT = 10  # in the vtable of an OperatorCode
 _TABLE_BYTES = 8  # the least that a table takes, with the offset that leads to it
+_NO_BYTES = np.empty(0, np.uint8)
 
 
 def _names(enumeration: Any) -> dict[int, str]:
@@ -180,7 +181,7 @@ class _Reader:
         """An offset above 1 leads past the flatbuffer, which is how files can exceed 2 GB."""
         if buffer.Offset() > 1:
             return np.frombuffer(self._data, np.uint8, buffer.Size(), buffer.Offset())
-        return buffer.DataAsNumpy() if buffer.DataLength() else np.empty(0, np.uint8)
+        return buffer.DataAsNumpy() if buffer.DataLength() else _NO_BYTES
 
     def _operator_name(self, code: Any) -> str:
         # A file may set either field. The package's BuiltinCode() ignores the newer one below 127.
@@ -213,7 +214,7 @@ class _Reader:
         )
         if len(shape) > MOST_RANK:
             raise _Damaged(f"{name!r} has {len(shape)} dimensions, and the limit is {MOST_RANK}")
-        content = _pick(buffers, tensor.Buffer(), "buffer") if tensor.Buffer() else None
+        content = _pick(buffers, tensor.Buffer(), "buffer") if tensor.Buffer() else _NO_BYTES
         quantization, data, fault = tensor.Quantization(), None, None
         if kind not in _NUMBERS:
             fault = f"{kind} tensors are not supported"
@@ -221,7 +222,7 @@ class _Reader:
             fault = "sparse tensors are not supported"
         elif quantization and quantization.DetailsType():
             fault = "quantization by blocks, or of a custom kind, is not supported"
-        elif content is not None and (content.size or 0 in shape):
+        elif content.size or 0 in shape:
             data = _elements(name, content, np.dtype(kind), shape)
         return Tensor(
             name,

@@ -63,19 +63,26 @@ def _convolve_floats(
     return op.emit("reshape", [y, op.store([0, 0, 0, len(weights.values)])])
 
 
-def _groups(op: Operation, weights: Weights) -> int:
-    """No option gives them, and some converters leave a depthwise layer's multiplier wrong."""
-    shape, (outputs, *_, each) = op.input(0).shape, weights.values.shape
-    if len(shape) != 4 or shape[3] < 1 or shape[3] % each or outputs % (shape[3] // each):
+def _groups(op: Operation, weights: Weights, is_depthwise: bool) -> int:
+    """No option gives them, and some converters leave a depthwise layer's multiplier wrong.
+
+    So the input's channels decide, unless the file leaves them to be worked out.
+    """
+    shape, (outputs, *_, each) = op.input(0).signature, weights.values.shape
+    if len(shape) == 4 and shape[3] > 0:
+        channels = shape[3]
+    else:
+        channels = outputs // max(op.option("DepthMultiplier"), 1) if is_depthwise else each
+    if not channels or channels % each or outputs % (channels // each):
         given = op.input(1).shape
-        raise ValueError(f"its input has the shape {shape}, which does not fit weights of {given}")
-    return int(shape[3] // each)
+        raise ValueError(f"its input has {channels} channels, which do not fit weights of {given}")
+    return int(channels // each)
 
 
 def _conv(channel_axis: int, op: Operation) -> int:
     has_floats = op.takes_floats()
     weights, x = weights_of(op, 4, channel_axis), op.channels_first(op.node())
-    window, groups = op.window(weights.values.shape[1:3]), _groups(op, weights)
+    window, groups = op.window(weights.values.shape[1:3]), _groups(op, weights, channel_axis == 3)
     if has_floats:
         return _convolve_floats(op, x, weights, window, groups=groups)
     return op.channels_last(_of_codes(op, "conv", [x], weights, groups=groups, window=window))

@@ -13,7 +13,7 @@ from .._graph.nodes import Graph, Input, Label, NodeError, blaming, refusal
 from . import _activations, _arithmetic, _conversions, _layers, _movement, _spatial
 from ._file import File, Tensor, read
 from ._operation import AlreadyReported, Operation, Progress
-from ._quantization import FLOAT32, quantization_of
+from ._quantization import FLOAT32
 
 LOWERINGS = {
     operator: lowering
@@ -39,7 +39,7 @@ def import_graph(source: Any) -> Graph:
             _check_shapes(graph, file)
         except NodeError as error:
             raise refusal([error]) from None
-    return graph._replace(quantizations=_quantizations(names))
+    return graph._replace(quantizations=_quantizations(names, progress))
 
 
 def _check_shapes(graph: Graph, file: File) -> None:
@@ -78,11 +78,11 @@ def _names(file: File) -> dict[Tensor, str]:
     return names
 
 
-def _quantizations(names: dict[Tensor, str]) -> dict[str, tuple[float, int]]:
+def _quantizations(names: dict[Tensor, str], progress: Progress) -> dict[str, tuple[float, int]]:
     found = {}
     for tensor, name in names.items():
         with suppress(ValueError):  # it is not codes with one scale
-            found[name] = quantization_of(tensor).pair
+            found[name] = progress.quantization_of(tensor).pair
     return found
 
 

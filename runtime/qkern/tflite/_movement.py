@@ -11,7 +11,7 @@ from tflite import MirrorPadMode
 
 from .._ops.activations import all_codes
 from .._ops.checks import CODE_RANGES
-from ._operation import Lowering, Operation
+from ._operation import Lowering, Operation, keeping_codes
 from ._quantization import FLOAT32, INT32, UINT8, round_away
 from ._tables import activated, look_up
 
@@ -27,7 +27,7 @@ def _shape(op: Operation) -> int:
 
 def _reshape(op: Operation) -> int:
     """The shape is the second input, or else an option, or else only the result declares it."""
-    if op.has_input(1) and len(op.input(1).shape) == 1:
+    if op.has_input(1) and (len(op.input(1).shape) == 1 or op.input(1).data is None):
         shape = op.node(1)
     else:
         sizes = op.options.get("NewShape") or op.output.signature
@@ -130,8 +130,17 @@ def _pad(op: Operation) -> int:
         if (fill := op.constant(2, "value")).size != 1:
             raise ValueError(f"it has {fill.size} values to pad with; it must have one")
         return _padded(op, "constant", fill.item())
+    return _padded(op, "constant", _zero(op))
+
+
+def _zero(op: Operation) -> int:
     is_quantized = op.output.dtype in CODE_RANGES and op.output.scales.size
-    return _padded(op, "constant", op.output_quantization.zero_point if is_quantized else 0)
+    return op.output_quantization.zero_point if is_quantized else 0
+
+
+def _space_to_batch(op: Operation) -> int:
+    fill = np.array(_zero(op), op.common_type())
+    return op.emit("space_to_batch", [*map(op.node, range(3))], fill=fill)
 
 
 def _fill(op: Operation) -> int:
@@ -139,18 +148,20 @@ def _fill(op: Operation) -> int:
     return op.emit("fill", [op.node(0)], value.dtype, value=value)
 
 
-LOWERINGS: dict[str, Lowering] = {
-    "SHAPE": _shape,
-    "FILL": _fill,
+_OF_THE_FIRST_INPUT: dict[str, Lowering] = {
     "RESHAPE": _reshape,
     "SQUEEZE": _squeeze,
     "EXPAND_DIMS": lambda op: op.emit("unsqueeze", [op.node(0), op.store([op.axis(1)], INT32)]),
     "TRANSPOSE": _transpose,
     "DEPTH_TO_SPACE": partial(_blocks, "depth_to_space"),
     "SPACE_TO_DEPTH": partial(_blocks, "space_to_depth"),
+    "SPACE_TO_BATCH_ND": _space_to_batch,
+    "BATCH_TO_SPACE_ND": lambda op: op.emit("batch_to_space", [*map(op.node, range(3))]),
+    "TILE": lambda op: op.emit("tile", [op.node(0), op.node(1)]),
+    "BROADCAST_TO": lambda op: op.emit("broadcast", [op.node(0), op.node(1)]),
+    "REVERSE_V2": lambda op: op.emit("reverse", [op.node(0), op.node(1)]),
     "CONCATENATION": _concatenation,
     "PACK": _pack,
-    "SPLIT": lambda op: _pieces(op, op.node(1), op.axis(0), op.store([])),
     "SPLIT_V": lambda op: _pieces(op, op.node(0), op.axis(2), op.node(1)),
     "UNPACK": _unpack,
     "SLICE": lambda op: op.emit("box", [op.node(index) for index in range(3)]),
@@ -160,4 +171,9 @@ LOWERINGS: dict[str, Lowering] = {
     "PAD": _pad,
     "PADV2": _pad,
     "MIRROR_PAD": lambda op: _padded(op, op.choice("Mode", _MIRRORS), 0),
+}
+LOWERINGS = {name: keeping_codes(lowering) for name, lowering in _OF_THE_FIRST_INPUT.items()} | {
+    "SPLIT": keeping_codes(lambda op: _pieces(op, op.node(1), op.axis(0), op.store([])), 1),
+    "SHAPE": _shape,
+    "FILL": _fill,
 }

@@ -44,7 +44,11 @@ class Progress:
     nodes: dict[Tensor, int] = field(default_factory=dict)
     refused: set[Tensor] = field(default_factory=set)  # and all that follows from those
     dequantized: dict[Tensor, Tensor] = field(default_factory=dict)  # the codes of constants
+    moved: dict[Tensor, Tensor] = field(default_factory=dict)  # whence codes with no scale came
     filters: dict[Any, Array] = field(default_factory=dict)  # rearranged weights, to share
+
+    def quantization_of(self, tensor: Tensor) -> Quantization:
+        return quantization_of(self.moved.get(tensor, tensor))
 
     def node_of(self, tensor: Tensor) -> int:
         if tensor not in self.nodes:
@@ -119,11 +123,16 @@ class Operation:
         return self.output.dtype.kind == "f"
 
     def quantization(self, index: int = 0) -> Quantization:
-        return quantization_of(self.input(index))
+        return self.progress.quantization_of(self.input(index))
 
     @property
     def output_quantization(self) -> Quantization:
-        return quantization_of(self.output)
+        return self.progress.quantization_of(self.output)
+
+    def passes_on(self, index: int) -> None:
+        """The outputs are codes of that input. If the file gives them no scale, they keep its."""
+        source = self.progress.moved.get(self.input(index), self.input(index))
+        self.progress.moved.update({y: source for y in self.outputs if not y.scales.size})
 
     # ---- Its options. One that the file leaves out is zero. ----
 
@@ -187,3 +196,13 @@ class Operation:
 
 
 Lowering = Callable[[Operation], int | list[int]]
+
+
+def keeping_codes(lowering: Lowering, source: int = 0) -> Lowering:
+    """For an operator that gives the codes of its input `source` no new meaning."""
+
+    def lower(op: Operation) -> int | list[int]:
+        op.passes_on(source)
+        return lowering(op)
+
+    return lower

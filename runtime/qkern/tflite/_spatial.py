@@ -6,9 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ._operation import Lowering, Operation
+from .._ops.elementwise import UNQUANTIZED
+from ._operation import Lowering, Operation, keeping_codes
 from ._quantization import INT32, INT64
 from ._tables import activated
+
+_INT16_PROBABILITIES = 2.0**-16, -(2**15)  # the only scale and zero point that TFLite allows
 
 
 def _pool(function: Callable[..., int], op: Operation) -> int:
@@ -26,8 +29,7 @@ def _average(op: Operation, x: int, **geometry: Any) -> int:
     """TFLite averages the codes as they are, whatever their scales."""
     scaling = {}
     if not op.takes_floats():
-        same = op.output_quantization.pair
-        scaling = {"input": same, "output": same, "rounding": "tflite"}
+        scaling = {"input": UNQUANTIZED, "output": UNQUANTIZED, "rounding": "tflite"}
     return op.emit("average_pool", [x], counts_padding=False, **geometry, **scaling)
 
 
@@ -54,14 +56,34 @@ def _mean(op: Operation) -> int:
     return _reduce("mean", op, input=x, output=y, rounding="tflite")
 
 
+def _sum(op: Operation) -> int:
+    if not op.takes_codes():
+        return _reduce("reduce", op, function="add")
+    return _reduce(
+        "sum_codes", op, input=op.quantization().pair, output=op.output_quantization.pair
+    )
+
+
+def _extreme(function: str, op: Operation) -> int:
+    """It compares codes as they are."""
+    op.takes_codes()
+    return _reduce("reduce", op, function=function)
+
+
+def _product(op: Operation) -> int:
+    if op.takes_codes() or op.output.dtype.kind == "f":
+        raise ValueError(f"it is not supported for {op.output.dtype}")
+    return _reduce("size_product", op)
+
+
 def _softmax(op: Operation) -> int:
     beta, dtype = float(op.option("Beta")), op.input(0).dtype
     if dtype.kind == "f":
         scaled = op.calculate("multiply", op.node(), op.store(beta, dtype))
         return op.emit("softmax", [op.node() if beta == 1 else scaled], axis=-1, scale=None)
-    x, y = op.quantization(), op.output_quantization
-    scaling = {"input": x.pair, "output": y.pair}
-    return op.emit("softmax_codes", [op.node()], y.dtype, axis=-1, beta=beta, **scaling)
+    output = _INT16_PROBABILITIES if op.output.dtype == "int16" else op.output_quantization.pair
+    scaling = {"input": op.quantization().pair, "output": output}
+    return op.emit("softmax_codes", [op.node()], op.output.dtype, axis=-1, beta=beta, **scaling)
 
 
 def _arg_max(op: Operation) -> int:
@@ -82,12 +104,16 @@ def _resize(operator: str, op: Operation) -> int:
 
 
 LOWERINGS: dict[str, Lowering] = {
-    "MAX_POOL_2D": partial(_pool, _maximum),
-    "AVERAGE_POOL_2D": partial(_pool, _average),
+    "MAX_POOL_2D": keeping_codes(partial(_pool, _maximum)),
+    "AVERAGE_POOL_2D": keeping_codes(partial(_pool, _average)),
     "L2_POOL_2D": partial(_pool, _root_mean_square),
     "MEAN": _mean,
+    "SUM": _sum,
+    "REDUCE_MAX": keeping_codes(partial(_extreme, "maximum")),
+    "REDUCE_MIN": keeping_codes(partial(_extreme, "minimum")),
+    "REDUCE_PROD": _product,
     "SOFTMAX": _softmax,
     "ARG_MAX": _arg_max,
-    "RESIZE_BILINEAR": partial(_resize, "resize_bilinear"),
-    "RESIZE_NEAREST_NEIGHBOR": partial(_resize, "resize_nearest"),
+    "RESIZE_BILINEAR": keeping_codes(partial(_resize, "resize_bilinear")),
+    "RESIZE_NEAREST_NEIGHBOR": keeping_codes(partial(_resize, "resize_nearest")),
 }

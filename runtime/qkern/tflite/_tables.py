@@ -11,10 +11,20 @@ from .._backends.backend import Array
 from .._ops.activations import all_codes
 from .._ops.checks import CODE_RANGES
 from ._operation import UNBOUNDED, Operation
-from ._quantization import Bounds
+from ._quantization import UINT8, Bounds
+
+
+def as_table(op: Operation, codes: int) -> tuple[int, Array]:
+    """The earliest node of which `codes` is a function, element by element, and that function."""
+    node = op.draft.node(codes)
+    if node.operator == "look_up":
+        return node.inputs[0], node.attributes["table"]
+    return codes, all_codes(node.dtype)
 
 
 def look_up(op: Operation, codes: int, table: Array) -> int:
+    codes, first = as_table(op, codes)
+    table = table[first.view(UINT8)]
     if table.dtype == op.draft.node(codes).dtype and (table == all_codes(table.dtype)).all():
         return codes
     operator = "look_up" if table.dtype in CODE_RANGES else "look_up_numbers"
@@ -31,6 +41,29 @@ def map_floats(op: Operation, function: Callable[[int], int]) -> int:
             floats = op.emit(node.operator, [codes], node.dtype, **node.attributes)
             return look_up(op, node.inputs[0], op.value(function(floats), "table"))
     return function(op.node())
+
+
+def map_pairs(op: Operation, function: Callable[[int, int], int]) -> int:
+    """`function` of the first two inputs, which are codes.
+
+    It is one table if they are functions of the same codes, as in x * LOGISTIC(x), or if one of
+    them is a single constant.
+    """
+    sources, tables = set(), []
+    for index, other in (0, 1), (1, 0):
+        node = op.node(index)
+        value = op.draft.value(node)
+        # A constant of more dimensions than the other operand would add to those of the result.
+        if value is not None and value.size == 1 and value.ndim <= len(op.input(other).shape):
+            tables.append(value.reshape(()))
+        else:
+            source, table = as_table(op, node)
+            sources.add(source)
+            tables.append(table)
+    if len(sources) != 1:
+        return function(op.node(0), op.node(1))
+    results = function(*(op.store(table, table.dtype) for table in tables))
+    return look_up(op, sources.pop(), op.value(results, "table"))
 
 
 def clamped(op: Operation, numbers: int, bounds: Bounds) -> int:

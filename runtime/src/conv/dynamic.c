@@ -220,6 +220,7 @@ static qkern_status plan_dynamic(const qkern_context *context, const qk_operands
   job.bounds = p->layer.bounds;
   if (step->weights) job.weights = step->weights;
   QK_TRY(qk_adopt(*plan, &p->floats, qk_plan_job(context, &job, &p->floats)));
+  p->head.kernel = p->floats->kernel, p->head.algorithm = p->floats->algorithm;
   job.y.dtype = QKERN_INT32;
   QK_TRY(qk_adopt(*plan, &p->sums, qk_plan_job(context, &job, &p->sums)));
   size_t *size = &p->head.scratch_size;

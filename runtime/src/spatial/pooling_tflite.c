@@ -1,5 +1,5 @@
-/* TFLite's two averages. Neither counts padding. Their limits keep every sum inside the range that
- * qk_encode_fixed_point takes. */
+/* TFLite's two averages, and its sum. None counts padding. Their limits keep every sum inside the
+ * range that qk_encode_fixed_point takes. */
 #include "core/fixed_point.h"
 #include "spatial/pooling.h"
 
@@ -31,12 +31,17 @@ static void scale_mean(const qk_pooling *job, double with_padding, struct qk_poo
   encode(job, qk_with_exponent(fraction, exponent - bits), args);
 }
 
+static void scale_sum(const qk_pooling *job, double with_padding, struct qk_pool_args *args) {
+  (void)with_padding;
+  encode(job, qk_fixed_point_of((double)job->x.scale / job->y.scale), args);
+}
+
 qkern_status qk_plan_average_tflite(const qkern_context *context, const qk_operands *o,
                                     qk_plan **plan) {
   const qk_average_step *step = o->params;
   QK_TRY(qk_start_average(o, &step->windows, QK_AVGPOOL_TFLITE, plan));
   qk_pooling *job = (qk_pooling *)*plan;
-  if (!(step->flags & QK_MEAN)) {
+  if (!(step->flags & (QK_MEAN | QK_SUM))) {
     job->x.zero_point = job->y.zero_point = 0; /* it takes the codes as they are */
     job->scale = scale_pool;
     return qk_finish_average(context, job, MOST_POOLED);
@@ -44,6 +49,11 @@ qkern_status qk_plan_average_tflite(const qkern_context *context, const qk_opera
   QK_REQUIRE(job->x.scale < 0x1p20 * job->y.scale,
              "scale is %g; it must be more than 2^-20 of the input's, %g", (double)job->y.scale,
              (double)job->x.scale);
+  if (step->flags & QK_SUM) {
+    int32_t left = qk_fixed_point_of((double)job->x.scale / job->y.scale).left;
+    job->scale = scale_sum;
+    return qk_finish_average(context, job, (size_t)MOST_IN_A_MEAN >> left);
+  }
   job->scale = scale_mean;
   return qk_finish_average(context, job, MOST_IN_A_MEAN);
 }

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from ..._backends.backend import Array
 from ..._ops.checks import axis_index
+from ..._ops.layout import inverse
 from ..emitter import Emitter
-from ..tensors import Tensor
-from .movement import gather, integers, without_axes
+from ..tensors import Tensor, broadcast_shape
+from .movement import axes_of, gather, integers, without_axes
 from .numbers import calculate
 from .operator import Operator
+from .padding import Pairs, padded
 
 _INT64 = np.dtype(np.int64)
 
@@ -90,6 +93,36 @@ def _strided_slice(
     return x
 
 
+def _reverse(e: Emitter, x: Tensor, axes: Array) -> Tensor:
+    for axis in axes_of(integers(axes), x.rank) if axes.size else ():
+        x = x.sliced(axis, slice(None, None, -1))
+    return x
+
+
+# ---- Repeating ----
+
+
+def _broadcast(e: Emitter, x: Tensor, shape: Array) -> Tensor:
+    sizes = tuple(integers(shape))
+    e.check_size(sizes, x.dtype)
+    if broadcast_shape(x.shape, sizes) != sizes:
+        raise ValueError(f"the shape {x.shape} cannot be broadcast to {sizes}")
+    return x.broadcast(sizes)
+
+
+def _tile(e: Emitter, x: Tensor, counts: Array) -> Tensor:
+    if counts.size != x.rank:
+        raise ValueError(f"it has {counts.size} counts for the shape {x.shape}")
+    pairs = list(zip(integers(counts), x.shape, strict=True))
+    e.check_size(spread := _flat(pairs), x.dtype)
+    repeated = e.reshape(x, _flat((1, size) for size in x.shape)).broadcast(spread)
+    return e.reshape(repeated, [count * size for count, size in pairs])
+
+
+def _flat(pairs: Iterable[Sequence[int]]) -> tuple[int, ...]:
+    return tuple(itertools.chain(*pairs))
+
+
 # ---- Gathers ----
 
 
@@ -164,10 +197,60 @@ def _space_to_depth(e: Emitter, x: Tensor, *, block: int) -> Tensor:
     return _with_middle_swapped(e, x, split, joined, block)
 
 
+# ---- Between pixels and the batch. Converters put these around a layer to dilate it. ----
+
+
+def _blocks_and_edges(x: Tensor, block: Array, edges: Array) -> tuple[list[int], Pairs]:
+    """For the axes that follow the batch: a block's size, and the amounts before and after."""
+    sizes, amounts = integers(block), integers(edges)
+    if not 0 < len(sizes) < x.rank or len(amounts) != 2 * len(sizes) or min(sizes) < 1:
+        raise ValueError(f"blocks of {sizes} and edges of {amounts} do not fit the shape {x.shape}")
+    if min(amounts) < 0:
+        raise ValueError(f"its edges are {amounts}; none may be negative")
+    return sizes, list(zip(amounts[::2], amounts[1::2], strict=True))
+
+
+def _places_first(spatial: int) -> list[int]:
+    """From (batch, blocks, place in a block, ..., the rest) to (places, batch, blocks, rest)."""
+    return [*range(2, 2 * spatial + 1, 2), 0, *range(1, 2 * spatial + 2, 2)]
+
+
+def _space_to_batch(e: Emitter, x: Tensor, block: Array, pads: Array, *, fill: Array) -> Tensor:
+    sizes, pairs = _blocks_and_edges(x, block, pads)
+    batch, rest = x.shape[0], x.shape[1 + len(sizes) :]
+    x = padded(e, x, [(0, 0), *pairs, *[(0, 0)] * len(rest)], "constant", fill)
+    counts = [length // size for length, size in zip(x.shape[1:], sizes, strict=False)]
+    split = batch, *_flat(zip(counts, sizes, strict=True)), math.prod(rest)
+    if e.check_size(split, x.dtype) != x.size * x.dtype.itemsize:
+        raise ValueError(f"the shape {x.shape} cannot be divided into blocks of {sizes}")
+    x = e.reshape(x, split).transposed(_places_first(len(sizes)))
+    return e.reshape(x, (batch * math.prod(sizes), *counts, *rest))
+
+
+def _batch_to_space(e: Emitter, x: Tensor, block: Array, crops: Array) -> Tensor:
+    sizes, pairs = _blocks_and_edges(x, block, crops)
+    counts, rest = x.shape[1 : 1 + len(sizes)], x.shape[1 + len(sizes) :]
+    batch, spare = divmod(x.shape[0], math.prod(sizes))
+    lengths = [count * size for count, size in zip(counts, sizes, strict=True)]
+    if spare or any(sum(pair) > length for pair, length in zip(pairs, lengths, strict=True)):
+        raise ValueError(f"the shape {x.shape} does not fit blocks of {sizes}, cropped by {pairs}")
+    e.check_size(split := (*sizes, batch, *counts, math.prod(rest)), x.dtype)
+    x = e.reshape(x, split).transposed(inverse(_places_first(len(sizes))))
+    x = e.reshape(x, (batch, *lengths, *rest))
+    for axis, (before, after) in enumerate(pairs, 1):
+        x = x.sliced(axis, slice(before, x.shape[axis] - after))
+    return x
+
+
 OPERATORS = {
     "box": Operator(_box, 1),
     "piece": Operator(_piece, 1),
     "strided_slice": Operator(_strided_slice, 1),
+    "reverse": Operator(_reverse, 1),
+    "broadcast": Operator(_broadcast, 1),
+    "tile": Operator(_tile, 1),
+    "space_to_batch": Operator(_space_to_batch, 1),
+    "batch_to_space": Operator(_batch_to_space, 1),
     "gather_nd": Operator(_gather_nd),
     "gather_batched": Operator(_gather_batched),
     "depth_to_space": Operator(_depth_to_space),

@@ -4,11 +4,13 @@ may have the `rounding` "tflite"."""
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..._backends.backend import Array
 from ..._build.abi import CONSTANTS
 from ..._ops.checks import CODE_RANGES
 from ..._ops.elementwise import UNQUANTIZED, Quantization
@@ -136,11 +138,38 @@ def _mean(
 ) -> Tensor:
     """`axes` is None for the spatial ones, however many there are."""
     chosen = list(range(2, x.rank)) if axes is None else axes_of(axes, x.rank)
-    y = _mean_of_codes(e, x, chosen, **scaling) if scaling else mean(e, x, chosen)
+    average = partial(_average_codes, tflite_flags=CONSTANTS["QK_MEAN"], **scaling)
+    y = _pool_axes(e, x, chosen, average) if scaling else mean(e, x, chosen)
     return y if keep else without_axes(y, chosen)
 
 
-def _mean_of_codes(e: Emitter, x: Tensor, axes: Sequence[int], **scaling: Any) -> Tensor:
+def _sum_codes(e: Emitter, x: Tensor, *, axes: Sequence[int], keep: bool, **scaling: Any) -> Tensor:
+    chosen = axes_of(axes, x.rank)
+    total = partial(_average_codes, tflite_flags=CONSTANTS["QK_SUM"], rounding="tflite", **scaling)
+    y = _pool_axes(e, x, chosen, total)
+    return y if keep else without_axes(y, chosen)
+
+
+def _reduce(e: Emitter, x: Tensor, *, axes: Sequence[int], keep: bool, function: str) -> Tensor:
+    """`function` is "add", "maximum" or "minimum", of plain numbers."""
+    chosen = axes_of(axes, x.rank)
+    if function == "maximum" and x.dtype in CODE_RANGES:
+        y = _pool_axes(e, x, chosen, lambda e, rows, whole: _pool_codes(e, "max_pool", rows, whole))
+    else:
+        y = reduce(e, x, chosen, function, x.dtype)
+    return y if keep else without_axes(y, chosen)
+
+
+def _size_product(e: Emitter, sizes: Array, *, axes: Sequence[int], keep: bool) -> Tensor:
+    """Of integers that are known before the run, as when a model multiplies some of its sizes."""
+    e.spend(sizes.size)
+    product = sizes.prod(tuple(axes_of(axes, sizes.ndim)), sizes.dtype, keepdims=keep)
+    return e.constant(np.asarray(product))
+
+
+def _pool_axes(
+    e: Emitter, x: Tensor, axes: Sequence[int], pool: Callable[[Emitter, Tensor, Windows], Tensor]
+) -> Tensor:
     """One window for each row, once the reduced axes are neighbours in memory."""
     start = min((i for i, axis in enumerate(x.order) if axis in axes), default=0)
     outer = x.order[:start]
@@ -148,7 +177,7 @@ def _mean_of_codes(e: Emitter, x: Tensor, axes: Sequence[int], **scaling: Any) -
     order = [*outer, *(axis for axis in x.order if axis in axes), *inner]
     batch, count, channels = (math.prod(x.shape[i] for i in part) for part in (outer, axes, inner))
     rows = e.dense(x, order).stored_as((batch, count, channels)).transposed((0, 2, 1))
-    y = _average_codes(e, rows, windows(1, count), CONSTANTS["QK_MEAN"], **scaling)
+    y = pool(e, rows, windows(1, count))
     shape = [1 if axis in axes else x.shape[axis] for axis in order]
     return y.stored_as(shape).transposed([order.index(axis) for axis in range(x.rank)])
 
@@ -159,4 +188,7 @@ OPERATORS = {
     "plane_maximum": Operator(_plane_maximum),
     "average_pool": Operator(_average_pool),
     "mean": Operator(_mean),
+    "sum_codes": Operator(_sum_codes),
+    "reduce": Operator(_reduce),
+    "size_product": Operator(_size_product, 0),
 }
