@@ -18,6 +18,10 @@ Oracle = Callable[[bytes, Sequence[Array], int], list[Array]]
 MICRO, LITERT = "TFLite Micro", "LiteRT reference"
 _ARENA_BYTES = 2**28  # the system gives only the pages that are used
 _CONVERSIONS = "QUANTIZE", "DEQUANTIZE"
+# The operators, and their types, for which LiteRT's arithmetic is not the one that qkern follows.
+_UNLIKE_MICRO = {"FULLY_CONNECTED": ("int8", "uint8")} | dict.fromkeys(
+    ["LOGISTIC", "TANH", "RELU6"], ("int8",)
+)
 
 
 def micro(data: bytes, inputs: Sequence[Array], outputs: int) -> list[Array]:
@@ -95,6 +99,7 @@ def _why_inexact(file: File, oracle: str) -> str:
     computing = [operator for operator in file.operators if operator.name not in _CONVERSIONS]
     if any("float" in y.type for operator in computing for y in operator.outputs):
         return "it has float operators"
-    if oracle == LITERT and any(operator.name == "FULLY_CONNECTED" for operator in computing):
-        return "this oracle rounds FULLY_CONNECTED once"
+    for operator in computing if oracle == LITERT else ():
+        if operator.outputs[0].type in _UNLIKE_MICRO.get(operator.name, ()):
+            return f"this oracle's {operator.name} is not TFLite Micro's"
     return ""

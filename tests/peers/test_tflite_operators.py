@@ -78,3 +78,19 @@ def test_every_bit_of_a_multiplier_counts(operator, dtype, channels):
         [codes] = (micro if dtype == "int8" else litert)(data, [zero], 1)
         assert set(codes.flat) == {100, 101}
         np.testing.assert_array_equal(qkern.load(data).run(zero)[0], codes)
+
+
+@pytest.mark.parametrize(("dtype", "oracle"), [("int8", micro), ("uint8", litert)])
+@pytest.mark.parametrize(
+    ("operator", "scales"),
+    [("MUL", [0.0315, 0.03176, 0.04689])]
+    + [(name, [0.003192, 0.005808]) for name in ("QUANTIZE", "RELU")],
+)
+def test_scales_for_which_float32_would_give_other_codes(operator, scales, dtype, oracle):
+    file, codes = TfliteFile(), np.arange(128, dtype=dtype)
+    inputs = np.meshgrid(codes, codes)[: len(scales) - 1]
+    operands = [file.input((128, 128), dtype, scale) for scale in scales[:-1]]
+    file.add(operator, operands, (128, 128), dtype, scales[-1])
+    model = qkern.load(data := file.to_bytes())
+    feed = {x.name: array for x, array in zip(model.inputs, inputs, strict=True)}
+    np.testing.assert_array_equal(model.run(feed), oracle(data, inputs, 1))
