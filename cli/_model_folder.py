@@ -24,7 +24,7 @@ from ._model_header import headers
 _ENTRIES = ("qk_instance_create", "qk_instance_run", "qk_instance_destroy")
 # By the size of a pointer, the bytes that gcc -Os makes of a word of C, an instruction of a kernel,
 # a row of a table, a step and a layer. The first is an average; the last three count relocations.
-_SIZES = {4: (1.9, 4, 105, 230, 250), 8: (3.0, 4, 150, 290, 530)}
+_SIZES = {4: (2.7, 4, 105, 230, 250), 8: (3.5, 4, 150, 290, 530)}
 
 
 class Compiled(NamedTuple):

@@ -76,4 +76,4 @@ def test_two_tiny_models_need_at_most_150_kb_more_than_their_files(target, tmp_p
     weights = sum(map(float, re.findall(r"^\w+\.h .* ([\d.]+)$", printed, re.MULTILINE)))
     code = int(re.search(rf"^{target} +(\d+)", printed, re.MULTILINE)[1])
     loaded = sum(map(int, run("llvm-size-19", program).split()[6:8]))
-    assert code == pytest.approx(loaded / 1000 - weights, rel=0.25)
+    assert code == pytest.approx(loaded / 1000 - weights, rel=0.15)
