@@ -23,7 +23,7 @@ def in_a_process(*words, **environment):
 
 def test_help_and_version():
     commands = qkern_command("-h").partition("Commands:")[2].strip().splitlines()
-    expected = ["analyze", "bench", "compile", "generate", "run", "show", "targets", "tune", "verify"]
+    expected = "analyze bench compile generate run show targets tune verify".split()
     assert [line.split()[0] for line in commands] == expected
     assert qkern.__version__ in qkern_command("--version")
 

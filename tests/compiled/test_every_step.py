@@ -9,6 +9,7 @@ from compiled_models import Sample, assert_pythons_bytes, build_copy, compile_sa
 from onnx_models import Builder, steps
 from random_graphs import random_graph
 from tflite_cases import KINDS
+from tflite_models import TfliteFile, random_codes
 from toolbox import TRIPLES, assembly_targets, emulator, gcc, launcher, made_once, make, run
 
 import qkern
@@ -19,13 +20,22 @@ from qkern._graph.compiled.fixed import fix
 from qkern._graph.compiled.writer import write_model
 
 SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"
-LARGE_GRAPHS = 2, 6, 9  # with layers that are worth Winograd, panels and threads
+LARGE_GRAPHS = 2, 6, 9  # between them, they have layers that are worth Winograd and threads
 
 
 def quantizing_each_channel():
     b = Builder()
     codes = b.node("QuantizeLinear", b.image(2, 3, 5), [0.1, 0.02, 0.3], np.int8([1, -2, 3]))
     return Sample.of_onnx(b.model(codes), b.feeds)
+
+
+def large_dynamic_layer():
+    """Only the plan inside its plan is worth threads."""
+    file = TfliteFile()
+    weights = file.constant(random_codes(np.random.default_rng(0), (128, 256), np.int8), 0.01)
+    x = file.input((256, 256), "float32")
+    file.add("FULLY_CONNECTED", [x, weights, None], (256, 128), "float32")
+    return Sample.of_tflite(file)
 
 
 def kinds_in(sample):
@@ -38,7 +48,8 @@ def kinds_in(sample):
 def samples():
     """Of the TFLite cases, those with a kind of step that is new, for integers or for floats."""
     chosen = {f"graph{seed}": Sample.of_onnx(*random_graph(seed, 3)) for seed in LARGE_GRAPHS}
-    chosen["channels"] = quantizing_each_channel()
+    for build in quantizing_each_channel, large_dynamic_layer:
+        chosen[build.__name__] = build()
     seen = set()
     for kind in KINDS:
         sample = Sample.of_tflite(*kind.case(0))
