@@ -13,6 +13,7 @@ from toolbox import ROOT, attempt, emulator, make, qkern_command, run
 import qkern
 
 PAGE = (ROOT / "docs/compile.md").read_text(encoding="utf-8")
+KEPT = "HOME", "XDG_CACHE_HOME", "QKERN_CACHE", "CC"  # which lead to the built library
 
 
 def blocks(language):
@@ -35,7 +36,7 @@ def scores(tmp_path):
 
 def test_three_commands_make_a_checked_arm_program(scores, tmp_path):
     environment = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    environment |= {k: os.environ[k] for k in ("HOME", "QKERN_CACHE") if k in os.environ}
+    environment |= {k: os.environ[k] for k in KEPT if k in os.environ}
     printed = run("sh", "-ec", blocks("sh"), cwd=tmp_path, env=environment)
     assert "target aarch64-dot" in printed and "net: the bytes agree" in printed
     assert printed.splitlines()[-len(scores) :] == scores
