@@ -128,6 +128,13 @@ def test_int8_parts_are_brought_to_the_scale_of_their_concatenation():
     assert outputs(file, [13, 100], [7, -9]) == [[19, 127, 7, -1]]
 
 
+def test_a_concatenation_or_a_part_of_one_may_have_no_scale():
+    file = TfliteFile()
+    parts = [file.input((1,), "int8", scale) for scale in (0.5, 1.0, None)]
+    file.add("CONCATENATION", parts, (3,), "int8", axis=0)
+    assert outputs(file, [3], [3], [3]) == [[3, 6, 3]]
+
+
 def test_floats_past_the_codes_saturate():
     file = TfliteFile()
     file.add("QUANTIZE", [file.input((6,), "float32")], (6,), "int8", 1.0)

@@ -153,6 +153,8 @@ def _parameters(c, x, shape, axis, weights):
     if weights in ("float32", "float16"):
         tensor = c.file.constant((codes * scales[0]).astype(weights))
         c.file.tensor((1,), "int8", 1.0)  # a file with nothing quantized would be refused
+    elif weights == "mislabelled":  # TensorFlow 1 called them uint8
+        tensor = c.file.constant(codes.view(np.uint8), scales[0])
     else:
         tensor = c.file.constant(codes, scales, axis=axis)
     if weights in ("dequantized", "float16"):
@@ -170,12 +172,16 @@ def layer(operators):
 
 
 @layer("CONV_2D DEPTHWISE_CONV_2D")
+@writes("CONV_2D", ["float32"], "mislabelled_weights", weights="mislabelled")
 def _(c, weights):
     kernel, dilations = c.pick([1, 1], [3, 3], c.numbers(2, 1, 5)), c.numbers(2, 1, c.pick(1, 3))
     sizes, results, options = c.window(kernel, dilations)
     options |= {"dilation_h_factor": dilations[0], "dilation_w_factor": dilations[1]}
     if c.operator == "CONV_2D":
-        groups, each = c.pick(1, 1, 1, 2, 3) if weights != "int8" else 1, c.number(1, 20)
+        groups, each = (
+            c.pick(1, 1, 1, 2, 3) if weights not in ("int8", "mislabelled") else 1,
+            c.number(1, 20),
+        )
         outputs = groups * c.number(1, 20)
         shape, axis = (outputs, *kernel, each), 0
     else:
@@ -198,6 +204,7 @@ def _(c, weights):
 
 
 @layer("FULLY_CONNECTED")
+@writes("FULLY_CONNECTED", ["float32"], "mislabelled_weights", weights="mislabelled")
 def _(c, weights):
     outer, (inputs, outputs), keep = c.shape(1, 3, 3), c.numbers(2, 1, 40), c.flag()
     x = c.input((*outer, inputs) if keep or c.flag() else (np.prod(outer), inputs, 1))

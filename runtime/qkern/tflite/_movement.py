@@ -54,8 +54,12 @@ def _blocks(operator: str, op: Operation) -> int:
 def _parts(op: Operation, rescaled: Container[np.dtype[Any]]) -> list[int]:
     """Codes of those types are brought to the result's scale."""
     indices = range(max(len(op.inputs), 1))
-    rescales = op.common_type(*indices) in rescaled and op.output.scales.size
-    return [_rescaled(op, index) if rescales else op.node(index) for index in indices]
+    has_scale = op.progress.has_scale
+    rescales = op.common_type(*indices) in rescaled and has_scale(op.output)
+    return [
+        _rescaled(op, index) if rescales and has_scale(op.input(index)) else op.node(index)
+        for index in indices
+    ]
 
 
 def _rescaled(op: Operation, index: int) -> int:

@@ -47,6 +47,9 @@ class Progress:
     moved: dict[Tensor, Tensor] = field(default_factory=dict)  # whence codes with no scale came
     filters: dict[Any, Array] = field(default_factory=dict)  # rearranged weights, to share
 
+    def has_scale(self, tensor: Tensor) -> bool:
+        return bool(self.moved.get(tensor, tensor).scales.size)
+
     def quantization_of(self, tensor: Tensor) -> Quantization:
         return quantization_of(self.moved.get(tensor, tensor))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,10 @@ def weights_of(op: Operation, rank: int, channel_axis: int = 0, reverse: bool = 
         tensor, array = codes, op.value(op.progress.node_of(codes), "weights")
     else:
         array = op.constant(1, "weights")
+        if array.dtype == UINT8 and op.output.dtype == FLOAT32:
+            # TensorFlow 1 wrote a dynamic-range layer's int8 weights with the type uint8.
+            tensor = replace(tensor, type="int8", zero_points=np.zeros(0, INT8))
+            array = array.view(INT8)
     if array.ndim != rank or not array.size or (channel_axis and len(array) > 1):
         raise ValueError(f"its weights have the shape {array.shape}, which it cannot take")
     array = array.swapaxes(0, channel_axis)
