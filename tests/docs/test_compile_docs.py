@@ -34,6 +34,11 @@ def scores(tmp_path):
     return [f"{value:f}" for value in values]
 
 
+def test_the_readme_has_the_pages_three_commands():
+    commands = "".join(blocks("sh").splitlines(keepends=True)[:3])
+    assert f"```sh\n{commands}```" in (ROOT / "README.md").read_text(encoding="utf-8")
+
+
 def test_three_commands_make_a_checked_arm_program(scores, tmp_path):
     environment = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     environment |= {k: os.environ[k] for k in KEPT if k in os.environ}

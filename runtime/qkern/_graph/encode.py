@@ -17,9 +17,9 @@ from .._backends.backend import DTYPES, Backend, Call, Handle
 from .._build.abi import CONSTANTS
 from .._ops.checks import CODE_RANGES
 from .._ops.conv import by_axis
-from .._ops.layer import layer_params
+from .._ops.layer import ROUNDINGS, layer_params
 from .nodes import Label
-from .steps import ROUNDING_FLAGS, CodeBounds, Layer, Step
+from .steps import CodeBounds, Layer, Step
 from .tensors import Tensor, loops_over
 
 _LAYER_KINDS = {
@@ -51,7 +51,7 @@ def _layer_params(struct: str, layer: Layer, call: Call) -> bytes:
         "in_channels": inputs * layer.groups,
         "out_channels": outputs,
         "groups": layer.groups,
-        "flags": ROUNDING_FLAGS[layer.rounding],
+        "flags": ROUNDINGS[layer.rounding],
         **by_axis("kernel", kernel),
         **by_axis("stride", layer.strides),
         **by_axis("dilation", layer.dilations),

@@ -11,7 +11,7 @@ from typing import Any
 
 from .._build.abi import CONSTANTS
 from .nodes import Label
-from .steps import Step, rounds_as_tflite
+from .steps import Step
 from .tensors import Buffer, Tensor
 
 # Adding one pixel to all takes a call for each, which pays only if they are long or few.
@@ -76,7 +76,7 @@ def _table(first: Step, lookup: Step, x: Tensor, _: Tensor) -> Step | None:
 def _add(first: Step, add: Step, x: Tensor, other: Tensor) -> Step | None:
     if first.kind != "conv" or "sum" in first.params:
         return None
-    is_tflite = rounds_as_tflite(first.params["layer"].rounding)  # a fused add rounds as its layer
+    is_tflite = first.params["layer"].rounding == "tflite"  # a fused add rounds as its layer
     if is_tflite != (add.kind == "add_tflite") or add.params.get("flags", 0) & _SUBTRACT:
         return None
     channels = first.y.shape[3]

@@ -5,22 +5,11 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from .._backends.backend import Array
-from .._build.abi import CONSTANTS
-from .._ops.layer import ROUNDINGS
 from .._ops.layout import Axes
 from .nodes import Label
 from .tensors import Tensor
 
 CodeBounds = tuple[int, int]  # the smallest and the largest code allowed
-
-# The flags of each rounding that a node may name. TFLite has two ways to work out a multiplier.
-ROUNDING_FLAGS = ROUNDINGS | {
-    "tflite_float32_product": ROUNDINGS["tflite"] | CONSTANTS["QK_FLOAT32_PRODUCT"]
-}
-
-
-def rounds_as_tflite(rounding: str | None) -> bool:
-    return rounding is not None and bool(ROUNDING_FLAGS[rounding] & ROUNDINGS["tflite"])
 
 
 class Step(NamedTuple):

@@ -32,7 +32,6 @@ static qkern_status check_params(const qkern_conv_params *p) {
              "bias must be int32 or float32");
   uint32_t known =
       QKERN_CLAMP | QKERN_ONNX_MULTIPLIER | QKERN_TFLITE_ROUNDING | QK_ONE_QUANTIZATION;
-  if (p->flags & QKERN_TFLITE_ROUNDING) known |= QK_FLOAT32_PRODUCT;
   QK_REQUIRE(!(p->flags & ~known), "unknown flags, %#x", (unsigned)p->flags);
   QK_REQUIRE(!(p->flags & QKERN_ONNX_MULTIPLIER) || !(p->flags & QKERN_TFLITE_ROUNDING),
              "flags has both QKERN_ONNX_MULTIPLIER and QKERN_TFLITE_ROUNDING");

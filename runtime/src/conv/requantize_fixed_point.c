@@ -14,7 +14,7 @@ typedef struct {
 static requantization requantization_of(const qk_job *job, size_t c) {
   const qkern_conv_params *p = &job->conv->params;
   const qk_channel *channel = &job->conv->channels[c];
-  double real = qk_product_multiplier(job->x.scale, channel->scale, job->y.scale, p->flags);
+  double real = (double)job->x.scale * channel->scale / job->y.scale;
   double bias = channel->bias;
   if (p->bias_dtype == QKERN_FLOAT32)
     bias = qk_round_away(bias / ((double)job->x.scale * channel->scale));

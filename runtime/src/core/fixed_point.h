@@ -8,11 +8,6 @@
 /* This needs what tensor.h brings. */
 #include "core/layout_fixed_point.h"
 
-/* The real multiplier of a product of two tensors. */
-static inline double qk_product_multiplier(float a, float b, float y, uint32_t flags) {
-  return (flags & QK_FLOAT32_PRODUCT ? (double)(float)(a * b) : (double)a * b) / y;
-}
-
 static inline int32_t qk_saturate(int64_t value) {
   return (int32_t)(value < INT32_MIN ? INT32_MIN : value > INT32_MAX ? INT32_MAX : value);
 }

@@ -9,8 +9,6 @@
 
 /* More flags, beside QKERN_TFLITE_ROUNDING. */
 enum {
-  QK_FLOAT32_PRODUCT =
-      65536,            /* of a layer or a product: the operands' scales multiply in float32 */
   QK_SUBTRACT = 131072, /* of a sum: x - other */
   QK_MEAN = 262144,     /* of an average: as MEAN, which rescales, and not AVERAGE_POOL_2D */
   QK_SUM = 524288       /* of an average: as SUM, which rescales, and does not divide */

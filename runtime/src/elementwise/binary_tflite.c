@@ -52,7 +52,7 @@ qkern_status qk_plan_mul_tflite(const qkern_context *context, const qk_operands 
                                     .a_zero_point = qk_four_times(qk_unsigned_zero(a)),
                                     .b_zero_point = qk_four_times(qk_unsigned_zero(b))};
   const qk_kernel *kernel = qk_best_kernel(qk_target(context), QK_MUL_TFLITE);
-  double real = qk_product_multiplier(a->scale, b->scale, y->scale, step->flags);
+  double real = (double)a->scale * b->scale / y->scale;
   args.careful = encode(qk_multiplier_to_codes(real), kernel, 255 * 255, 0, args.product);
   return qk_plan_binary(context, kernel, &args, sizeof args, 0.6, o, plan);
 }

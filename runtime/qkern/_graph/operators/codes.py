@@ -12,8 +12,9 @@ from ..._build.abi import CONSTANTS
 from ..._ops.activations import all_codes
 from ..._ops.binary import broadcast_plan
 from ..._ops.elementwise import UNQUANTIZED, Quantization
+from ..._ops.layer import ROUNDINGS
 from ..emitter import Emitter, leader
-from ..steps import ROUNDING_FLAGS, CodeBounds
+from ..steps import CodeBounds
 from ..tensors import Tensor, broadcast_shape
 from .movement import gather
 from .numbers import FLOAT32, calculate
@@ -71,7 +72,7 @@ def _combine(
         pairs.reverse()
     if rounding is not None:
         kind += "_tflite"
-        params |= {"flags": ROUNDING_FLAGS[rounding] | CONSTANTS["QK_SUBTRACT"] * subtracts}
+        params |= {"flags": ROUNDINGS[rounding] | CONSTANTS["QK_SUBTRACT"] * subtracts}
     (a, _), (b, _) = pairs
     shape = broadcast_shape(a.shape, b.shape)
     plan = broadcast_plan(a.shape, a.strides, b.shape, b.strides)
