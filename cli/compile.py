@@ -29,7 +29,7 @@ def _shapes(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -
     shapes: dict[str, Axes] = {}
     for value in values:
         name, equals, sizes = value.rpartition("=")
-        if not equals or not _SIZES.fullmatch(sizes):
+        if not equals or not _SIZES.fullmatch(sizes.strip(" []()").removesuffix(",")):
             raise click.BadParameter(f"{value!r} is not an input and its sizes, such as x=1x128")
         shape = tuple(map(int, re.findall(r"\d+", sizes)))
         if 0 in shape:
@@ -98,7 +98,8 @@ def _blaming(path: Path) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
+        names_it = str(error).startswith((f"{path} is not ", f"cannot read {path}: "))
+        raise ValueError(str(error) if names_it else f"{path}: {error}") from error
 
 
 def _graph_in(path: Path) -> Graph:

@@ -61,11 +61,21 @@ def test_another_process_writes_the_same_folder(tmp_path):
     assert contents(tmp_path / "first") == contents(tmp_path / "second")
 
 
-def test_shapes_fill_in_what_the_file_leaves_open(tmp_path):
+def test_make_cleans_before_it_builds_even_in_parallel(tmp_path):
+    compile_samples(folder := tmp_path / "out", {"a.tflite": lookup()}, *PLAIN)
+    slow_shell = tmp_path / "sh"  # so that, if the two goals overlap, cleaning comes last
+    slow_shell.write_text('#!/bin/sh\ncase "$2" in "rm -rf"*) sleep 0.5;; esac\nexec sh "$@"\n')
+    slow_shell.chmod(0o755)
+    run("make", "-j2", f"SHELL={slow_shell}", "clean", "build/settings", cwd=folder)
+    assert (folder / "build/settings").exists()
+
+
+@pytest.mark.parametrize("sizes", ["2X7x4", "[2, 7, 4]", "(2,7,4,)"])
+def test_shapes_fill_in_what_the_file_leaves_open(sizes, tmp_path):
     b = Builder()
     x, y = (b.image(2, 3, 4, symbolic=("batch", "length", 4)) for _ in "xy")
     sample = Sample.of_onnx(b.model(b.qdq(b.node("Add", x, y))), b.feeds)
-    printed = compile_samples(tmp_path / "out", {"m.onnx": sample}, *PLAIN, "--shape", "x=2X7x4")
+    printed = compile_samples(tmp_path / "out", {"m.onnx": sample}, *PLAIN, f"--shape=x={sizes}")
     assert "float32 2x7x4, float32 2x7x4  float32 2x7x4" in printed
     assert "#define M_INPUT1_SHAPE {2, 7, 4}" in (tmp_path / "out/m.h").read_text()
 
@@ -80,6 +90,7 @@ def bad_files():
         "empty.onnx": b"",
         "slicing.onnx": slicing.model(sliced).SerializeToString(),
         "text.onnx": text.model(words, text.qdq(text.image(2))).SerializeToString(),
+        "in": classifier()[0].SerializeToString(),
         "A.onnx": network().data,
         "b.tflite": network().data,
     }
@@ -107,7 +118,8 @@ def workplace(tmp_path_factory):
         ("open.onnx --shape x=1x3x9x9 --shape x=2x3x9x9", "two shapes"),
         ("open.onnx --shape y=1x3x9x9", "there is no input 'y'"),
         ("open.onnx --shape 1x3x9x9", "such as x=1x128"),
-        ("cut.tflite", "cut.tflite"),
+        ("in", "in: the input 'x'"),
+        ("cut.tflite", "Error: cannot read cut.tflite"),
         ("empty.onnx", "empty.onnx"),
         ("missing.onnx", "does not exist"),
         ("slicing.onnx", "shapes depend on the values of the input 'x1'"),

@@ -178,14 +178,25 @@ def test_the_check_prints_the_target_and_the_times(folder):
     pattern = r"(\w+): the bytes agree, \d+\.\d{3} ms a run \(the mean of 2\)"
     assert [re.fullmatch(pattern, line)[1] for line in lines] == list(samples(folder))
 
-    profile = run(folder / "qkern_check", "--runs", 1, "--profile", "--target", "portable")
+    profile = run(folder / "qkern_check", "--runs=1", "--profile", "--target=Portable")
     assert re.search(r"^ +\d+\.\d{3} ms +\w*gemm\w*_portable +node 'stem' \(Conv", profile, re.M)
 
 
-@pytest.mark.parametrize("words", ["--runs 0", "--threads", "--target z80", "fast"])
-def test_the_check_refuses_bad_options(words, folder):
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--runs 0", "--runs takes a number from 1"),
+        ("--runs=", "--runs takes a number from 1"),
+        ("--threads", "--threads takes a number from 1"),
+        ("--target z80", f"no target named z80; choose from {TARGET} portable"),
+        ("--target", "name a target; choose from"),
+        ("--targets portable", "there is no option --targets"),
+        ("fast", "there is no option fast"),
+    ],
+)
+def test_the_check_refuses_bad_options(words, message, folder):
     done = attempt(folder / "qkern_check", *words.split())
-    assert (done.returncode, done.stdout) == (2, "") and done.stderr
+    assert (done.returncode, done.stdout) == (2, "") and message in done.stderr
 
 
 def test_the_check_exits_with_1_if_a_weight_changes(folder, tmp_path):
