@@ -15,8 +15,10 @@ import numpy as np
 
 from .._backends.backend import Array
 from .._backends.native import runs_natively
+from .._graph.inputs import as_codes
 from .._graph.profile import Row, profile_steps
 from .._model import Model, load
+from .._ops.checks import CODE_RANGES
 from .._ops.context import current_backend, target
 from ._common import json_option, output_path, print_json, print_table, progress_line, target_names
 from ._saving import is_standard_output, save
@@ -81,9 +83,8 @@ def command(
             if output and len(loaded.outputs) > 1 and output.suffix.lower() != ".npz":
                 raise click.UsageError(f"the model has {len(loaded.outputs)} outputs; save as .npz")
             repeats = 1 + _PROFILE_RUNS if profile and runs_natively(name) else 1
-            outputs, layers = profile_steps(
-                loaded._runner, _by_name(loaded, contents), repeats, show
-            )
+            feeds = as_codes(loaded._runner.graph, _by_name(loaded, contents))
+            outputs, layers = profile_steps(loaded._runner, feeds, repeats, show)
             runs.append(_Run(name, dict(zip(loaded.outputs, outputs, strict=True)), layers))
 
     differences = {run.target: text for run in runs if (text := _difference(runs[0], run))}
@@ -181,8 +182,9 @@ def _print(
         click.secho(f"{name}: {array.dtype} {array.shape}", bold=True)
         if not saved:
             click.echo(np.array2string(array, threshold=100, edgeitems=4))
-            if array.size > 100 and array.size == array.shape[-1] and array.dtype.kind == "f":
-                best = np.argsort(-array.ravel(), kind="stable")[:5]
+            is_scores = array.dtype.kind == "f" or array.dtype in CODE_RANGES
+            if is_scores and array.size > 100 and array.size == array.shape[-1]:
+                best = np.argsort(-array.ravel().astype(np.float64), kind="stable")[:5]
                 click.echo("largest: " + ", ".join(f"[{i}] {array.flat[i]:.4g}" for i in best))
     if saved:
         click.echo(f"saved to {saved}")

@@ -9,7 +9,7 @@ import onnx
 import pytest
 from click.testing import CliRunner
 from onnx_models import Builder, classifier
-from tflite_models import small_network
+from tflite_models import TfliteFile, small_network
 
 import qkern.onnx
 from qkern._backends.native import best_target
@@ -44,6 +44,19 @@ def test_a_tflite_model():
     [scores] = qkern.load("tiny.tflite").run(image)
     printed = run("tiny.tflite", "image.npy", "--profile", "-t", f"portable,{best_target()}")
     assert np.array2string(scores) in printed and "DEPTHWISE_CONV_2D" in printed
+
+
+@pytest.mark.parametrize(("dtype", "least"), [("int8", -128), ("uint8", 0)])
+def test_a_classifier_of_codes(dtype, least):
+    file = TfliteFile()
+    file.move("RESHAPE", [file.input((200,), dtype, 0.5, 7), [1, 200]], (1, 200))
+    Path("codes.tflite").write_bytes(file.to_bytes())
+    codes = np.full(200, least, dtype)
+    codes[[150, 60]] = 127, 9
+    np.save("codes.npy", codes)
+    assert f"largest: [150] 127, [60] 9, [0] {least}," in run("codes.tflite", "codes.npy")
+    np.save("floats.npy", np.zeros(200))
+    assert "the scale 0.5 and the zero point 7" in run("codes.tflite", "floats.npy", status=1)
 
 
 def test_several_inputs_and_outputs():

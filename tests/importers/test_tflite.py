@@ -259,6 +259,23 @@ def test_it_gives_the_scales_that_its_user_needs(network):
     assert qkern.load(network[0]).quantizations == {}
 
 
+def test_an_input_of_codes_takes_a_qtensor_of_its_own_scale():
+    model = qkern.load(small_network().to_bytes())
+    pixels = np.linspace(-2, 2, 192).reshape(1, 8, 8, 3)
+    image = qkern.quantize(pixels, 0.02, 3, np.int8)
+    for inputs in image, {"image": image}:
+        np.testing.assert_array_equal(model.run(inputs), model.run(image.codes), strict=True)
+
+    scaling = r"the scale 0\.0199999996 and the zero point 3"
+    for other in (0.03, 3), (0.02, 4), ([0.02] * 3, [3] * 3, 3):
+        with pytest.raises(ValueError, match=f"it must have {scaling}"):
+            model.run(qkern.QTensor(image.codes, *other))
+    with pytest.raises(TypeError, match="is uint8; it must be int8"):
+        model.run(qkern.quantize(pixels, 0.02, 3, np.uint8))
+    with pytest.raises(TypeError, match=f"is float64; it must be int8, .* with {scaling}"):
+        model.run({"image": pixels})
+
+
 def test_the_content_tells_the_format(network, tmp_path):
     data, images, expected = network
     (path := tmp_path / "a model.onnx").write_bytes(data)

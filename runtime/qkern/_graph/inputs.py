@@ -9,9 +9,39 @@ from numpy.typing import ArrayLike
 
 from .._backends.backend import Array
 from .._ops.checks import floats
-from .nodes import Input
+from .._ops.elementwise import Quantization
+from .._ops.tensor import QTensor
+from .nodes import Graph, Input
 
 Inputs = Mapping[str, ArrayLike] | ArrayLike
+InputsOrTensors = Mapping[str, ArrayLike | QTensor] | ArrayLike | QTensor
+
+
+def as_codes(graph: Graph, inputs: InputsOrTensors) -> Inputs:
+    """With its codes in place of each QTensor. What concerns no scale is for `checked_inputs`."""
+    if not isinstance(inputs, np.ndarray) and isinstance(inputs, Mapping):  # the first is quicker
+        return {name: _codes(graph, name, value) for name, value in inputs.items()}
+    return _codes(graph, graph.inputs[0].name if len(graph.inputs) == 1 else "", inputs)
+
+
+def _codes(graph: Graph, name: str, value: ArrayLike | QTensor) -> ArrayLike:
+    wanted = graph.quantizations.get(name)
+    if isinstance(value, QTensor):
+        if wanted and (value.axis is not None or (value.scale, value.zero_point) != wanted):
+            raise ValueError(f"input {name!r} is {value}; it must have {_scaling(wanted)}")
+        return value.codes
+    if wanted and isinstance(value, np.ndarray) and value.dtype.kind == "f":
+        for item in graph.inputs:
+            if item.name == name:
+                raise TypeError(
+                    f"input {name!r} is {value.dtype}; it must be {item.dtype}, "
+                    f"which qkern.quantize makes with {_scaling(wanted)}"
+                )
+    return value
+
+
+def _scaling(quantization: Quantization) -> str:
+    return "the scale {:.9g} and the zero point {}".format(*quantization)
 
 
 def checked_inputs(expected: Sequence[Input], inputs: Inputs) -> list[Array]:
