@@ -8,7 +8,7 @@ from typing import Any
 from ._backends.backend import Array
 from ._backends.float_mode import in_default_float_mode
 from ._formats import UnknownFormat, identify
-from ._graph.inputs import InputsOrTensors, as_codes
+from ._graph.inputs import InputsOrTensors
 from ._graph.nodes import Graph, Input, Label, Node
 from ._graph.runner import Runner
 from ._ops.context import backend_in_pickle, current_backend, target_for_pickle
@@ -55,7 +55,7 @@ class Model:
 
         A bare array will do for a model with one input. An input of codes takes a QTensor too.
         """
-        return self._runner.run(as_codes(self._runner.graph, inputs))
+        return self._runner.run(inputs)
 
     def __repr__(self) -> str:
         names = [item.name for item in self.inputs]

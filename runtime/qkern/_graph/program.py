@@ -88,15 +88,7 @@ class Program:
         if self._generation != backend.generation:  # the guest has been started again
             self._plan()
         call.cycles, reads = self._cycles, only is not None
-        arena = call.address(memory, True, reads)
-        table = self._table.pack(
-            arena + self.arena.size,
-            arena,
-            *[call.address(inputs[index]) for index in self._given],
-            *[call.address(output, True, reads) for output in outputs],
-        )
-        if self.constants:
-            table += self._constant_addresses or self._addresses(call)
+        table = self._buffers(call, memory, inputs, outputs, reads)
         first, end = (0, len(self.steps)) if only is None else (only, only + 1)
         arguments = "qk_program_run", backend.context, self._address, table, first, end
         if self._is_long and threading.current_thread() is threading.main_thread():
@@ -104,6 +96,30 @@ class Program:
                 call.run(*arguments, watch)
         else:
             call.run(*arguments, 0)
+
+    @property
+    def can_be_bound(self) -> bool:
+        return self._backend.shares_memory and not self._is_long and not self._texts
+
+    def bind(self, call: Call, memory: Array, inputs: list[Array], outputs: list[Array]) -> int:
+        """The address of a qk_whole_run on these arrays. It lasts as long as the call does."""
+        context, table = self._backend.context, self._buffers(call, memory, inputs, outputs, False)
+        fields = {"context": call.constant(context), "buffers": call.constant(table)}
+        return call.constant(call.struct("qk_whole_run", program=self._address, **fields))
+
+    def _buffers(
+        self, call: Call, memory: Array, inputs: Sequence[Array], outputs: list[Array], reads: bool
+    ) -> bytes:
+        arena = call.address(memory, True, reads)
+        table = self._table.pack(
+            arena + self.arena.size,
+            arena,
+            *[call.address(inputs[index]) for index in self._given],
+            *[call.address(output, True, reads) for output in outputs],
+        )
+        return (
+            table + (self._constant_addresses or self._addresses(call)) if self.constants else table
+        )
 
     def _addresses(self, call: Call) -> bytes:
         addresses = [call.address(constant) for constant, _ in self.constants]

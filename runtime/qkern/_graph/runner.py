@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -14,11 +15,12 @@ from .absorb_pads import absorb_pads
 from .draft import BUDGET, BUDGET_FOR_EACH
 from .emitter import TooLarge
 from .encode import Layers
-from .inputs import Inputs, checked_inputs
+from .inputs import Inputs, InputsOrTensors, as_codes, checked_inputs
 from .lower import Given, inputs_that_decide_shapes
 from .nodes import Graph, NodeError, blaming, refusal
 from .operators import OPERATORS
 from .program import Program, new_memory
+from .rerun import MOST_COPIED_BYTES, Rerun, rerun_of
 from .schedule import BUDGET_OF_A_RUN, schedule
 
 MOST_PROGRAMS = 32
@@ -31,11 +33,21 @@ class _Known(NamedTuple):
     elements: bytes | tuple[object, ...]
 
 
+@dataclass(slots=True)
+class _Seat:
+    """The memory of one run at a time, and what was last run in it."""
+
+    memory: Array
+    last: Program | None = None
+    runs: int = 0  # of that, in a row
+    rerun: Rerun | None = None
+
+
 class Runner:
     def __init__(self, graph: Graph, backend: Backend, optimize: bool = True) -> None:
         self.graph, self.backend = absorb_pads(graph) if optimize else graph, backend
         self._known = inputs_that_decide_shapes(self.graph)
-        self._idle: list[Array] = []  # the memory of finished runs
+        self._idle: list[_Seat] = []
         layers = _create_layers(self.graph, backend)
         self._programs = lru_cache(MOST_PROGRAMS)(partial(_plan, self.graph, layers, optimize))
         self._plan_ahead(optimize)
@@ -61,8 +73,10 @@ class Runner:
 
     def prepare(self, inputs: Inputs) -> tuple[Program, list[Array]]:
         """The program for these inputs, and their elements as it reads them."""
-        arrays = checked_inputs(self.graph.inputs, inputs)
-        keys: list[Any] = []
+        return self._program_for(checked_inputs(self.graph.inputs, inputs))
+
+    def _program_for(self, given: list[Array]) -> tuple[Program, list[Array]]:
+        arrays, keys = list(given), list[Any]()
         for index, array in enumerate(arrays):
             flags = array.flags
             if index in self._known:
@@ -76,19 +90,30 @@ class Runner:
                 keys.append((array.shape, None if order == tuple(sorted(order)) else order))
         return self._programs(self.backend.thread_setting, *keys), arrays
 
-    def run(self, inputs: Inputs) -> list[Array]:
-        program, arrays = self.prepare(inputs)
+    def run(self, inputs: InputsOrTensors) -> list[Array]:
         try:
-            memory = self._idle.pop()
+            seat = self._idle.pop()
         except IndexError:
-            memory = new_memory(program.size)
-        if memory.size < program.size:
-            memory = new_memory(program.size)
+            seat = _Seat(new_memory(0))
         try:
-            outputs = program.new_outputs()
-            program.run(memory[: program.size], arrays, outputs)
+            return (seat.rerun and seat.rerun(inputs)) or self._run_in(seat, inputs)
         finally:
-            self._idle.append(memory)
+            self._idle.append(seat)
+
+    def _run_in(self, seat: _Seat, inputs: InputsOrTensors) -> list[Array]:
+        given = checked_inputs(self.graph.inputs, as_codes(self.graph, inputs))
+        program, arrays = self._program_for(given)
+        if program is not seat.last:
+            seat.last, seat.runs, seat.rerun = program, 0, None
+        if seat.memory.size < program.size:
+            seat.memory = new_memory(program.size)
+        memory, outputs = seat.memory[: program.size], program.new_outputs()
+        program.run(memory, arrays, outputs)
+        seat.runs += 1
+        if seat.runs == 2 and program.can_be_bound and not self._known:
+            is_small = sum(array.nbytes for array in given + outputs) <= MOST_COPIED_BYTES
+            if is_small and all(x.flags.c_contiguous and not x.dtype.hasobject for x in given):
+                seat.rerun = rerun_of(program, self.backend, memory, self.graph.inputs, given)
         return program.finished(outputs)
 
 

@@ -52,3 +52,7 @@ qkern_status qk_step_run(const qkern_context *context, const qk_step *step) {
   qk_operands operands = qk_operands_of(step);
   return qk_run_once(context, planners[step->kind], &operands);
 }
+
+qkern_status qk_program_run_whole(const qk_whole_run *run) {
+  return qk_program_run(run->context, run->program, run->buffers, 0, run->program->count, NULL);
+}

@@ -80,6 +80,16 @@ QK_PRIVATE_API qkern_status qk_program_run(const qkern_context *context, const q
                                            void *const *buffers, size_t first, size_t end,
                                            qk_watch watch);
 
+typedef struct qk_whole_run {
+  const qkern_context *context;
+  const qk_program *program;
+  void *const *buffers;
+} qk_whole_run;
+
+/* Every step, unwatched. Python takes longer to pass an argument than a small layer takes to run.
+ */
+QK_PRIVATE_API qkern_status qk_program_run_whole(const qk_whole_run *run);
+
 /* Plans a step and runs it at once, for folding constants. */
 QK_PRIVATE_API qkern_status qk_step_run(const qkern_context *context, const qk_step *step);
 
