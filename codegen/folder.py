@@ -12,6 +12,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -121,6 +122,9 @@ def write(folder: Path, files: Files, scope: list[str]) -> Changes:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".qkern-") as staging:
             _move_all(_stage(folder, Path(staging), files, changes))
+        for emptied in {(folder / path).parent for path in changes.orphaned} - {folder}:
+            with suppress(OSError):  # it has other files
+                emptied.rmdir()
     except OSError as error:
         raise GeneratorError(f"cannot write to {folder}: {error.strerror or error}") from error
     return changes

@@ -33,6 +33,7 @@ def sanitized(tmp_path_factory, sanitizer):
     def build(folder):
         copy_for_clang(tmp_path_factory, folder)
         flags = ["-O1", "-gline-tables-only", "-Wall", "-Wextra", "-Werror"]
+        flags.append("-DQKERN_FOR_PYTHON")  # for the guest, which can call the private API
         flags += [f"-fsanitize={SANITIZERS[sanitizer]}", "-fno-sanitize-recover=all"]
         make(folder, "CC=clang-19", f"CFLAGS={' '.join(flags)}")
         for name, sources in (("exercise", exercise_sources()), ("example", [EXAMPLE])):

@@ -61,7 +61,7 @@ def image_classifier():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target", ["aarch64-i8mm", "aarch32-neon"])
+@pytest.mark.parametrize("target", ["aarch64-neon", "aarch64-i8mm", "aarch32-neon"])
 def test_two_tiny_models_need_at_most_150_kb_more_than_their_files(target, tmp_path):
     """qkern_check stands for the program, with a report and options that a user's need not have."""
     samples = {"kws.tflite": keyword_spotter(), "resnet.tflite": image_classifier()}
