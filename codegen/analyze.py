@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from . import mca
 from .assemble import Assembly, assemble
@@ -31,15 +31,8 @@ class Prediction:
 
 
 def hot_loops(assembly: Assembly) -> Iterator[tuple[Label, list[Instruction]]]:
-    """Each with all that lies between its top and its last branch back, that included."""
-    statements = assembly.statements
-    for top in assembly.program.loop_work:
-        jumps = [
-            i for i, s in enumerate(statements) if isinstance(s, Instruction) and s.target == top
-        ]
-        if jumps:
-            body = statements[statements.index(top) : jumps[-1] + 1]
-            yield top, [statement for statement in body if isinstance(statement, Instruction)]
+    """As they are in the kernel's file."""
+    return replace(assembly.program, statements=assembly.statements).hot_loops()
 
 
 def predict(kernels: Sequence[Kernel], core: Core) -> list[Prediction]:

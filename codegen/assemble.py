@@ -13,6 +13,7 @@ from .isa.base import label_text
 from .isa.frames import Frame, FrameNeeds
 from .regalloc import Assignment, allocate
 from .rules import check_rules
+from .schedule import schedule_and_allocate
 
 _COMMENT_COLUMN = 52
 
@@ -78,7 +79,8 @@ class Assembly:
         return [(name, list(values)) for name, values in holders.items()]
 
 
-def assemble(kernel: Kernel) -> Assembly:
+def assemble(kernel: Kernel, scheduled: bool = True) -> Assembly:
+    """Whether it fits does not depend on scheduling, which takes most of the time."""
     machine = kernel.target.machine
     if machine is None or kernel.recipe is None:
         raise GeneratorError(f"{kernel.name} is written in C, and has no assembly")
@@ -86,6 +88,8 @@ def assemble(kernel: Kernel) -> Assembly:
     try:
         kernel.recipe(k)
         check_rules(k.program)
+        if scheduled and (timing := machine.isa.timing):
+            return Assembly(kernel, machine, *schedule_and_allocate(k.program, machine.isa, timing))
         assignment = allocate(k.program, machine.isa.banks(machine.features))
     except GeneratorError as error:
         raise type(error)(f"{kernel.name}: {error}") from error

@@ -16,6 +16,7 @@ from .ir import (
     Label,
     Mem,
     Operand,
+    Part,
     Program,
     Reg,
     Scalar,
@@ -59,6 +60,7 @@ class Builder:
         self.word = isa.word
         self.vector_form = isa.vector_form(features)  # a kernel may choose a narrower one
         self.program = Program(features)
+        self._part = Part.SET_UP
         self._labels: Counter[str] = Counter()
         self._argument = Reg(Virtual("args", GENERAL, fixed=isa.argument), isa.general_form)
         self._stack = Reg(Virtual("sp", "stack"), isa.general_form)
@@ -73,11 +75,22 @@ class Builder:
 
     def emit(self, mnemonic: str, *operands: Operand) -> Instruction:
         instruction = self.isa.instruction(mnemonic, operands, self.features)
+        instruction.part = self._part
         self.program.statements.append(instruction)
         return instruction
 
     def comment(self, text: str) -> None:
         self.program.statements.append(Comment(text))
+
+    @contextmanager
+    def part(self, part: Part) -> Iterator[None]:
+        outer, self._part = self._part, part
+        yield
+        self._part = outer
+
+    def never_rereads_stores(self) -> None:
+        """Promises that no buffer that it loads from is one that it stores to."""
+        self.program.rereads_stores = False
 
     # Storage
 
@@ -167,7 +180,8 @@ class Builder:
         if work:
             self.program.loop_work[top] = work
         self.place(top)
-        yield loop
+        with self.part(Part.MAIN_LOOP if work else self._part):
+            yield loop
         self.place(loop.end)
 
     @contextmanager

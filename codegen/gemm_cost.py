@@ -10,23 +10,28 @@ from typing import NamedTuple
 
 
 class TraitCost(NamedTuple):
-    """A column of `depth` steps takes as long as `(depth + extra) * factor` plain ones."""
+    """A column of `depth` steps takes as long as `(depth + extra) * factor` plain ones.
+
+    A tile's columns also share the work of `shared` more.
+    """
 
     extra: int
     factor: float
     reason: str
+    shared: int = 0
 
 
 TRAIT_COSTS = {
     "sums_pairs": TraitCost(32, 0.5, "twice as fast, but it must add up its lanes"),
+    "repeats_pairs": TraitCost(-16, 1, "no lanes to add up, but it must repeat each code", 1),
     "folds_signs": TraitCost(0, 1.25, "it prepares every weight"),
 }
 RAGGED_COLUMN = 32  # storing a tile that is not full takes this for each of its nr columns
 WORTH_CHANGING = 31 / 32  # a later layout must cost less than this share of the best so far
 
 
-def column_cost(depth: float, traits: Collection[str]) -> float:
+def column_cost(depth: float, nr: int, traits: Collection[str]) -> float:
     for trait, cost in TRAIT_COSTS.items():
         if trait in traits:
-            depth = (depth + cost.extra) * cost.factor
+            depth = (depth + cost.extra) * cost.factor * (1 + cost.shared / nr)
     return depth

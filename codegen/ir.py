@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from enum import Enum
+from functools import cached_property
 
 GENERAL, VECTOR = "general", "vector"
 
@@ -21,6 +23,9 @@ class Virtual:
     align: int = 1
     limit: int | None = None  # by-lane operands reach only the low registers
     fixed: int | None = None
+
+
+Unit = tuple[Virtual, int]  # one of a value's registers
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,15 @@ class Opcode:
     feature: str
 
 
+class Part(Enum):
+    """What an instruction is for. Profiles add up a kernel's cycles by this."""
+
+    MAIN_LOOP = "main loop"
+    SET_UP = "set-up"
+    EPILOGUE = "epilogue"
+    EDGES = "edges"
+
+
 @dataclass
 class Instruction:
     mnemonic: str
@@ -115,8 +129,27 @@ class Instruction:
     is_copy: bool = False  # dropped if both sides get one register
     is_bookkeeping: bool = False  # dropped if nothing reads its result
     falls_through: bool = True
+    part: Part = Part.SET_UP
 
-    def reads(self) -> Iterator[Reg]:
+    def reads(self) -> tuple[Reg, ...]:
+        return self._reads_and_writes[0]
+
+    def writes(self) -> tuple[Reg, ...]:
+        return self._reads_and_writes[1]
+
+    @cached_property
+    def _reads_and_writes(self) -> tuple[tuple[Reg, ...], tuple[Reg, ...]]:
+        return tuple(self._read()), tuple(self._written())
+
+    @cached_property
+    def units(self) -> tuple[frozenset[Unit], ...]:
+        """The same two, register by register."""
+        return tuple(
+            frozenset((reg.virtual, reg.first + i) for reg in regs for i in range(reg.count))
+            for regs in self._reads_and_writes
+        )
+
+    def _read(self) -> Iterator[Reg]:
         for role, operand in zip(self.opcode.roles, self.operands, strict=True):
             if isinstance(operand, Mem):
                 parts = (operand.base, operand.index, operand.post)
@@ -126,14 +159,23 @@ class Instruction:
                     if role != "w" or reg.lane not in (None, ALL_LANES):
                         yield reg
 
-    def writes(self) -> Iterator[Reg]:
+    def _written(self) -> Iterator[Reg]:
         for role, operand in zip(self.opcode.roles, self.operands, strict=True):
             if isinstance(operand, Mem) and operand.post is not None:
                 yield operand.base
             elif role in "wx":
                 yield from registers_in(operand)
 
-    @property
+    @cached_property
+    def stem(self) -> str:
+        """The mnemonic without ARM's suffix: `vadd` for `vadd.i32`."""
+        return self.mnemonic.partition(".")[0]
+
+    @cached_property
+    def memory(self) -> Mem | None:
+        return next((operand for operand in self.operands if isinstance(operand, Mem)), None)
+
+    @cached_property
     def target(self) -> Label | None:
         return next((operand for operand in self.operands if isinstance(operand, Label)), None)
 
@@ -148,11 +190,25 @@ class Program:
     features: frozenset[str]
     statements: list[Statement] = field(default_factory=list)
     stack_bytes: int = 0
+    rereads_stores: bool = True  # False if it never loads what it stored, but from its stack slots
     loop_work: dict[Label, int] = field(default_factory=dict)  # MACs a trip, for analysis
 
     @property
     def instructions(self) -> list[Instruction]:
         return [item for item in self.statements if isinstance(item, Instruction)]
+
+    def hot_loops(self) -> Iterator[tuple[Label, list[Instruction]]]:
+        """Each with all that lies between its top and its last branch back, that included."""
+        statements = self.statements
+        for top in self.loop_work:
+            jumps = [
+                i
+                for i, s in enumerate(statements)
+                if isinstance(s, Instruction) and s.target == top
+            ]
+            if jumps:
+                body = statements[statements.index(top) : jumps[-1] + 1]
+                yield top, [statement for statement in body if isinstance(statement, Instruction)]
 
 
 def registers_in(operand: Operand) -> list[Reg]:

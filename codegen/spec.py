@@ -85,6 +85,8 @@ OUTPUT = Struct(
         splat("int32_t", "magic_less_zero_point", "the bits of magic, less zero_point"),
         Field("size_t", "careful", "nonzero if a channel needs more than the usual steps"),
         Field("size_t", "negatives", "nonzero if a result below the zero point is allowed"),
+        Field("int16_t", "int8_zero_point", "as a signed code, for any_int8", 8),
+        Field("size_t", "any_int8", "nonzero lets a kernel skip the clamp: all of int8 is allowed"),
     ),
     aligned=True,
 )

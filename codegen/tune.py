@@ -74,7 +74,7 @@ def row_for(rows: Sequence[GemmRow], layer: Layer) -> GemmRow:
 
     def cost(row: GemmRow) -> float:
         nr, kr = row.tile.nr, row.engine.kr
-        column = column_cost(layer.taps * (layer.run + -layer.run % kr), row.engine.traits)
+        column = column_cost(layer.taps * (layer.run + -layer.run % kr), nr, row.engine.traits)
         padding = -layer.outputs % nr
         return column * (layer.outputs + padding) + (RAGGED_COLUMN * nr if padding else 0)
 
@@ -111,7 +111,8 @@ def _call_cycles(target: Target, row: GemmRow, m: int, layer: Layer, core: Core)
 
     def tile(n: int, taps: int) -> str:
         edge = {"edge_tile": n < nr or m < row.tile.mr, "edge_rows": m, "words": n // word}
-        copies = {f"copy{size}": n & size for size in (4, 2, 1)}
+        edge["short_tile"] = n == nr
+        copies = {f"{name}{1 << i}": n & 1 << i for name in ("copy", "columns") for i in range(8)}
         return mca.source_of(assembly, _trace(assembly, {"taps": taps, **depth, **edge, **copies}))
 
     whole, ragged = divmod(layer.outputs, nr)

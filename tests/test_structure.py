@@ -168,6 +168,7 @@ def test_only_the_importers_are_public_modules():
 # Each may use those before it. The generator's other files, such as emit.py, stand above them all.
 GENERATOR_ROOMS = [
     ["errors", "ir", "spec", "regalloc", "rules", "isa", "builder"],
+    ["schedule"],
     ["engines"],
     ["recipes"],
     ["catalog", "assemble"],  # the catalog assembles a tile to learn whether it fits

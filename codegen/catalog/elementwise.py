@@ -69,6 +69,8 @@ def kernels(target: Target) -> list[Kernel]:
     if not target.is_extension:
         found.append(kernel(_CLAMP, _CLAMP_BLOCK, vectors=vectors))
     if target.binary:
-        found += [kernel(row, vectors.width, engine=target.binary(vectors)) for row in _BINARY]
-        found += rounding_kernels(vectors.width, engine=target.binary(vectors))
+        engine = target.binary(vectors)
+        add, mul = (kernel(row, vectors.width, engine=engine) for row in _BINARY)
+        found += [replace(add, traits=("adds_quickly",)) if engine.quick_adder() else add, mul]
+        found += rounding_kernels(vectors.width, engine=engine)
     return found

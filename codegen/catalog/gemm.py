@@ -93,7 +93,7 @@ def _refusal(target: Target, row: GemmRow) -> GeneratorError | None:
     """Why the row's kernels cannot be made, if they cannot. Unrolling takes no registers."""
     try:
         for kernel in row_kernels(target, replace(row, unroll=1)):
-            assemble.assemble(kernel)
+            assemble.assemble(kernel, scheduled=False)
     except GeneratorError as error:
         return error
     return None

@@ -14,13 +14,16 @@ from .targets import Target
 TRAITS = {
     "signed_input": "reads int8 activations; others read uint8",
     "folds_signs": "sums w * (x - 128), less |w| for every negative w",
-    "sums_pairs": "wraps if weights 8 apart in a step are both -128",
+    "sums_pairs": "wraps if two weights half a step apart are both -128",
     "splits_eights": "holds the first four of every eight channels, and then the last fours",
     "byte_cells": "stages bytes, so a weight less its zero point must fit int8",
     "pairs_products": "adds two products in int16, so at most one weight may be -128",
     "small_results": "has no careful path, so its output must not need one",
     "fixed_point": "rounds as TFLite does, and its channel blocks have those arrays",
     "unsigned_sums": "scales sums that the bias has made unsigned",
+    "repeats_pairs": "holds the first half of a step for four filters, then their second halves",
+    "adds_quickly": "has the loop that `quick` asks for",
+    "splits_pairs": "has the first word of every lane in a panel's line, and then the second words",
 }
 
 # The runtime's convolution algorithms, best first, and whether a target may borrow their kernels.

@@ -28,7 +28,7 @@ def kernels(target: Target) -> list[Kernel]:
 
 def _panel_layout(engine: PanelEngine) -> str:
     """By the bits of an operand, and the dwords in a line."""
-    return layout_name(f"panel{32 // engine.macs_in_dword}", engine.line // 4)
+    return layout_name(f"panel{32 // engine.macs_in_dword}", engine.line // 4, traits=engine.traits)
 
 
 def _multiply(target: Target, suffix: str, algorithm: str, engine: PanelEngine) -> Kernel:
@@ -43,6 +43,7 @@ def _multiply(target: Target, suffix: str, algorithm: str, engine: PanelEngine) 
         algorithm=algorithm,
         preference=2 - engine.halves,
         layout=_panel_layout(engine),
+        traits=engine.traits,
         tile=tile,
         depth_step=engine.step,
     )

@@ -45,11 +45,16 @@ class MacEngine(ABC):
 
     def start(self, k: Builder, tile: Tile, channels: ChannelBlock) -> Sums:
         """New accumulators. These hold the bias, and one lane a column."""
-        columns = range(0, tile.nr, self.vectors.lanes)
-        return [
-            [self.vectors.load(k, f"acc{row}_{n}", channels.at("bias", n)) for n in columns]
-            for row in range(tile.mr)
+        vectors, columns = self.vectors, range(0, tile.nr, self.vectors.lanes)
+        first = [vectors.load(k, f"acc0_{n}", channels.at("bias", n)) for n in columns]
+        others = [
+            [
+                vectors.again(k, f"acc{row}_{n}", channels.at("bias", n), bias)
+                for n, bias in zip(columns, first, strict=True)
+            ]
+            for row in range(1, tile.mr)
         ]
+        return [first, *others]
 
     @abstractmethod
     def accumulate(self, k: Builder, acc: Sums, a: list[Reg], w: Reg, depth: int) -> None:

@@ -19,6 +19,7 @@ class PanelEngine(ABC):
     step: int  # lines in one trip of the main loop
     macs_in_dword: int
     has_short_steps: bool
+    traits: tuple[str, ...] = ()
 
     def __init__(self, vectors: VectorEngine, halves: int = 2) -> None:
         self.halves, self.vectors = halves, vectors  # a line is two vectors; it may use one
@@ -37,8 +38,9 @@ class PanelEngine(ABC):
         """Runs once, at the kernel's entry."""
         return
 
-    @abstractmethod
-    def prefetch(self, k: Builder, source: Mem) -> None: ...
+    def prefetch(self, k: Builder, source: Mem) -> None:
+        """The recipe asks only if a line fills a cache line."""
+        return
 
     def spread(self, k: Builder, quads: Reg) -> list[Reg]:
         """The vectors, one for each line, that a vector of quads becomes in the panel."""

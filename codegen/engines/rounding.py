@@ -55,7 +55,9 @@ class Rounding(ABC):
     traits: tuple[str, ...] = ()  # what their packer must know
     arrays = tuple(CHANNEL_ARRAYS)  # of their channel blocks
     held: tuple[str, ...] = ()  # those that a loop over few channels should keep in registers
-    hoisted: tuple[str, ...] = ()  # flags that a loop over few sums should test before it starts
+    # The commonest values of the flags that a loop over few sums should test before it starts.
+    # The steps for the opposite values must be right for any layer.
+    usual: tuple[tuple[str, bool], ...] = ()
 
     def __init__(self, vectors: VectorEngine, known: Mapping[str, bool]) -> None:
         """`known` has those of the output's flags that the kernel need not test."""
@@ -118,6 +120,7 @@ class FixedPointRounding(Rounding):
     skipped where the clamp hides every negative result, as a ReLU does.
     """
 
-    suffix, hoisted, arrays = "_tflite", ("negatives",), tuple(FIXED_POINT_ARRAYS)
+    suffix, arrays = "_tflite", tuple(FIXED_POINT_ARRAYS)
+    usual: tuple[tuple[str, bool], ...] = (("negatives", False),)
     remark = ", rounded as in TFLite"
     traits: tuple[str, ...] = ("fixed_point",)

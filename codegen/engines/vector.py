@@ -82,6 +82,10 @@ class VectorEngine(ABC):
     def load(self, k: Builder, name: str, source: Mem, size: int | None = None) -> Reg:
         """A vector, or one that starts with `size` bytes: 1, or a power of two from 4 up."""
 
+    def again(self, k: Builder, name: str, source: Mem, loaded: Reg) -> Reg:
+        """Another register with the vector that `loaded` has from `source`."""
+        return self.load(k, name, source)
+
     @abstractmethod
     def store(
         self, k: Builder, destination: Mem, value: Reg, start: int = 0, size: int | None = None
@@ -160,8 +164,8 @@ class VectorEngine(ABC):
         self.update(k, Op.MAX_I32, high, floats)
 
     @abstractmethod
-    def add_product(self, k: Builder, value: Reg, source: Mem, splat: Reg) -> None:
-        """value += the vector at `source` * splat, modulo 2^32."""
+    def add_product(self, k: Builder, value: Reg, source: Reg | Mem, splat: Reg) -> None:
+        """value += source * splat, modulo 2^32."""
 
     @abstractmethod
     def at_least(self, k: Builder, value: Reg, other: Reg) -> Reg:
@@ -266,6 +270,22 @@ class VectorEngine(ABC):
     @abstractmethod
     def interleave(self, k: Builder, even: Reg, odd: Reg, element: int) -> tuple[Reg, Reg]:
         """The elements of both, taken in turn. Both are used up."""
+
+
+class ShiftingVectors(VectorEngine):
+    """It can store any lane of 1, 2, 4 or 8 bytes, and move bytes from one vector to another."""
+
+    @abstractmethod
+    def extract(self, k: Builder, result: Reg, low: Reg, high: Reg, start: int) -> None:
+        """A vector's worth of bytes from `start`, of the two laid end to end."""
+
+    def shift_down(self, k: Builder, vectors: Sequence[Reg], size: int) -> None:
+        """Drop the first `size` bytes of the vectors laid end to end."""
+        whole, rest = divmod(size, self.width)
+        for result, low, high in zip(
+            vectors, vectors[whole:], [*vectors[whole + 1 :], vectors[-1]], strict=False
+        ):
+            self.extract(k, result, low, high, rest)
 
 
 def pairs(values: Sequence[Reg]) -> Iterator[tuple[Reg, Reg]]:

@@ -11,6 +11,7 @@ from ..errors import GeneratorError
 from ..ir import Instruction, Label, Mem, Opcode, Operand, Reg, Scalar, registers_in
 from ..regalloc import Assignment, Bank
 from .frames import Frame, FrameNeeds
+from .timing import Timing
 
 
 class Emitter(Protocol):
@@ -48,6 +49,7 @@ class Isa(ABC):
     word: int
     argument: int  # the register that brings the argument struct
     general_form: str
+    timing: Timing | None = None  # None if every core reorders instructions well by itself
     self_cancelling: frozenset[str] = frozenset()  # same result for any two equal sources
 
     def __init__(self, table: Mapping[str, Mapping[str, str]]) -> None:

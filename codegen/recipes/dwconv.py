@@ -10,7 +10,7 @@ from ..builder import Builder
 from ..engines.depthwise import WIDEST_STRIP, DepthwiseEngine, Step
 from ..engines.mac import Sums
 from ..engines.vector import copy_bytes
-from ..ir import Mem, Reg
+from ..ir import GENERAL, Mem, Part, Reg
 from ..spec import ChannelBlock, Field, Struct, StructView
 from .epilogue import Epilogue
 from .parameters import ChannelsInLanes, load_output
@@ -64,85 +64,123 @@ GATHER_ARGS = Struct(
     ),
 )
 
+_BUSY_REGISTERS = 13  # general ones, in a filter that holds nothing
+
 
 def dwconv(k: Builder, engine: DepthwiseEngine, epilogue: Epilogue, size: int | None) -> None:
     """A filter of `size` x `size` is unrolled; None loops over the steps of any filter."""
+    k.never_rereads_stores()
     engine.prepare(k)
     args, vectors, strip = k.args(DWCONV_ARGS), engine.vectors, engine.strip
     channels = epilogue.block(k.load("channels", args.channels), strip)
     parameters = ChannelsInLanes(vectors, args, channels, load_output(k, args))
-    first_x, first_y = k.load("first_x", args.x), k.load("first_y", args.y)
+    # They wait on the stack, which leaves AArch32 the registers to load a step ahead.
+    first_x, first_y = k.stack("first_x", k.word), k.stack("first_y", k.word)
+    x, y = k.load("x", args.x), k.load("y", args.y)
+    steps = _Steps(k, engine, args, channels, size)
 
+    def filter_pixels(epilogue: Epilogue, pixels: int, work: int = 0) -> None:
+        sums = steps.sums(x, pixels, work)
+        with k.part(Part.EPILOGUE):
+            codes = epilogue.apply(k, sums, parameters, engine.restore_order)
+            y_pixel = steps.scalar(args.y_pixel)
+            for pixel in range(pixels):
+                vectors.store_span(k, Mem(y), codes, pixel * strip, strip)
+                k.advance(y, y_pixel)
+        k.advance(x, pixels * engine.cell_size)
+
+    mr = engine.mr
     with k.repeat("rows", k.load("rows_left", args.rows)):
-        x, y, left = k.load("x", first_x), k.load("y", first_y), k.load("left", args.columns)
-        for pixels in sorted({engine.mr, 2, 1}, reverse=True):
-            outputs = pixels * strip if pixels == engine.mr else 0
-            loop = k.while_at_least(f"by{pixels}", left, pixels, work=outputs * (size or 0) ** 2)
-            with k.when("last", left, "!=", 0) if pixels == 1 else loop:
-                if size:
-                    sums = _unrolled_sums(k, engine, args, channels, x, pixels, size)
-                else:
-                    sums = _looped_sums(k, engine, args, channels, x, pixels, outputs * engine.kr)
-                codes = epilogue.apply(k, sums, parameters, engine.restore_order)
-                y_pixel = k.load("y_pixel", args.y_pixel) if pixels > 1 else 0
-                for pixel in range(pixels):
-                    vectors.store_span(k, Mem(y), codes, pixel * strip, strip)
-                    k.advance(y, y_pixel)
-                k.advance(x, pixels * engine.cell_size)
-        k.advance(first_x, args.x_row)
-        k.advance(first_y, args.y_row)
+        k.store(first_x, x)
+        k.store(first_y, y)
+        left = k.load("left", args.columns)
+        for case in epilogue.each_case(k, parameters.output(k)) if size else [epilogue]:
+            with k.while_at_least(f"by{mr}", left, mr, work=mr * strip * (size or 0) ** 2):
+                filter_pixels(case, mr, work=mr * strip * engine.kr)
+        for pixels in (pixels for pixels in (2, 1) if pixels < mr):
+            pairs = k.while_at_least("by2", left, 2)
+            with k.part(Part.EDGES), pairs if pixels == 2 else k.when("last", left, "!=", 0):
+                filter_pixels(epilogue, pixels)
+        for pointer, first, stride in ((x, first_x, args.x_row), (y, first_y, args.y_row)):
+            k.assign(pointer, first)
+            k.advance(pointer, stride)
 
 
-def _cells(k: Builder, x: Reg, offset: Mem) -> Reg:
-    cells = k.load("cells", offset)
-    k.advance(cells, x)
-    return cells
+class _Steps:
+    """A filter's steps. Their offsets stay in registers, if there is room."""
 
+    def __init__(
+        self,
+        k: Builder,
+        engine: DepthwiseEngine,
+        args: StructView,
+        channels: ChannelBlock,
+        size: int | None,
+    ) -> None:
+        self._k, self._engine, self._args, self._channels = k, engine, args, channels
+        self._count = -(-size // engine.kr) * size if size else None
+        self._held: dict[Mem, Reg] = {}
+        spare = len(k.isa.banks(k.features)[GENERAL].order) - _BUSY_REGISTERS
+        if spare >= 3:
+            self._hold(args.y_pixel, args.weights, args.offsets)
+        if self._count and spare >= 3 + self._count:
+            self._hold(*(self._offset(self._held[args.offsets], i) for i in range(1, self._count)))
 
-def _unrolled_sums(
-    k: Builder,
-    engine: DepthwiseEngine,
-    args: StructView,
-    channels: ChannelBlock,
-    x: Reg,
-    pixels: int,
-    size: int,
-) -> Sums:
-    w, offsets = k.load("w", args.weights), k.load("offsets", args.offsets)
-    count, at_once = -(-size // engine.kr) * size, engine.steps_at_once
+    def _hold(self, *places: Mem) -> None:
+        self._held |= {place: self._k.load(place.note, place) for place in places}
 
-    def steps(first: int) -> list[Step]:
-        return [
-            Step(
-                _cells(k, x, Mem(offsets, i * k.word)) if i else k.load("cells", x),
-                Mem(w, i * engine.cell_size),
-            )
-            for i in range(first, min(first + at_once, count))
-        ]
+    def scalar(self, place: Mem) -> Reg:
+        """It must not be written."""
+        return self._held.get(place) or self._k.load(place.note, place)
 
-    sums = engine.start(k, channels, pixels, steps(0))
-    for first in range(at_once, count, at_once):
-        engine.accumulate(k, sums, steps(first))
-    return sums
+    def _offset(self, offsets: Reg, index: int) -> Mem:
+        return Mem(offsets, index * self._k.word, note="offset")
 
+    def _weights(self, w: Reg, index: int) -> Mem:
+        return Mem(w, index * self._engine.cell_size)
 
-def _looped_sums(
-    k: Builder,
-    engine: DepthwiseEngine,
-    args: StructView,
-    channels: ChannelBlock,
-    x: Reg,
-    pixels: int,
-    work: int,
-) -> Sums:
-    w, offsets = k.load("w", args.weights), k.load("offsets", args.offsets)
-    sums = engine.start(k, channels, pixels, [Step(k.load("cells", x), Mem(w))])
-    steps = k.compute("steps", k.load("steps", args.steps), "-", 1)
-    with k.when("steps", steps, ">", 0), k.repeat("steps", steps, work=work):
-        k.advance(w, engine.cell_size)
-        k.advance(offsets, k.word)
-        engine.accumulate(k, sums, [Step(_cells(k, x, Mem(offsets)), Mem(w))])
-    return sums
+    def _cells(self, x: Reg, offset: Mem) -> Reg:
+        if offset in self._held:
+            return self._k.compute("cells", x, "+", self._held[offset])
+        cells = self._k.load("cells", offset)
+        self._k.advance(cells, x)
+        return cells
+
+    def sums(self, x: Reg, pixels: int, work: int) -> Sums:
+        """`work` is that of one step, if a loop over them would be the hot one."""
+        return (
+            self._unrolled(x, pixels, self._count) if self._count else self._looped(x, pixels, work)
+        )
+
+    def _unrolled(self, x: Reg, pixels: int, count: int) -> Sums:
+        k, engine, at_once = self._k, self._engine, self._engine.steps_at_once
+        w, offsets = self.scalar(self._args.weights), self.scalar(self._args.offsets)
+
+        def steps(first: int) -> list[Step]:
+            return [
+                Step(
+                    self._cells(x, self._offset(offsets, i)) if i else k.load("cells", x),
+                    self._weights(w, i),
+                )
+                for i in range(first, min(first + at_once, count))
+            ]
+
+        sums = engine.start(k, self._channels, pixels, steps(0))
+        for first in range(at_once, count, at_once):
+            engine.accumulate(k, sums, steps(first))
+        return sums
+
+    def _looped(self, x: Reg, pixels: int, work: int) -> Sums:
+        k, engine, args = self._k, self._engine, self._args
+        w, offsets = k.load("w", args.weights), k.load("offsets", args.offsets)
+        sums = engine.start(k, self._channels, pixels, [Step(k.load("cells", x), Mem(w))])
+        steps = k.compute("steps", k.load("steps", args.steps), "-", 1)
+        with k.when("steps", steps, ">", 0), k.repeat("steps", steps, work=work):
+            step = Step(self._cells(x, self._offset(offsets, 1)), self._weights(w, 1))
+            engine.accumulate(k, sums, [step])
+            k.advance(w, engine.cell_size)
+            k.advance(offsets, k.word)
+        return sums
 
 
 def stage(k: Builder, engine: DepthwiseEngine) -> None:

@@ -17,7 +17,7 @@ from ..builder import Builder
 from ..engines.mac import Sums, flat
 from ..engines.rounding import FloatRounding, Rounding, by_column
 from ..engines.vector import Op, Reorder
-from ..ir import Reg
+from ..ir import Part, Reg
 from ..spec import ChannelBlock, StructView
 from .parameters import Parameters
 
@@ -56,15 +56,19 @@ class Epilogue:
         return ChannelBlock(base, nr, self.rounding.arrays)
 
     def each_case(self, k: Builder, output: StructView) -> Iterator[Epilogue]:
-        """For a loop that finishes a few sums at a time: it is written once for each case."""
-        untested = [flag for flag in self.rounding.hoisted if flag not in dict(self.known)]
-        if not untested:
+        """For a loop that finishes a few sums at a time: it is written twice, free of tests."""
+        usual = self.rounding.usual
+        if not usual:
             yield self
             return
-        with k.when(untested[0], getattr(output, untested[0]), "!=", 0) as otherwise:
-            yield from self.knowing(untested[0], True).each_case(k, output)
-            otherwise()
-            yield from self.knowing(untested[0], False).each_case(k, output)
+        unusual, joined = k.label("unusual"), k.label("unusual_joined")
+        for flag, is_set in usual:
+            k.isa.branch(k, getattr(output, flag), "==" if is_set else "!=", 0, unusual)
+        yield replace(self, known=(*self.known, *usual))
+        k.isa.jump(k, joined)
+        k.place(unusual)
+        yield replace(self, known=(*self.known, *((flag, not is_set) for flag, is_set in usual)))
+        k.place(joined)
 
     def apply(
         self, k: Builder, sums: Sums, parameters: Parameters, reorder: Reorder | None = None
@@ -76,7 +80,8 @@ class Epilogue:
             self.scale(k, sums, parameters)
             return self.to_codes(k, sums, parameters, reorder)
         if self.result is FLOATS:
-            _dequantize(k, sums, parameters)
+            with k.part(Part.EPILOGUE):
+                _dequantize(k, sums, parameters)
         return flat(sums)
 
     # The two halves of `apply` for codes. A kernel whose sums are finished a few at a time can
@@ -84,14 +89,16 @@ class Epilogue:
 
     def scale(self, k: Builder, sums: Sums, parameters: Parameters) -> None:
         rounding = self.rounding(parameters.vectors, dict(self.known))
-        rounding.scale(k, sums, parameters, parameters.output(k))
+        with k.part(Part.EPILOGUE):
+            rounding.scale(k, sums, parameters, parameters.output(k))
 
     def to_codes(
         self, k: Builder, scaled: Sums, parameters: Parameters, reorder: Reorder | None
     ) -> list[Reg]:
         rounding = self.rounding(parameters.vectors, dict(self.known))
-        codes = rounding.to_codes(k, flat(scaled), parameters.output(k))
-        (reorder or parameters.vectors.restore_order)(k, codes)
+        with k.part(Part.EPILOGUE):
+            codes = rounding.to_codes(k, flat(scaled), parameters.output(k))
+            (reorder or parameters.vectors.restore_order)(k, codes)
         return codes
 
 

@@ -7,11 +7,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from ..builder import Builder
 from ..engines.mac import MacEngine, Tile
-from ..engines.vector import VectorEngine
-from ..ir import GENERAL, Mem, Reg
+from ..ir import GENERAL, Mem, Part, Reg
 from ..spec import Field, Struct, StructView
 from .epilogue import Epilogue
 from .parameters import ChannelsInLanes
+from .tile_writer import TileWriter
 
 GEMM_ARGS = Struct(
     "qk_gemm_args",
@@ -36,40 +36,69 @@ GEMM_ARGS = Struct(
     ),
 )
 
+# General registers that are needed beside the rows.
 _OTHER_REGISTERS = 8  # args, w, columns_left, channels, c, table, taps_left and depth
+_OTHERS_AT_AN_EDGE = 13
 
-RowSource = Callable[[Builder, StructView, int], AbstractContextManager[list[Reg]]]
+# It is called at the kernel's entry, and what it returns for each tile.
+RowSource = Callable[[Builder, StructView, int], Callable[[], AbstractContextManager[list[Reg]]]]
 
 
-@contextmanager
-def direct_rows(k: Builder, args: StructView, mr: int) -> Iterator[list[Reg]]:
+def _general_registers(k: Builder) -> int:
+    return len(k.isa.banks(k.features)[GENERAL].order)
+
+
+def direct_rows(
+    k: Builder, args: StructView, mr: int
+) -> Callable[[], AbstractContextManager[list[Reg]]]:
     """Rows at a fixed stride. Those past the last one repeat it, so they need no code."""
-    rows = [k.load("a0", args.a)]
-    if mr > 1:
-        stride, m = k.load("a_stride", args.a_stride), k.load("m", args.m)
-        for i in range(1, mr):
-            rows.append(k.compute(f"a{i}", rows[-1], "+", stride))
-            k.assign_if(rows[i], rows[i - 1], m, "<=", i)
-    yield rows
 
+    def clamped() -> list[Reg]:
+        rows = [k.load("a0", args.a)]
+        if mr > 1:
+            stride, m = k.load("a_stride", args.a_stride), k.load("m", args.m)
+            for i in range(1, mr):
+                rows.append(k.compute(f"a{i}", rows[-1], "+", stride))
+                k.assign_if(rows[i], rows[i - 1], m, "<=", i)
+        return rows
 
-@contextmanager
-def indirect_rows(k: Builder, args: StructView, mr: int) -> Iterator[list[Reg]]:
-    """Rows from a table of pointers, once for each tap of the filter."""
-    table = k.load("table", args.rows)
-    with _each_tap(k, args, table, mr):
-        offset = k.load("a_offset", args.a_offset)
-        rows = [k.load(f"a{i}", Mem(table, i * k.word)) for i in range(mr)]
-        for row in rows:
-            k.advance(row, offset)
-        k.advance(table, mr * k.word)
+    if mr + _OTHERS_AT_AN_EDGE > _general_registers(k):
+        return lambda: nullcontext(clamped())
+    rows = clamped()
+
+    @contextmanager
+    def rewinding() -> Iterator[list[Reg]]:
         yield rows
+        depth = k.load("k", args.k)
+        for row in rows:
+            k.update(row, "-", depth)
+
+    return rewinding
+
+
+def indirect_rows(
+    k: Builder, args: StructView, mr: int
+) -> Callable[[], AbstractContextManager[list[Reg]]]:
+    """Rows from a table of pointers, once for each tap of the filter."""
+
+    @contextmanager
+    def from_table() -> Iterator[list[Reg]]:
+        table = k.load("table", args.rows)
+        with _each_tap(k, args, table, mr):
+            offset = k.load("a_offset", args.a_offset)
+            rows = [k.load(f"a{i}", Mem(table, i * k.word)) for i in range(mr)]
+            for row in rows:
+                k.advance(row, offset)
+            k.advance(table, mr * k.word)
+            yield rows
+
+    return from_table
 
 
 @contextmanager
 def _each_tap(k: Builder, args: StructView, table: Reg, mr: int) -> Iterator[None]:
     """Counts the taps in a register, unless the rows of a tall tile leave none."""
-    if mr + _OTHER_REGISTERS <= len(k.isa.banks(k.features)[GENERAL].order):
+    if mr + _OTHER_REGISTERS <= _general_registers(k):
         with k.repeat("taps", k.load("taps_left", args.taps)):
             yield
         return
@@ -91,23 +120,26 @@ def gemm(
     parameters = ChannelsInLanes(vectors, args, channels, held_output=None)
     c, element_size = k.load("c", args.c), epilogue.result.element_size
     mac.prepare(k)
+    each_run = rows(k, args, tile.mr)
 
     with k.repeat("columns", columns_left, tile.nr):
         acc = mac.start(k, tile, channels)
-        with rows(k, args, tile.mr) as a:
+        with each_run() as a:
             depth = k.load("depth", args.k)
             with k.while_at_least("depth", depth, stride, work=tile.mr * tile.nr * stride):
                 mac.accumulate(k, acc, a, w, stride)
-            with k.when("depth_tail", depth, ">", 0), k.repeat("depth_tail", depth, mac.kr):
+            tail = k.repeat("depth_tail", depth, mac.kr)
+            with k.when("depth_tail", depth, "!=", 0), k.part(Part.EDGES), tail:
                 _step_back_to_fit(k, a, depth, mac.kr)
                 mac.accumulate(k, acc, a, w, mac.kr)
-        sums = mac.finish(k, acc, tile, channels)
 
-        with k.when("zero_points", args.row_sums, "!=", 0):
-            k.comment("Take away each channel's weight zero point, times the sum of the row.")
-            parameters.add_outer_product(k, sums, args.row_sums, "zero_point")
-        values = epilogue.apply(k, sums, parameters)
-        _store_tile(k, vectors, values, args, c, columns_left, tile, element_size)
+        with k.part(Part.EPILOGUE):
+            sums = mac.finish(k, acc, tile, channels)
+            with k.when("zero_points", args.row_sums, "!=", 0):
+                k.comment("Take away each channel's weight zero point, times the sum of the row.")
+                parameters.add_outer_product(k, sums, args.row_sums, "zero_point")
+            values = epilogue.apply(k, sums, parameters)
+            TileWriter(k, vectors, args, c, columns_left, tile, element_size).store(values)
         k.advance(c, tile.nr * element_size)
         k.advance(channels.base, channels.size)
 
@@ -119,45 +151,3 @@ def _step_back_to_fit(k: Builder, a: list[Reg], depth: Reg, kr: int) -> None:
             k.update(depth, "-", kr)
             for row in a:
                 k.advance(row, depth)
-
-
-def _store_tile(
-    k: Builder,
-    vectors: VectorEngine,
-    values: list[Reg],
-    args: StructView,
-    c: Reg,
-    columns_left: Reg,
-    tile: Tile,
-    element_size: int,
-) -> None:
-    """A whole tile goes straight to C; one at an edge goes by way of the stack."""
-    row_bytes = tile.nr * element_size
-
-    edge, stored = k.label("edge_tile"), k.label("stored")
-    k.isa.branch(k, columns_left, "<", tile.nr, edge)
-    if tile.mr > 1:
-        k.isa.branch(k, args.m, "<", tile.mr, edge)
-    row = k.load("row", c)
-    stride = k.load("c_stride", args.c_stride) if tile.mr > 1 else 0
-    for i in range(tile.mr):
-        k.advance(row, stride if i else 0)
-        vectors.store_span(k, Mem(row), values, i * row_bytes, row_bytes)
-    k.isa.jump(k, stored)
-
-    k.place(edge)
-    spare = k.stack("tile", (len(values) + 1) * vectors.width)
-    for i, value in enumerate(values):
-        vectors.store(k, spare + i * vectors.width, value)
-    size = k.load("size", tile.nr if tile.mr > 1 else columns_left)
-    if tile.mr > 1:
-        k.assign_if(size, columns_left, columns_left, "<", tile.nr)
-    if element_size > 1:
-        k.update(size, "<<", element_size.bit_length() - 1)
-    copy = vectors.copier(k, size, row_bytes, element_size)
-    source, row = k.address("source", spare), k.load("row", c)
-    with k.repeat("edge_rows", k.load("rows_left", args.m)) if tile.mr > 1 else nullcontext():
-        copy(k.load("to", row), k.load("from", source))
-        k.advance(source, row_bytes)
-        k.advance(row, args.c_stride)
-    k.place(stored)

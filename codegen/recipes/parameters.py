@@ -18,7 +18,7 @@ from ..builder import Builder
 from ..engines.mac import Sums
 from ..engines.rounding import Channels, Rounding, by_column
 from ..engines.vector import Op, VectorEngine
-from ..ir import Mem, Reg
+from ..ir import VECTOR, Mem, Reg
 from ..spec import FIXED_POINT_ARRAYS, OUTPUT, ChannelBlock, Field, StructView
 
 
@@ -78,9 +78,14 @@ class ChannelsInLanes(Parameters):
         return (self.vectors.splat(k, name, Mem(entries, 4 * row)) for row in count())
 
     def add_outer_product(self, k: Builder, sums: Sums, per_pixel: Mem, array: str) -> None:
+        """The array is loaded once if there are registers for it, and else for every row."""
+        places: list[Reg | Mem] = [self._place(array, column) for column in range(len(sums[0]))]
+        bank = k.isa.banks(k.features)[VECTOR]
+        if (len(sums) + 1) * len(places) + 3 <= len(bank.order) // bank.units_per_register:
+            places = [self.operand(k, array, column) for column in range(len(places))]
         for row, factor in zip(sums, self.by_row(k, "factor", per_pixel), strict=False):
-            for column, value in enumerate(row):
-                self.vectors.add_product(k, value, self._place(array, column), factor)
+            for value, place in zip(row, places, strict=True):
+                self.vectors.add_product(k, value, place, factor)
 
 
 @dataclass

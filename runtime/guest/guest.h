@@ -43,6 +43,7 @@ typedef struct qk_kernel_info {
   char name[64];
   char role[32];
   uint32_t mr, nr, kr;
+  uint32_t sums_pairs; /* nonzero if it has that trait */
 } qk_kernel_info;
 
 /* Describes a target's own nth kernel; QKERN_INVALID_ARGUMENT after the last. */

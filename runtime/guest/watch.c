@@ -28,6 +28,7 @@ qkern_status qk_describe_kernel(const qkern_target *target, size_t n, qk_kernel_
   QK_REQUIRE(kernel, "no such kernel");
   /* These three also read the fields that share their unions, such as `block`. */
   *info = (qk_kernel_info){.mr = kernel->mr, .nr = kernel->nr, .kr = kernel->kr};
+  info->sums_pairs = kernel->traits & QK_SUMS_PAIRS;
   snprintf(info->name, sizeof info->name, "%s", kernel->name);
   snprintf(info->role, sizeof info->role, "%s", qk_role_of(kernel)->name);
   return QKERN_OK;

@@ -118,6 +118,7 @@ def test_mistakes_get_a_message(words, message):
     assert message in qkern_command(*words, fails=True)
 
 
+@pytest.mark.slow
 def test_a_tile_goes_to_the_targets_that_it_suits(tmp_path, monkeypatch):
     both = "aarch32-neon", "aarch64-dot"
     monkeypatch.setattr(generate, "TARGETS", both)  # all nine would be slow

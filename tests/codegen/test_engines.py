@@ -62,12 +62,19 @@ def test_a_custom_tile_verifies(name, tile, kernel):
 @pytest.mark.parametrize(
     ("depth", "places", "wraps"),
     [
-        (64, [0, 8], True),
-        (64, [55, 63], True),
-        (73, [64, 72], True),  # in a short last step
-        (64, [8, 16], False),
-        (64, [0, 1, 2, 3, 4, 5, 6, 7], False),
-        (73, [57, 65, 72], False),
+        (64, [0, 2], True),
+        (64, [61, 63], True),
+        (75, [72, 74], True),  # in a short last step
+        (64, [2, 4], False),
+        (64, [0, 1, 6, 7, 8, 9], False),
+        (75, [71, 73, 74], False),
+        # A deep layer takes the engine whose step is 16.
+        (4096, [0, 8], True),
+        (4096, [55, 63], True),
+        (4105, [4096, 4104], True),
+        (4096, [8, 16], False),
+        (4096, [0, 1, 2, 3, 4, 5, 6, 7], False),
+        (4105, [4089, 4097, 4104], False),
     ],
 )
 def test_pairs_are_used_exactly_where_they_cannot_wrap(name, depth, places, wraps):
@@ -76,7 +83,7 @@ def test_pairs_are_used_exactly_where_they_cannot_wrap(name, depth, places, wrap
     x = qkern.QTensor(np.full((6, depth), -128, np.int8), 1.0, 0)
     with qkern.target(name):
         layer = qkern.Linear(qkern.QTensor(weights, 1.0, 0))
-    assert ("c16" not in layer.describe(x).kernel) == wraps
+    assert (("c16" if depth > 100 else "c2") not in layer.describe(x).kernel) == wraps
     assert np.array_equal(layer.accumulate(x), x.codes.astype(int) @ weights.T)
 
 
@@ -90,8 +97,25 @@ def _kernel_of(name, layer):
 @pytest.mark.parametrize("name", NEON)
 def test_a_shallow_layer_does_not_pay_for_a_deep_step(name):
     for layer in (Layer(1, 24, 9, 16), Layer(6, 6, 3, 16, (3, 3))):
-        assert "c16" not in _kernel_of(name, layer)
-    assert "c16" in _kernel_of(name, Layer(1, 24, 64, 16))
+        assert "c2_" in _kernel_of(name, layer)
+    assert "c16" in _kernel_of(name, Layer(1, 24, 4096, 16))
+
+
+@pytest.mark.parametrize("name", NEON)
+def test_neon_has_winograds_algorithm(name):
+    assert _kernel_of(name, Layer(16, 16, 32, 32, (3, 3))).startswith("panel_gemm_i16")
+
+
+@pytest.mark.parametrize(("zero_point", "stays"), [(128, True), (1, True), (255, True), (0, False)])
+def test_depthwise_weights_with_zero_points_keep_the_dot_product(zero_point, stays):
+    rng = np.random.default_rng(zero_point)
+    codes = rng.choice(np.uint8([0, 255, 77]), (20, 1, 3, 3))
+    x = qkern.QTensor(rng.integers(0, 256, (1, 20, 6, 7), np.uint8), 0.1, 9)
+    expected = qkern.Conv2d(qkern.QTensor(codes, 0.01, zero_point), groups=20)(x, 1.0, 128)
+    with qkern.target("aarch64-dot"):
+        layer = qkern.Conv2d(qkern.QTensor(codes, 0.01, zero_point), groups=20)
+    assert layer.describe(x).kernel.endswith("_dot") == stays
+    assert np.array_equal(layer(x, 1.0, 128).codes, expected.codes)
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,7 @@ def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
+@pytest.mark.slow
 def test_an_extension_takes_three_files(tmp_path):
     options, folder = copy_checkout(tmp_path), tmp_path / "codegen/engines/aarch64"
     (folder / "toy.py").write_text(TOY_ENGINES)
@@ -130,7 +131,8 @@ UNSTAGED = {"dwconv_3x3s1", "dwconv_3x3s2", "panel_out", "winograd2_out", "winog
 
 
 @pytest.mark.parametrize(
-    ("name", "roles"), [("aarch32-neon", STAGED), ("x86_64-avx2", STAGED | UNSTAGED)]
+    ("name", "roles"),
+    [("aarch32-neon", STAGED | {"winograd4_out"}), ("x86_64-avx2", STAGED | UNSTAGED)],
 )
 def test_a_rounding_is_one_class_and_reaches_every_kernel_that_requantizes(name, roles):
     target = replace(TARGETS[name], roundings=(FloatRounding, WholeNumbers))

@@ -6,6 +6,7 @@ import shutil
 import sys
 
 import numpy as np
+import pytest
 from toolbox import ROOT, SOURCES, copy_checkout, run
 
 from qkern._build.cache import native_library
@@ -69,6 +70,7 @@ def test_a_layer_as_a_table():
     np.testing.assert_allclose(names["y"].dequantize(), mish, rtol=0, atol=0.0101)  # half a step
 
 
+@pytest.mark.slow
 def test_a_layer_as_a_new_recipe(tmp_path):
     options = copy_checkout(tmp_path)
 

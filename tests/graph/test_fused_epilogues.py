@@ -84,6 +84,29 @@ def test_fusing_changes_no_byte_with_tflites_rounding(target, threads):
         np.testing.assert_array_equal(model.run(codes)[0], expected, str(filters))
 
 
+def test_pointers_that_a_plan_keeps_lead_to_the_same_bytes(target, threads):
+    """Only models keep them, so the layer by itself is the reference."""
+    threads(1)
+    for seed in range(12):
+        b = Builder()
+        rng, channels, size = np.random.default_rng(seed), [3, 16, 40][seed % 3], 1 + seed % 3
+        stride, pad = rng.integers(1, 3, 2).tolist(), rng.integers(0, 3)
+        codes = rng.integers(0, 256, (1 + seed % 2, channels, *rng.integers(5, 14, 2)), np.uint8)
+        weights, zero_point = (
+            rng.integers(-127, 128, (9, channels, size, 2), np.int8),
+            np.int8(seed // 8),
+        )
+        x = b.node("DequantizeLinear", b.input(codes), 0.03, np.uint8(100))
+        w = b.node("DequantizeLinear", weights, 0.002, zero_point)
+        y = b.node("Conv", x, w, pads=[int(pad)] * 4, strides=stride)
+        model = qkern.load(b.model(b.node("QuantizeLinear", y, 0.05, np.uint8(128))))
+        with using(default_backend()):
+            weight = qkern.QTensor(weights, 0.002, zero_point)
+            layer = qkern.Conv2d(weight, stride=stride, padding=int(pad), rounding="onnx")
+            expected = layer(qkern.QTensor(codes, 0.03, 100), 0.05, 128).codes
+        np.testing.assert_array_equal(model.run(codes)[0], expected, str(seed))
+
+
 def test_a_layer_that_finishes_in_c_fuses_too():
     """Its bias leaves int32 beside sums that span half of it."""
     b, depth = Builder(), 70000

@@ -128,12 +128,12 @@ def test_narrow_kernels_never_add_two_products_of_minus_128(name, zero_point):
         assert layer(x, 1, 0).codes.ravel().tolist() == [7] * 16
 
 
-@pytest.mark.parametrize(("weight", "kernel"), [(126, "aarch64_dot"), (127, "aarch64_neon")])
-def test_sdot_takes_only_weights_that_fit_a_byte(weight, kernel):
+@pytest.mark.parametrize(("weight", "kernel"), [(126, "dwconv_3x3"), (127, "dwconv")])
+def test_sdot_takes_weights_beyond_a_byte_in_two_terms(weight, kernel):
     with qkern.target("aarch64-dot"):
         layer = Conv2d(filled((16, 1, 3, 3), weight, np.int8, 1, -1), groups=16)
         x = filled((1, 16, 3, 3), 1, np.uint8)
-        assert layer.describe(x).kernel == f"dwconv_3x3_{kernel}"
+        assert layer.describe(x).kernel == f"{kernel}_aarch64_dot"
         assert layer(x, 9, 0).codes.ravel().tolist() == [weight + 1] * 16
 
 

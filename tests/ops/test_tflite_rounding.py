@@ -109,3 +109,28 @@ def test_a_dead_channel_does_not_slow_its_layer(target, scale, on_kernels):
     model = qkern.load(file.to_bytes())
     np.testing.assert_array_equal(model.run(codes)[0], outcome(weights, scales, bias, codes)[1])
     assert ("_i32" not in model._runner.prepare(codes)[0].infos[0]["kernel"]) == on_kernels
+
+
+@pytest.mark.parametrize("name", ["x86_64-avx2", "aarch64-neon", "aarch32-neon"])
+def test_most_sums_find_a_quicker_kernel_that_agrees_on_every_pair(name):
+    rng, kernels = np.random.default_rng(0), []
+    a, b = (np.indices((256, 256)) - 128).astype(np.int8)
+    for number in range(30):
+        scales, points = np.float32(rng.uniform(0.01, 0.1, 3)), rng.integers(-128, 128, 3)
+        if number == 0:  # its multipliers are too large for the quick loop
+            scales, points = np.float32([1, 1, 0.01]), [0, 0, 0]
+        file = TfliteFile()
+        operands = [file.input(a.shape, "int8", scales[i], points[i], name="ab"[i]) for i in (0, 1)]
+        file.add("ADD", operands, a.shape, "int8", scales[2], points[2])
+        with qkern.target(name):
+            model = qkern.load(file.to_bytes())
+        left, right = (
+            (x, float(s), int(z)) for x, s, z in zip((a, b), scales, points, strict=False)
+        )
+        steps = fixed_point.add_steps(left, right, float(scales[2]), 1)
+        np.testing.assert_array_equal(
+            model.run({"a": a, "b": b})[0], (steps + points[2]).clip(-128, 127)
+        )
+        kernels.append(model._runner.prepare({"a": a, "b": b})[0].infos[0]["kernel"])
+    assert kernels[0].startswith("add_tflite")
+    assert sum(not kernel.startswith("add_tflite") for kernel in kernels) >= 20

@@ -78,7 +78,7 @@ def test_bad_options_are_refused(tmp_path):
 
 
 def test_another_tile_is_verified():
-    options = ["-t", ARM, "--tile", "3x8", "--only", "gemm_i32_3x8*", "--json"]
+    options = ["-t", ARM, "--tile", "3x8", "--only", "gemm_i32_3x8_*", "--json"]
     (report,) = json.loads(qkern_command("verify", *options))
     assert [outcome["name"] for outcome in report["outcomes"]] == ["gemm_i32_3x8_aarch32_neon"]
 

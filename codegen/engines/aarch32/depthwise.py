@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ...builder import Builder
 from ...ir import Mem, Reg
+from ...spec import ChannelBlock
 from ..arm.depthwise import NeonNarrowDepthwise
 from ..arm.isa import bare
 from ..depthwise import DepthwiseEngine, Step
@@ -14,7 +15,7 @@ from ..mac import Sums
 
 class AArch32Depthwise(DepthwiseEngine):
     summary = "Multiplies 16-bit codes with vmlal."
-    mr, kr = 3, 1
+    mr, kr = 2, 1
 
     def load_codes(self, k: Builder, row: Reg, step: Reg, flip: Reg | None) -> Reg:
         codes = self.vectors.load(k, "codes", Mem(row, post=step))
@@ -28,10 +29,19 @@ class AArch32Depthwise(DepthwiseEngine):
         k.vmovl_u8(words[1], rows[0].hi)
         k.vst1_16(words, bare(k, destination))
 
+    def start(self, k: Builder, channels: ChannelBlock, pixels: int, steps: list[Step]) -> Sums:
+        """NEON's loads take no offset, so one pointer walks the weights, which lie in order."""
+        self._weights = k.load("weights", bare(k, steps[0].weights).base)
+        return super().start(k, channels, pixels, steps)
+
+    def _next_weights(self, k: Builder) -> list[Reg]:
+        halves = k.consecutive("weights", 2)
+        k.vld1_8(halves, Mem(self._weights, post=self.cell_size))
+        return halves
+
     def accumulate(self, k: Builder, sums: Sums, steps: list[Step]) -> None:
-        ((cells, w),) = steps
-        weights = k.consecutive("weights", 2)
-        k.vld1_16(weights, bare(k, w))
+        ((cells, _),) = steps
+        weights = self._next_weights(k)
         for pixel in sums:
             for i, half in enumerate(weights):
                 codes = self.vectors.load(k, "codes", Mem(cells, post=16))
@@ -41,16 +51,13 @@ class AArch32Depthwise(DepthwiseEngine):
 
 class AArch32NarrowDepthwise(NeonNarrowDepthwise, AArch32Depthwise):
     summary = "Multiplies bytes with vmull and vmlal, and adds two rows with vpadal."
-    mr = 2
 
     def store_cell(self, k: Builder, destination: Mem, rows: Sequence[Reg]) -> None:
         cell = self.vectors.interleave(k, rows[0], rows[1], 1)
         self.vectors.store_span(k, destination, cell, 0, self.cell_size)
 
     def accumulate(self, k: Builder, sums: Sums, steps: list[Step]) -> None:
-        weights = [k.consecutive("weights", 2) for _ in steps]
-        for halves, step in zip(weights, steps, strict=True):
-            k.vld1_8(halves, bare(k, step.weights))
+        weights = [self._next_weights(k) for _ in steps]
         for pixel in sums:
             for half in range(2):
                 low, high = k.vector("products"), k.vector("products")

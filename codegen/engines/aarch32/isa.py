@@ -26,7 +26,7 @@ _OPCODES = {
         "xx": "vzip vuzp vtrn vswp",
         "wrr": """vadd vsub vqadd vqsub vaddl vaddw vsubl vsubw vpadd vmax vmin vpmax vpmin vand
             vorr veor vbic vorn vceq vcge vcgt vclt vtst vshl vshr vrshl vrshr vshll vshrn vtbl
-            vdiv""",
+            vdiv vaddhn""",
         "xrr": "vtbx vbsl vbit vbif vsra vsli vsri",
         "wre": "vmul vmull vqrdmulh",
         "xre": "vmla vmls vmlal vmlsl",

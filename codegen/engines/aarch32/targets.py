@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from ..arm.fixed_point import NEON_ROUNDINGS
+from ..arm.panel import winograd_with
 from ..mac import Tile
 from ..target import Cores, GemmRow, Machine, Target
 from .binary import AArch32Binary
 from .depthwise import AArch32Depthwise, AArch32NarrowDepthwise
 from .isa import AARCH32
 from .lookup import AArch32Lookup, shuffle
-from .mac import AArch32Pairs, AArch32Widening
+from .mac import AArch32Pairs, AArch32RepeatedPairs, AArch32Widening
+from .panel import AArch32Words
 from .products import AArch32Products
 from .vector import AArch32Vectors
 
@@ -30,16 +32,19 @@ NEON = Target(
         ),
     ),
     gemm=(
+        GemmRow(AArch32RepeatedPairs, Tile(4, 8), 2),
+        GemmRow(AArch32RepeatedPairs, Tile(1, 8), 4),
         GemmRow(AArch32Pairs, Tile(2, 4), 2),
         GemmRow(AArch32Pairs, Tile(1, 4), 2),
-        GemmRow(AArch32Widening, Tile(4, 8), 2),
-        GemmRow(AArch32Widening, Tile(1, 8), 2),
+        GemmRow(AArch32Widening, Tile(4, 8)),
+        GemmRow(AArch32Widening, Tile(1, 8)),
     ),
     depthwise=(AArch32NarrowDepthwise, AArch32Depthwise),
     lookup=AArch32Lookup,
     shuffle=shuffle,
     products=AArch32Products,
     binary=AArch32Binary,
+    winograd=winograd_with(AArch32Words),
     roundings=NEON_ROUNDINGS,
 )
 

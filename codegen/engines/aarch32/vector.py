@@ -39,7 +39,6 @@ _MNEMONICS = {
     Op.MAX_F32: "vmax.f32",
     Op.MIN_F32: "vmin.f32",
 }
-_NARROW = {4: "vqmovn.s32", 2: "vqmovun.s16"}
 _MAGIC = 0x4B400000  # 1.5 * 2^23
 
 
@@ -79,8 +78,8 @@ class AArch32Vectors(NeonVectors):
         self, k: Builder, destination: Mem, value: Reg, start: int = 0, size: int | None = None
     ) -> None:
         half = value.lo if start < 8 else value.hi
-        if size in (1, 4):
-            k.emit(f"vst1.{8 * size}", [half[start // 4 % 2]], bare(k, destination))
+        if size in (1, 2, 4):
+            k.emit(f"vst1.{8 * size}", [half[start % 8 // size]], bare(k, destination))
         else:
             k.vst1_8([half if size == 8 else value], bare(k, destination))
 
@@ -93,8 +92,8 @@ class AArch32Vectors(NeonVectors):
         for lane in range(self.lanes):
             k.vdiv_f32(*(single(vector, lane) for vector in vectors))
 
-    def add_product(self, k: Builder, value: Reg, source: Mem, splat: Reg) -> None:
-        vector = self.load(k, source.note, source)
+    def add_product(self, k: Builder, value: Reg, source: Reg | Mem, splat: Reg) -> None:
+        vector = self.load(k, source.note, source) if isinstance(source, Mem) else source
         k.vmla_i32(value, vector, splat)
 
     def at_least(self, k: Builder, value: Reg, other: Reg) -> Reg:
@@ -129,10 +128,19 @@ class AArch32Vectors(NeonVectors):
         k.vld1_8([words.lo], bare(k, source))
         k.emit("vmovl.s8" if is_signed else "vmovl.u8", words, words.lo)
 
-    def narrow_pair(self, k: Builder, low: Reg, high: Reg, element: int) -> Reg:
-        k.emit(_NARROW[element], low.lo, low)
+    def extract(self, k: Builder, result: Reg, low: Reg, high: Reg, start: int) -> None:
+        if start:
+            k.vext_8(result, low, high, start)
+        else:
+            k.vmov(result, low)
+
+    def narrow_pair(
+        self, k: Builder, low: Reg, high: Reg, element: int, is_signed: bool = False
+    ) -> Reg:
+        mnemonic = f"vqmovn.s{8 * element}" if is_signed or element == 4 else "vqmovun.s16"
+        k.emit(mnemonic, low.lo, low)
         if not low.same(high):
-            k.emit(_NARROW[element], low.hi, high)
+            k.emit(mnemonic, low.hi, high)
         return low
 
     def rounder(self, k: Builder) -> Callable[[Reg], None]:

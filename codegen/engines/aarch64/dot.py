@@ -9,7 +9,7 @@ from ...ir import Mem, Reg
 from ..mac import MacEngine, Sums
 from .depthwise import AArch64Depthwise
 from .isa import AARCH64
-from .mac import stream_weights
+from .mac import stream_for_dot_products
 
 AARCH64.define("dot", "xre", "sdot udot")
 
@@ -25,8 +25,11 @@ class AArch64Dot(MacEngine):
             rows = [k.vector(f"codes{i}") for i in range(len(a))]
             for codes, row in zip(rows, a, strict=True):
                 k.ldr(codes.q if run == 16 else codes.s, Mem(row, post=run))
-            for index, weights in enumerate(stream_weights(k, w, run // 4 * columns)):
+            stream = stream_for_dot_products(k, w, run // 4 * columns, acc, len(rows), len(a))
+            for index, weights in enumerate(stream):
                 lane, column = divmod(index, columns)
+                if run > 4 and column == 0:
+                    k.comment(f"Codes {4 * lane} to {4 * lane + 3} of each row.")
                 for codes, sums in zip(rows, acc, strict=True):
                     k.sdot(sums[column].s4, weights, codes.b4[lane])
 

@@ -8,7 +8,7 @@ from ...spec import ChannelBlock
 from ..mac import MacEngine, Sums, Tile
 from ..vector import pairs
 from .isa import AARCH64
-from .mac import stream_weights
+from .mac import stream_for_dot_products
 
 AARCH64.define("i8mm", "xrr", "smmla ummla usmmla")
 AARCH64.define("i8mm", "xre", "usdot sudot")
@@ -34,8 +34,12 @@ class AArch64Matrix(MacEngine):
         run, columns = min(depth, self.step), len(acc[0])
         for _ in range(depth // run):
             rows = [self._two_rows(k, upper, lower, run) for upper, lower in pairs(a)]
-            for index, weights in enumerate(stream_weights(k, w, run // 8 * columns)):
+            held = sum(map(len, rows))
+            stream = stream_for_dot_products(k, w, run // 8 * columns, acc, held, len(a))
+            for index, weights in enumerate(stream):
                 half, column = divmod(index, columns)
+                if run > 8 and column == 0:
+                    k.comment(f"Codes {8 * half} to {8 * half + 7} of each row.")
                 for codes, blocks in zip(rows, acc, strict=True):
                     k.smmla(blocks[column].s4, codes[half], weights)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...ir import GENERAL, VECTOR, Mem, Operand, Reg, Scalar
+from ...ir import GENERAL, VECTOR, Label, Mem, Operand, Reg, Scalar
 from ...isa.base import Emitter, Tools
 from ...isa.frames import Frame, FrameNeeds
 from ...regalloc import Assignment, Bank
@@ -23,16 +23,16 @@ _OPCODES = {
     },
     "neon": {
         "rr": "st1 st2 st3 st4",
-        "wr": """ld1 ld2 ld3 ld4 ld1r dup movi mvni mvn abs umov smov fmov ins sxtl sxtl2 uxtl uxtl2
-            xtn sqxtn sqxtun uqxtn scvtf ucvtf fcvtns fcvtzs fabs fneg addv uaddlv saddlv uaddlp
-            saddlp umaxv uminv fmaxv fminv fmaxnmv fminnmv rev16 rev32 rev64""",
+        "wr": """ld1 ld2 ld3 ld4 ld1r ld2r dup movi mvni mvn abs umov smov fmov ins sxtl sxtl2 uxtl
+            uxtl2 xtn sqxtn sqxtun uqxtn scvtf ucvtf fcvtns fcvtzs fabs fneg addv uaddlv saddlv
+            uaddlp saddlp umaxv uminv fmaxv fminv fmaxnmv fminnmv rev16 rev32 rev64""",
         "xr": "xtn2 sqxtn2 sqxtun2 uqxtn2 uadalp sadalp",
         "wrr": """sqadd sqsub uqadd uqsub addp saddl saddl2 uaddl uaddl2 saddw saddw2 uaddw uaddw2
             ssubl ssubl2 usubl usubl2 ssubw ssubw2 usubw usubw2 smax smin umax umin fadd fsub fdiv
             fmax fmin fmaxnm fminnm fcmeq fcmge fcmgt cmeq cmge cmgt cmhi cmhs cmlt cmtst orn shl
             sshr ushr srshr sshl ushl srshl sshll sshll2 ushll ushll2 shrn zip1 zip2 uzp1 uzp2 trn1
-            trn2 tbl movi""",
-        "xrr": "tbx bsl bit bif ssra usra sli sri shrn2",
+            trn2 tbl movi addhn""",
+        "xrr": "tbx bsl bit bif ssra usra sli sri shrn2 addhn2",
         "wre": "fmul sqrdmulh smull smull2 umull umull2",
         "xre": "mla mls smlal smlal2 umlal umlal2 smlsl smlsl2",
         "wrrr": "ext",
@@ -98,6 +98,12 @@ class AArch64(Arm):
 
     def narrow_view(self, reg: Reg, mem: Mem) -> Reg:
         return reg.w if mem.size in (1, 2, 4) else reg
+
+    def branch(self, k: Emitter, a: Reg | Mem, test: str, b: Scalar, label: Label) -> None:
+        if b == 0 and test in ("==", "!="):
+            k.emit("cbz" if test == "==" else "cbnz", self._source(k, "-", a), label)
+        else:
+            super().branch(k, a, test, b, label)
 
     def select(self, k: Emitter, reg: Reg, source: Reg, a: Reg, test: str, b: Scalar) -> None:
         k.csel(reg, source, reg, self.compare(k, a, test, b))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..arm.fixed_point import NEON_ROUNDINGS
+from ..arm.panel import winograd_with
 from ..mac import Tile
 from ..target import Cores, GemmRow, Machine, Target
 from .binary import AArch64Binary
@@ -11,7 +12,8 @@ from .dot import AArch64Dot, AArch64DotDepthwise
 from .i8mm import AArch64Matrix
 from .isa import AARCH64
 from .lookup import AArch64Lookup, shuffle
-from .mac import AArch64Pairs, AArch64Widening
+from .mac import AArch64Pairs, AArch64RepeatedPairs, AArch64Widening
+from .panel import AArch64Words
 from .products import AArch64Products
 from .vector import AArch64Vectors
 
@@ -34,6 +36,10 @@ NEON = Target(
         ),
     ),
     gemm=(
+        GemmRow(AArch64RepeatedPairs, Tile(4, 16), 2),
+        GemmRow(AArch64RepeatedPairs, Tile(1, 16), 4),
+        GemmRow(AArch64RepeatedPairs, Tile(8, 8), 2),
+        GemmRow(AArch64RepeatedPairs, Tile(1, 8), 4),
         GemmRow(AArch64Pairs, Tile(3, 8)),
         GemmRow(AArch64Pairs, Tile(1, 8)),
         GemmRow(AArch64Widening, Tile(8, 8)),
@@ -45,6 +51,7 @@ NEON = Target(
     shuffle=shuffle,
     products=AArch64Products,
     binary=AArch64Binary,
+    winograd=winograd_with(AArch64Words),
     roundings=NEON_ROUNDINGS,
 )
 

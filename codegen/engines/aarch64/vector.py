@@ -41,8 +41,7 @@ _MNEMONICS = {
     Op.MAX_F32: ("fmax", 4),
     Op.MIN_F32: ("fmin", 4),
 }
-_NARROW = {4: "sqxtn", 2: "sqxtun"}
-_SCALAR = {1: "b", 4: "s", 8: "d", 16: "q"}
+_SCALAR = {1: "b", 2: "h", 4: "s", 8: "d", 16: "q"}
 _WHOLE = {1: "b16", 2: "h8", 4: "s4", 8: "d2"}
 _HALF = {1: "b8", 2: "h4", 4: "s2"}
 
@@ -97,8 +96,8 @@ class AArch64Vectors(NeonVectors):
         mnemonic, element = _MNEMONICS[op]
         k.emit(mnemonic, *(_whole(o, element) if isinstance(o, Reg) else o for o in operands))
 
-    def add_product(self, k: Builder, value: Reg, source: Mem, splat: Reg) -> None:
-        vector = self.load(k, source.note, source)
+    def add_product(self, k: Builder, value: Reg, source: Reg | Mem, splat: Reg) -> None:
+        vector = self.load(k, source.note, source) if isinstance(source, Mem) else source
         k.mla(value.s4, vector.s4, splat.s4)
 
     def at_least(self, k: Builder, value: Reg, other: Reg) -> Reg:
@@ -133,10 +132,19 @@ class AArch64Vectors(NeonVectors):
         k.ldr(words.d, source)
         k.emit("sxtl" if is_signed else "uxtl", words.h8, words.b8)
 
-    def narrow_pair(self, k: Builder, low: Reg, high: Reg, element: int) -> Reg:
-        k.emit(_NARROW[element], _half(low, element // 2, False), _whole(low, element))
+    def extract(self, k: Builder, result: Reg, low: Reg, high: Reg, start: int) -> None:
+        if start:
+            k.ext(result.b16, low.b16, high.b16, start)
+        else:
+            k.mov(result.b16, low.b16)
+
+    def narrow_pair(
+        self, k: Builder, low: Reg, high: Reg, element: int, is_signed: bool = False
+    ) -> Reg:
+        mnemonic = "sqxtn" if is_signed or element == 4 else "sqxtun"
+        k.emit(mnemonic, _half(low, element // 2, False), _whole(low, element))
         if not low.same(high):
-            k.emit(_NARROW[element] + "2", _whole(low, element // 2), _whole(high, element))
+            k.emit(mnemonic + "2", _whole(low, element // 2), _whole(high, element))
         return low
 
     def rounder(self, k: Builder) -> Callable[[Reg], None]:

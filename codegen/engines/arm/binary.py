@@ -31,6 +31,26 @@ class NeonBinary(BinaryEngine):
     def add_and_shift(self, k: Builder, total: Reg, b: Reg, b_multiplier: Reg, shift: Reg) -> None:
         """total = (total + b * b_multiplier) / 2^-shift, rounded half away from zero."""
 
+    @abstractmethod
+    def quick_sums(self, k: Builder, args: StructView) -> Callable[[Reg, Reg], list[Reg]]:
+        """The two halves of a * a_multiplier + b * b_multiplier + bias, shifted, in 16 bits.
+
+        Only the top half of each sum matters. The multipliers' top bytes add to it directly, and
+        their low halves by way of a 32-bit sum.
+        """
+
+    def quick_adder(self) -> Callable[[Builder, StructView], Adder]:
+        def adder(k: Builder, args: StructView) -> Adder:
+            k.comment("Keep only the top 16 bits of each sum, and round ties up.")
+            sums = self.quick_sums(k, args)
+            return lambda a, b: self.vectors.narrow(k, sums(a, b), 2)[0]
+
+        return adder
+
+    def shift_of_top_halves(self, k: Builder, args: StructView) -> Reg:
+        """In a general register; negative, since it is to the right."""
+        return k.compute("shift", k.load("sixteen", 16), "-", args.shift)
+
     def _to_ints(self, k: Builder, mnemonic: str, *words: Reg) -> list[Reg]:
         return [self.vectors.widening(k, mnemonic, 2, upper, *words) for upper in (False, True)]
 

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from ...builder import Builder
+from ...ir import Reg
 from ...spec import StructView
 from ..mac import Sums, flat
 from ..rounding import Channels, FixedPointRounding, FloatRounding, by_column
-from ..vector import Op
+from ..vector import Op, pairs
+from .vector import NeonVectors
 
 
 class NeonFixedPoint(FixedPointRounding):
     """Its careful path is for channels that have no right shift."""
 
     held = ("multiplier", "shift")
+    usual = (*FixedPointRounding.usual, ("any_int8", True))
+    vectors: NeonVectors
 
     def scale(self, k: Builder, sums: Sums, channels: Channels, output: StructView) -> None:
         vectors = self.vectors
@@ -41,6 +45,22 @@ class NeonFixedPoint(FixedPointRounding):
 
         self.choose(k, output.careful, careful, usual)
         by_column(k, vectors, Op.SHIFT_ROUNDING_I32, sums, channels, "shift")
+
+    def to_codes(self, k: Builder, scaled: list[Reg], output: StructView) -> list[Reg]:
+        """TFLite's converter folds a ReLU into the range, so most layers need only saturate."""
+        vectors, words = self.vectors, self.vectors.narrow(k, scaled, 4)
+
+        def saturate() -> None:
+            vectors.update_all(k, words, {Op.ADD_SATURATING_I16: output.int8_zero_point})
+            for low, high in pairs(words):
+                vectors.narrow_pair(k, low, high, 2, is_signed=True)
+
+        def clamp() -> None:
+            vectors.update_all(k, words, {Op.ADD_SATURATING_I16: output.zero_point})
+            vectors.words_to_codes(k, words, output)
+
+        self.choose(k, output.any_int8, saturate, clamp)
+        return words[::2]
 
 
 NEON_ROUNDINGS = (FloatRounding, NeonFixedPoint)

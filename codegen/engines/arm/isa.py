@@ -8,6 +8,7 @@ from dataclasses import replace
 from ...ir import Label, Mem, Operand, Reg, Scalar
 from ...isa.base import Emitter, Isa, label_text
 from ...regalloc import Assignment
+from .timing import TIMING
 
 CONDITIONS = {"==": "eq", "!=": "ne", "<": "lt", ">=": "ge", ">": "gt", "<=": "le"}
 CONDITIONS |= {"&": "ne", "!&": "eq"}
@@ -17,6 +18,7 @@ _SIZE_SUFFIXES = {1: "b", 2: "h"}
 
 class Arm(Isa):
     branch_prefix: str
+    timing = TIMING
 
     @abstractmethod
     def encodes(self, operator: str, value: int) -> bool:

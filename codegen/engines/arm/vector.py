@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from ...builder import Builder
 from ...ir import Mem, Reg
 from ...spec import StructView
-from ..vector import Op, VectorEngine
+from ..vector import Op, ShiftingVectors
 
 
-class NeonVectors(VectorEngine):
+class NeonVectors(ShiftingVectors):
     width = 16
 
     @abstractmethod
@@ -20,6 +20,16 @@ class NeonVectors(VectorEngine):
 
     @abstractmethod
     def operate_on_registers(self, k: Builder, op: Op, *operands: Reg | int) -> None: ...
+
+    @abstractmethod
+    def narrow_pair(
+        self, k: Builder, low: Reg, high: Reg, element: int, is_signed: bool = False
+    ) -> Reg:
+        """`is_signed` makes int8 in place of uint8."""
+
+    def again(self, k: Builder, name: str, source: Mem, loaded: Reg) -> Reg:
+        """The small cores take two cycles to load a vector."""
+        return self.copy(k, name, loaded)
 
     def operate(self, k: Builder, op: Op, result: Reg, *sources: Reg | Mem | int) -> None:
         loaded = [self.load(k, s.note, s) if isinstance(s, Mem) else s for s in sources]

@@ -124,9 +124,10 @@ class Sse2Vectors(VectorEngine):
         Simd(k).cmpps(low, floats, floats, _UNORDERED)
         k.orps(low, lower)
 
-    def add_product(self, k: Builder, value: Reg, source: Mem, splat: Reg) -> None:
+    def add_product(self, k: Builder, value: Reg, source: Reg | Mem, splat: Reg) -> None:
         # SSE2 multiplies only the even 32-bit lanes.
-        vector, even, odd = self.load(k, source.note, source), k.vector("even"), k.vector("odd")
+        vector = self.load(k, source.note, source) if isinstance(source, Mem) else source
+        even, odd = k.vector("even"), k.vector("odd")
         for product, order in ((even, 0b01_01_00_00), (odd, 0b11_11_10_10)):
             k.pshufd(product, vector, order)
             k.pmuludq(product, splat)
@@ -231,7 +232,7 @@ class Avx2Vectors(Sse2Vectors):
             k.vextracti128(upper.x, value.y, 1)
             super().store(k, destination, upper, start - 16, size)
 
-    def add_product(self, k: Builder, value: Reg, source: Mem, splat: Reg) -> None:
+    def add_product(self, k: Builder, value: Reg, source: Reg | Mem, splat: Reg) -> None:
         product = k.vector("product")
         k.vpmulld(product, splat, source)
         k.vpaddd(value, value, product)

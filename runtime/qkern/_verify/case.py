@@ -23,6 +23,7 @@ class KernelInfo:
     mr: int
     nr: int
     kr: int
+    sums_pairs: int = 0
 
 
 @dataclass(frozen=True)

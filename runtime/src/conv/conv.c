@@ -207,6 +207,7 @@ qkern_status qk_plan_conv(const qkern_context *context, const qk_operands *o, qk
   qk_job job = qk_dense_job(step->layer, o->x, o->y);
   job.weights = step->weights;
   job.bounds = step->bounds;
+  job.runs_often = true;
   job.top = -(ptrdiff_t)step->pad_top, job.left = -(ptrdiff_t)step->pad_left;
   space_pixels(&job, step->y_pixel);
   QK_TRY(qk_plan_job(context, &job, plan));

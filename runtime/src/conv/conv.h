@@ -48,6 +48,7 @@ typedef struct qk_job {
   ptrdiff_t top, left;            /* where the first window starts: negative in the padding */
   size_t y_offset;                /* of the first pixel, from the run's y */
   size_t y_pixel, y_row, y_image; /* strides, in bytes */
+  bool runs_often;                /* its plan is a model's, and not made for one call */
   const qk_kernel *flip;          /* for staging; planning finds it */
 } qk_job;
 
@@ -94,7 +95,7 @@ typedef struct qk_algorithm {
   const qk_kernel *(*writer)(const qk_job *job, const qk_packed *packed);
   /* Fills in the zeroed rest of a plan of `plan_size` bytes. Each of its tasks ends in qk_finish.
    */
-  void (*plan)(const qkern_context *context, qk_conv_plan *plan);
+  qkern_status (*plan)(const qkern_context *context, qk_conv_plan *plan);
   size_t plan_size;
 } qk_algorithm;
 

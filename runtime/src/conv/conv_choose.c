@@ -57,8 +57,7 @@ qkern_status qk_plan_job(const qkern_context *context, const qk_job *job, qk_pla
   p->packed = packed;
   QK_TRY(qk_take_epilogue(p, packed, algorithm->writer(job, packed)));
   if (p->epilogue->finish_in_c) return qk_plan_finish_in_c(context, p);
-  algorithm->plan(context, p);
-  return QKERN_OK;
+  return algorithm->plan(context, p);
 }
 
 qkern_status qk_conv_describe(const qk_job *job, qkern_conv_info *info) {

@@ -70,8 +70,10 @@ qk_reader qk_new_reader(qk_job *job, size_t pixels, size_t unit, bool signed_inp
   reader.shape = qk_block_shape(y, pixels, unit);
   reader.flip = (x->dtype == QKERN_INT8) == signed_input ? 0 : 0x80;
   reader.staged = reader.flip || reader.runs.merged || reader.runs.k < least;
-  reader.padding_size = qk_max(x->channels, reader.runs.k) + SLACK;
+  reader.padding_size = qk_is_pointwise(job) ? 0 : qk_max(x->channels, reader.runs.k) + SLACK;
   reader.padding_at = qk_reserve(scratch_size, reader.padding_size);
+  reader.table_size = qk_mul(reader.runs.taps, unit);
+  reader.tables_at = qk_reserve(scratch_size, qk_mul(reader.table_size, 2 * sizeof(void *)));
   if (reader.staged) {
     size_t rows = span(reader.shape.rows, p->stride_height, p->kernel_height, p->dilation_height);
     size_t columns =
@@ -99,19 +101,18 @@ static ptrdiff_t clip(ptrdiff_t *start, size_t *count, size_t limit) {
   return first;
 }
 
-qk_cursor qk_open_block(const qk_reader *reader, const qk_run *run, size_t n, void *scratch) {
+/* It touches no memory. A staged block's window starts at *top and *left in x. */
+static qk_cursor cursor_at(const qk_reader *reader, size_t n, void *scratch, ptrdiff_t *top,
+                           ptrdiff_t *left) {
   const qk_job *job = reader->job;
   const qkern_conv_params *p = &job->conv->params;
   const qkern_tensor *x = &job->x;
   qk_block block = qk_nth_block(&job->y, reader->shape, n);
-  uint8_t *padding = qk_at(scratch, reader->padding_at);
-  memset(padding, (uint8_t)x->zero_point ^ reader->flip, reader->padding_size);
   qk_cursor cursor = {
       .reader = reader,
-      .run = run,
       .block = block,
-      .window = qk_at(run->x, block.image * x->height * x->width * x->channels),
-      .padding = padding,
+      .padding = qk_at(scratch, reader->padding_at),
+      .tables = qk_at(scratch, reader->tables_at),
       .top = job->top + (ptrdiff_t)(block.row * p->stride_height),
       .left = job->left + (ptrdiff_t)(block.column * p->stride_width),
       .height = x->height,
@@ -120,20 +121,35 @@ qk_cursor qk_open_block(const qk_reader *reader, const qk_run *run, size_t n, vo
   if (reader->sparse) cursor.runs = qk_at(scratch, reader->window_at);
   if (reader->sparse || !reader->staged) return cursor;
 
+  cursor.window = qk_at(scratch, reader->window_at);
   cursor.height = span(block.rows, p->stride_height, p->kernel_height, p->dilation_height);
   cursor.width = span(block.columns, p->stride_width, p->kernel_width, p->dilation_width);
-  ptrdiff_t top = clip(&cursor.top, &cursor.height, x->height), left = cursor.left;
+  *top = clip(&cursor.top, &cursor.height, x->height), *left = cursor.left;
   if (reader->runs.merged)
     cursor.left = 0;
   else
-    left = clip(&cursor.left, &cursor.width, x->width);
+    *left = clip(&cursor.left, &cursor.width, x->width);
+  return cursor;
+}
+
+qk_cursor qk_open_block(const qk_reader *reader, const qk_run *run, size_t n, void *scratch) {
+  const qkern_tensor *x = &reader->job->x;
+  ptrdiff_t top = 0, left = 0;
+  qk_cursor cursor = cursor_at(reader, n, scratch, &top, &left);
+  cursor.run = run;
+  if (reader->padding_size)
+    memset(qk_at(scratch, reader->padding_at), (uint8_t)x->zero_point ^ reader->flip,
+           reader->padding_size);
+  if (!cursor.window) {
+    cursor.window = qk_at(run->x, cursor.block.image * x->height * x->width * x->channels);
+    return cursor;
+  }
   uint8_t *window = qk_at(scratch, reader->window_at);
   size_t image_size = cursor.height * cursor.width * x->channels;
-  for (size_t i = 0; i < block.images; i++)
-    qk_stage(job, run, block.image + i, top, left, cursor.height, cursor.width, reader->flip,
-             window + i * image_size);
-  memset(window + block.images * image_size, 0, SLACK);
-  cursor.window = window;
+  for (size_t i = 0; i < cursor.block.images; i++, window += image_size)
+    qk_stage(reader->job, run, cursor.block.image + i, top, left, cursor.height, cursor.width,
+             reader->flip, window);
+  memset(window, 0, SLACK);
   return cursor;
 }
 
@@ -153,17 +169,21 @@ char *qk_cursor_output(const qk_cursor *c) {
 static void point_along_row(const qk_cursor *c, size_t count, size_t stride,
                             const uint8_t **restrict table) {
   const qkern_conv_params *p = &c->reader->job->conv->params;
-  size_t across = c->reader->runs.merged ? 1 : p->kernel_width, channels = p->in_channels;
-  size_t step = p->stride_width, row = (size_t)c->top + c->row * p->stride_height;
-  const uint8_t *window = c->window, *padding = c->padding;
-  for (size_t i = 0; i < p->kernel_height; i++, row += p->dilation_height) {
-    size_t width = row < c->height ? c->width : 0;
-    size_t row_start = (c->image * c->height + row) * c->width;
-    for (size_t j = 0; j < across; j++, table += stride) {
-      size_t column = (size_t)c->left + c->column * step + j * p->dilation_width;
-      size_t offset = (row_start + column) * channels;
-      for (size_t n = 0; n < count; n++, column += step, offset += step * channels)
-        table[n] = column < width ? window + offset : padding;
+  const size_t across = c->reader->runs.merged ? 1 : p->kernel_width, channels = p->in_channels;
+  const size_t step = p->stride_width, apart = p->dilation_width, down = p->dilation_height;
+  const size_t step_size = step * channels, apart_size = apart * channels;
+  const size_t down_size = down * c->width * channels, left = (size_t)c->left + c->column * step;
+  const uint8_t *const window = c->window, *const padding = c->padding;
+  size_t row = (size_t)c->top + c->row * p->stride_height;
+  size_t row_start = ((c->image * c->height + row) * c->width + left) * channels;
+  for (size_t i = p->kernel_height; i; i--, row += down, row_start += down_size) {
+    size_t width = row < c->height ? c->width : 0, first = left, start = row_start;
+    for (size_t j = across; j; j--, table += stride, first += apart, start += apart_size) {
+      size_t column = first, offset = start;
+      /* A loop that ends so is not vectorised, which would take longer to start than this runs. */
+      for (const uint8_t **to = table; column != first + count * step;
+           column += step, offset += step_size)
+        *to++ = column < width ? window + offset : padding;
     }
   }
 }
@@ -188,16 +208,18 @@ static uint8_t *copy_along_row(const qk_cursor *c, size_t count, size_t stride,
   return memset(to, 0, SLACK);
 }
 
-/* Whether the next `count` pixels lie in one row and read no padding, and then where they start. */
-static bool lie_inside(const qk_cursor *c, size_t count, size_t *start) {
+/* How many pixels from the cursor on lie in its row and read no padding, and where they start. */
+static size_t pixels_inside(const qk_cursor *c, size_t *start) {
   const qkern_conv_params *p = &c->reader->job->conv->params;
-  size_t across = c->reader->runs.merged ? 1 : p->kernel_width;
+  size_t reach = c->reader->runs.merged ? 0 : (p->kernel_width - 1) * p->dilation_width;
   size_t row = (size_t)c->top + c->row * p->stride_height;
   size_t column = (size_t)c->left + c->column * p->stride_width;
   *start = ((c->image * c->height + row) * c->width + column) * p->in_channels;
-  return c->column + count <= c->block.columns && row < c->height && column < c->width &&
-         (p->kernel_height - 1) * p->dilation_height < c->height - row &&
-         (count - 1) * p->stride_width + (across - 1) * p->dilation_width < c->width - column;
+  if (row >= c->height || (p->kernel_height - 1) * p->dilation_height >= c->height - row ||
+      column >= c->width || reach >= c->width - column)
+    return 0;
+  size_t in_row = c->block.columns - c->column, room = c->width - column - reach - 1;
+  return (in_row - 1) * p->stride_width <= room ? in_row : room / p->stride_width + 1;
 }
 
 static void move_along_row(qk_cursor *c, size_t count) {
@@ -208,16 +230,8 @@ static void move_along_row(qk_cursor *c, size_t count) {
   c->image++;
 }
 
-size_t qk_take_pointers(qk_cursor *c, size_t count, size_t stride, const uint8_t **table) {
+static void write_table(qk_cursor *c, size_t count, size_t stride, const uint8_t **table) {
   uint8_t *runs = c->runs;
-  size_t start = 0;
-  bool movable = !runs && count == stride && lie_inside(c, count, &start);
-  if (movable && c->table_pixels == count) {
-    move_along_row(c, count);
-    return start - c->table_start;
-  }
-  c->table_start = start;
-  c->table_pixels = movable ? count : 0;
   for (size_t done = 0, part; done < count; done += part) {
     part = qk_min(count - done, c->block.columns - c->column);
     if (runs)
@@ -228,5 +242,44 @@ size_t qk_take_pointers(qk_cursor *c, size_t count, size_t stride, const uint8_t
   }
   for (size_t tap = 0; count < stride && tap < c->reader->runs.taps; tap++, table += stride)
     for (size_t n = count; n < stride; n++) table[n] = table[count - 1];
-  return 0;
+}
+
+qk_pointers qk_take_pointers(qk_cursor *c, size_t count, size_t stride, bool many) {
+  bool is_one_row = count == stride && count <= c->block.columns - c->column;
+  size_t start = 0, inside = is_one_row && !c->runs ? pixels_inside(c, &start) : 0;
+  if (inside < count) {
+    write_table(c, count, stride, c->tables + c->reader->table_size);
+    return (qk_pointers){.table = c->tables + c->reader->table_size, .tiles = 1};
+  }
+  if (c->table_pixels != count) {
+    point_along_row(c, count, stride, c->tables);
+    c->table_start = start, c->table_pixels = count;
+  }
+  const qkern_conv_params *p = &c->reader->job->conv->params;
+  size_t tiles = 1; /* counting them takes less time than a division, or than their own work */
+  for (size_t taken = 2 * count; many && taken <= inside; taken += count) tiles++;
+  move_along_row(c, tiles * count);
+  return (qk_pointers){c->tables, start - c->table_start, tiles,
+                       count * p->stride_width * p->in_channels, 0};
+}
+
+/* The pointers are into an imagined scratch that starts where they do. */
+qkern_status qk_keep_pointers(const qk_reader *reader, size_t unit, qk_plan *owner,
+                              qk_kept_pointers *kept) {
+  size_t tiles = qk_job_pixels(reader->job) / unit, size = sizeof(qk_plan);
+  size_t tables_at = qk_reserve(&size, tiles * reader->table_size * sizeof(void *));
+  qk_plan *holder;
+  if (!qk_new_plan(size, &holder)) return qk_no_memory();
+  const uint8_t **tables = qk_at(holder, tables_at);
+  ptrdiff_t top, left;
+  qk_cursor c = cursor_at(reader, 0, tables, &top, &left);
+  for (size_t i = 0; i < tiles; i++) write_table(&c, unit, unit, tables + i * reader->table_size);
+  *kept = (qk_kept_pointers){tables, tiles, c.image, c.row, c.column};
+  return qk_adopt(owner, &holder, QKERN_OK);
+}
+
+qk_pointers qk_take_kept_pointers(qk_cursor *c, const qk_kept_pointers *kept, const void *scratch) {
+  c->image = kept->image, c->row = kept->row, c->column = kept->column;
+  size_t offset = (uintptr_t)scratch - (uintptr_t)kept->tables;
+  return (qk_pointers){kept->tables, offset, kept->tiles, 0, c->reader->table_size};
 }

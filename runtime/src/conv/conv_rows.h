@@ -28,11 +28,11 @@ typedef struct qk_reader {
   uint8_t flip;
   bool staged; /* through a copy: flipped, padded at the sides if merged, and with slack after */
   bool sparse; /* the copy is of the runs that one table points to, and not of a block's window */
-  size_t padding_at, padding_size, window_at;
+  size_t padding_at, padding_size, window_at, tables_at, table_size;
 } qk_reader;
 
-/* `signed_input` is the kernels' kind of code, and they read at least `least` bytes of a run.
- * A pointwise job is flattened to one row of pixels. */
+/* `signed_input` is the kernels' kind of code, and they read at least `least` bytes of a run:
+ * a shorter one is staged. A pointwise job is flattened to one row of pixels. */
 qk_reader qk_new_reader(qk_job *job, size_t pixels, size_t unit, bool signed_input, size_t least,
                         size_t *scratch_size);
 
@@ -46,7 +46,10 @@ typedef struct qk_cursor {
   uint8_t *runs;        /* where a sparse reader copies to */
   ptrdiff_t top, left;  /* where the block's first pixel starts reading, within the window */
   size_t height, width; /* of the window */
-  size_t table_start, table_pixels; /* of the last table; no pixels unless it can be moved */
+  /* One table serves all pixels that lie in one row and read no padding. The second is for others.
+   */
+  const uint8_t **tables;
+  size_t table_start, table_pixels; /* of the first; no pixels until it is written */
 } qk_cursor;
 
 qk_cursor qk_open_block(const qk_reader *reader, const qk_run *run, size_t n, void *scratch);
@@ -55,9 +58,32 @@ qk_cursor qk_open_block(const qk_reader *reader, const qk_run *run, size_t n, vo
 size_t qk_pixels_in_line(const qk_cursor *cursor);
 char *qk_cursor_output(const qk_cursor *cursor);
 
-/* Writes table[tap * stride + i] for the next `count` pixels, repeats the last up to `stride`,
- * and moves past them. Returns what to add to every pointer, since away from the padding it leaves
- * the last table as it is. So each call must pass the same table. */
-size_t qk_take_pointers(qk_cursor *cursor, size_t count, size_t stride, const uint8_t **table);
+/* table[tap * stride + i] + offset is the input of pixel i. The last repeats up to `stride`. */
+typedef struct qk_pointers {
+  const uint8_t **table;
+  size_t offset;
+  /* So many times `count` pixels were taken. These two lead from one such tile to the next. */
+  size_t tiles, offset_step, table_step;
+} qk_pointers;
+
+/* Moves past the next `count` pixels, and with `many` past all such tiles that one table serves.
+ * It is good until the next call. `stride` is at most the reader's unit. */
+qk_pointers qk_take_pointers(qk_cursor *cursor, size_t count, size_t stride, bool many);
+
+/* In a small image most tiles meet an edge or the end of a row, and their pointers can take a tenth
+ * of the layer's time. If all of it is one staged block, they are the same in every run but for the
+ * address of the scratch. So a plan can keep those of its whole tiles. */
+typedef struct qk_kept_pointers {
+  const uint8_t **tables;
+  size_t tiles;
+  size_t image, row, column; /* of the first pixel after them */
+} qk_kept_pointers;
+
+/* `unit` is the reader's. The owner frees them. */
+qkern_status qk_keep_pointers(const qk_reader *reader, size_t unit, qk_plan *owner,
+                              qk_kept_pointers *kept);
+/* For a new cursor, in place of its first qk_take_pointers. */
+qk_pointers qk_take_kept_pointers(qk_cursor *cursor, const qk_kept_pointers *kept,
+                                  const void *scratch);
 
 #endif

@@ -47,6 +47,14 @@ static inline size_t qk_max(size_t a, size_t b) { return a > b ? a : b; }
 inline size_t qk_divide_up(size_t a, size_t b) { return a / b + (a % b != 0); }
 inline size_t qk_round_up(size_t a, size_t b) { return qk_mul(qk_divide_up(a, b), b); }
 
+/* Takes the lowest digit, in base `count`, off an index. A division takes as long as a small tile
+ * does, and is a library call on ARMv7, so this makes none where it need not. */
+static inline size_t qk_take_digit(size_t *index, size_t count) {
+  size_t whole = *index;
+  *index = whole < count ? 0 : count == 1 ? whole : whole / count;
+  return whole - *index * count;
+}
+
 /* The size of each of the fewest equal parts of `total` that are at most about `most`. */
 static inline size_t qk_even_part(size_t total, size_t most) {
   return qk_divide_up(total, qk_max(1, qk_divide_up(total, qk_max(1, most))));

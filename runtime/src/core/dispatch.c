@@ -103,3 +103,8 @@ const qk_kernel *qk_required_layout(const char *algorithm) {
   bool has_tile = pinned && pinned->nr; /* one without, such as row_sums, serves any layout */
   return has_tile && strcmp(pinned->algorithm, algorithm) == 0 ? pinned : NULL;
 }
+
+bool qk_is_role_pinned(qk_role role) {
+  const qk_kernel *pinned = qk_pinned_kernel();
+  return pinned && pinned->role == role;
+}

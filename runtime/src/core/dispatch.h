@@ -89,6 +89,8 @@ const qk_kernel *qk_best_kernel(const qkern_target *target, qk_role role);
  * choices through these functions. With nothing pinned they give `pays` and NULL. */
 bool qk_is_algorithm_wanted(const char *algorithm, bool pays);
 const qk_kernel *qk_required_layout(const char *algorithm);
+/* An operator asks this before it leaves the work of that role to another. */
+bool qk_is_role_pinned(qk_role role);
 
 #ifdef QKERN_CHECKED
 /* The verifier's build has these. It watches every call. */

@@ -17,6 +17,8 @@ static inline void qk_fill_code_output(struct qk_output *output, uint8_t flip, i
   QK_FILL(output->magic, 12582912.0f); /* 1.5 * 2^23, whose bits are 0x4B400000 */
   QK_FILL(output->magic_less_zero_point, 0x4B400000 - zero_point);
   output->negatives = min < zero_point;
+  output->any_int8 = flip && min == 0 && max == 255;
+  QK_FILL(output->int8_zero_point, (int16_t)(zero_point - 128));
 }
 
 static inline void qk_fill_float_output(struct qk_output *output, float low, float high) {

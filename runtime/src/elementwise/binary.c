@@ -54,11 +54,25 @@ static bool can_tie(const struct qk_add_args *args) {
   return found;
 }
 
-/* The quick loop keeps the top 16 bits of the sum, with saturation, and rounds ties up. It is exact
- * if a saturated sum still gives 255 (a shift of at most 23), the factor fits int16 (at least 18),
- * the fine sum cannot wrap, and no negative tie shows. */
+/* The quick loop keeps the top 16 bits of the sum, with saturation. It is exact if a saturated sum
+ * still gives 255 (a shift of at most 23), the factor fits int16 (at least 18), and the fine sum
+ * cannot wrap. */
+bool qk_set_quick_add(struct qk_add_args *args, const int32_t m[2], int64_t bias) {
+  int64_t reach = 2 * 255 * 32768;
+  if (args->shift < 18 || args->shift > 23) return false;
+  if (bias - reach < INT32_MIN || bias + reach > INT32_MAX) return false;
+  for (size_t i = 0; i < 2; i++) {
+    args->coarse[i] = args->coarse[2 + i] = (int8_t)((m[i] + 32768) >> 16);
+    args->fine[i] = (int16_t)(m[i] - 65536 * args->coarse[i]);
+    args->factor[i] = (int16_t)(1 << (32 - args->shift));
+  }
+  args->bias = (int32_t)bias;
+  args->quick = 1;
+  return true;
+}
+
+/* The quick loop rounds ties up, so no negative tie may show. */
 static void try_quick_add(struct qk_add_args *args) {
-  if (args->shift < 18 || args->shift > 23) return;
   int32_t m[2] = {args->a_multiplier, args->b_multiplier};
   if ((m[0] | m[1]) % 65536 == 0) {
     /* Every sum is 65536 n, with |n| < 32768. Adding n to it moves only ties, away from zero. */
@@ -67,18 +81,10 @@ static void try_quick_add(struct qk_add_args *args) {
   } else if ((uint8_t)args->min < args->zero_point[0] && can_tie(args)) {
     return;
   }
-  int64_t bias = ((int64_t)args->offset[0] << (args->shift - 1)) -
-                 (int64_t)(args->a_zero_point & 0xFF) * m[0] -
-                 (int64_t)(args->b_zero_point & 0xFF) * m[1];
-  int64_t reach = 2 * 255 * 32768;
-  if (bias - reach < INT32_MIN || bias + reach > INT32_MAX) return;
-  for (size_t i = 0; i < 2; i++) {
-    args->coarse[i] = args->coarse[2 + i] = (int8_t)((m[i] + 32768) >> 16);
-    args->fine[i] = (int16_t)(m[i] - 65536 * args->coarse[i]);
-    args->factor[i] = (int16_t)(1 << (32 - args->shift));
-  }
-  args->bias = (int32_t)bias;
-  args->quick = 1;
+  qk_set_quick_add(args, m,
+                   ((int64_t)args->offset[0] << (args->shift - 1)) -
+                       (int64_t)(args->a_zero_point & 0xFF) * m[0] -
+                       (int64_t)(args->b_zero_point & 0xFF) * m[1]);
 }
 
 qkern_status qk_plan_add(const qkern_context *context, const qk_operands *o, qk_plan **plan) {

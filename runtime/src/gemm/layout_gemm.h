@@ -2,7 +2,10 @@
  *
  *   block of nr filters:  | tap 0 | tap 1 | ...
  *   tap:                  | step 0 | step 1 | ...                 k / kr of them, rounded up
- *   step:                 | kr weights of filter 0 | of filter 1 | ... | of filter nr - 1 | */
+ *   step:                 | kr weights of filter 0 | of filter 1 | ... | of filter nr - 1 |
+ *
+ * With QK_REPEATS_PAIRS, the first halves of four filters' weights come before their second halves.
+ */
 #ifndef QK_LAYOUT_GEMM_H
 #define QK_LAYOUT_GEMM_H
 
@@ -30,6 +33,14 @@ static inline void qk_spread_run(int8_t *to, const int8_t *run, size_t k, size_t
   if (i < k) memcpy(to + (i ? kr - (k - i) : 0), run + i, k - i);
 }
 
+static inline void qk_spread_halves(int8_t *to, const int8_t *run, size_t k, size_t nr) {
+  size_t gap = k > 4 ? (0 - k) % 4 : 0; /* before the weights of a short last step */
+  for (size_t i = 0; i < k; i++) {
+    size_t at = i < k - k % 4 ? i : i + gap;
+    to[at / 4 * 4 * nr + at % 4 / 2 * 8 + at % 2] = run[i];
+  }
+}
+
 /* Puts a filter in its lane of a zeroed block. False if these kernels would not be exact for it. */
 static inline bool qk_pack_gemm_filter(const qk_layout *layout, const qk_filter *filter,
                                        int8_t *block, size_t lane) {
@@ -38,6 +49,10 @@ static inline bool qk_pack_gemm_filter(const qk_layout *layout, const qk_filter 
     const int8_t *run = filter->weights + tap * k;
     int8_t *to = block + tap * qk_gemm_run_size(layout, k) * nr + lane * kr;
     if (layout->traits & QK_SUMS_PAIRS && qk_pairs_can_wrap(run, k, kr)) return false;
+    if (layout->traits & QK_REPEATS_PAIRS) {
+      qk_spread_halves(to - lane % 4 * 2, run, k, nr);
+      continue;
+    }
     switch (kr) { /* a constant size turns the copy into one move */
       case 1: qk_spread_run(to, run, k, nr, 1); break;
       case 4: qk_spread_run(to, run, k, nr, 4); break;

@@ -17,10 +17,12 @@ size_t qk_block_count(const qkern_tensor *y, qk_block shape) {
 }
 
 qk_block qk_nth_block(const qkern_tensor *y, qk_block shape, size_t n) {
-  size_t across = qk_divide_up(y->width, shape.columns), down = qk_divide_up(y->height, shape.rows);
-  qk_block block = {.image = n / across / down * shape.images,
-                    .row = n / across % down * shape.rows,
-                    .column = n % across * shape.columns};
+  qk_block block = {0};
+  if (n) {
+    block.column = qk_take_digit(&n, qk_divide_up(y->width, shape.columns)) * shape.columns;
+    block.row = qk_take_digit(&n, qk_divide_up(y->height, shape.rows)) * shape.rows;
+    block.image = n * shape.images;
+  }
   block.images = qk_min(shape.images, y->batch - block.image);
   block.rows = qk_min(shape.rows, y->height - block.row);
   block.columns = qk_min(shape.columns, y->width - block.column);

@@ -36,9 +36,12 @@ from ..layers import (
 from ..ties import layer_ties
 
 _DEPTHS = 36  # past two trips of most main loops
-_PAIR_STEP = 16  # kernels with this kr add products 8 apart in 16 bits
-# A depth and the places of -128. The first three wrap; a short last step moves to its slot's end.
-_PAIR_PLACES = [(16, [0, 8]), (32, [23, 31]), (25, [16, 24]), (32, [8, 16]), (25, [9, 17, 24])]
+# By the kr of a kernel that sums pairs: a depth, and the places of -128. The first three wrap; a
+# short last step moves to its slot's end.
+_PAIR_PLACES = {
+    16: [(16, [0, 8]), (32, [23, 31]), (25, [16, 24]), (32, [8, 16]), (25, [9, 17, 24])],
+    4: [(4, [0, 2]), (8, [5, 7]), (7, [4, 6]), (8, [2, 4]), (7, [2, 3, 5, 6])],
+}
 
 
 def tails(rng: Rng, kernel: KernelInfo) -> Iterator[tuple[int, int, int, bool]]:
@@ -56,14 +59,14 @@ def tails(rng: Rng, kernel: KernelInfo) -> Iterator[tuple[int, int, int, bool]]:
 def large_shapes(kernel: KernelInfo) -> list[tuple[int, int, int]]:
     """Rows, columns and depth: a deep one, whose inputs' rows lie far apart, and a wide one, whose
     results' rows do. One call takes all the columns only if one tile holds the rows."""
-    return [(min(2, kernel.mr), 2, LARGE), (kernel.mr, LARGE, 2)]
+    return [(min(2, kernel.mr), kernel.nr + 1, LARGE), (kernel.mr, LARGE, 2)]
 
 
 def _weight_for(rng: Rng, kernel: KernelInfo, shape: tuple[int, ...], extreme: bool) -> QTensor:
     """Random weights that the packer will give to this kernel: no pair is the smallest twice."""
     weight = random_weight(rng, shape, extreme=extreme)
-    if kernel.kr == _PAIR_STEP:
-        seconds = np.arange(shape[1]) % _PAIR_STEP >= _PAIR_STEP // 2
+    if kernel.sums_pairs:
+        seconds = np.arange(shape[1]) % kernel.kr >= kernel.kr // 2
         least = np.iinfo(weight.dtype).min + 1
         weight.codes[:, seconds] = np.maximum(weight.codes[:, seconds], least)
     return weight
@@ -71,9 +74,7 @@ def _weight_for(rng: Rng, kernel: KernelInfo, shape: tuple[int, ...], extreme: b
 
 def _edges_of_the_pair_proof(rng: Rng, kernel: KernelInfo, taps: int) -> Iterator[Case]:
     """Smallest codes times weights of -128 that share a 16-bit sum, or only just do not."""
-    if kernel.kr != _PAIR_STEP:
-        return
-    for depth, places in _PAIR_PLACES:
+    for depth, places in _PAIR_PLACES[kernel.kr] if kernel.sums_pairs else ():
         codes = np.full((kernel.nr + 1, depth, taps, 1), -127, np.int8)
         codes[-1, places, -1] = -128
         x = QTensor(np.full((1, depth, taps, kernel.mr), -128, np.int8), 0.5, 0)

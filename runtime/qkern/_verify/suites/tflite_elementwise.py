@@ -103,6 +103,19 @@ def _last_bits_of_sums(rng: Rng, lanes: int) -> Iterator[Case]:
         yield binary_case(name, a, b, max(1, ratio) * fineness, middle, _UNBOUNDED)
 
 
+def _every_pair(rng: Rng) -> Iterator[Case]:
+    """With no kernel pinned, most of these run on a plain sum that the planner has searched for."""
+    for growth in (0.04, 0.3, 0.55, 1, 1.3, 1.9, 2, 7, 300):
+        dtype = pick(rng, DTYPES)
+        pairs = (np.indices((256, 256)).reshape(2, -1) + np.iinfo(dtype).min).astype(dtype)
+        scales = rng.uniform(0.01, 0.05, 2) if growth % 1 else (0.03, 0.03)
+        points = [int(random_codes(rng, (), dtype)) for _ in range(3)]
+        a, b = map(QTensor, pairs, scales, points)
+        scale = growth * max(a.scale, b.scale)
+        bounds = pick(rng, [_UNBOUNDED, (0, math.inf), (-30 * scale, 41 * scale)])
+        yield binary_case("add", a, b, scale, points[2], bounds)
+
+
 def _small_products(rng: Rng, lanes: int) -> Iterator[Case]:
     """Multipliers near 1 leave room for no others."""
     for scale in (0.3, 0.8, 4 / 3, 2.7, 4, 16 / 3):
@@ -165,4 +178,4 @@ KERNEL_SUITES: dict[str, KernelSuite] = {
     "mul_tflite": _binary,
     "avgpool_tflite": _averages,
 }
-OPERATOR_SUITES: dict[str, OperatorSuite] = {}
+OPERATOR_SUITES: dict[str, OperatorSuite] = {"tflite_add": _every_pair}

@@ -44,10 +44,12 @@ static bool pays(const qk_job *job) {
   return job->conv->group_outputs < (job->conv->params.groups > 1 ? QK_LEAST_STRIP : 2);
 }
 
-static const qk_kernel *filter_kernel(const qkern_conv *conv, const qk_kernel *layout,
+static const qk_kernel *filter_kernel(const qkern_conv *conv, const qk_depthwise_weights *weights,
                                       bool careful) {
+  const qk_kernel *layout = weights->layout;
   size_t size = conv->params.kernel_height;
-  bool can_unroll = (size == 3 || size == 5) && size == conv->params.kernel_width && !careful;
+  bool can_unroll = (size == 3 || size == 5) && size == conv->params.kernel_width && !careful &&
+                    weights->terms == 1;
   qk_query unrolled = {
       .role = size == 3 ? QK_ROUNDED(conv, QK_DWCONV_3X3) : QK_ROUNDED(conv, QK_DWCONV_5X5),
       .layout = layout,
@@ -60,7 +62,7 @@ static const qk_kernel *filter_kernel(const qkern_conv *conv, const qk_kernel *l
 static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
   const qk_depthwise_weights *weights = (const qk_depthwise_weights *)packed;
   const qk_kernel *sliding = qk_sliding_kernel(job, weights);
-  return sliding ? sliding : filter_kernel(job->conv, weights->layout, false);
+  return sliding ? sliding : filter_kernel(job->conv, weights, false);
 }
 
 static size_t lines_for(const qk_depthwise_weights *w, size_t rows) {
@@ -168,7 +170,7 @@ static void filter_strip(const tile *t, size_t strip, uint8_t *y, size_t y_pixel
   const qk_depthwise_weights *w = d->weights;
   struct qk_dwconv_args args = {
       .columns = t->columns,
-      .steps = w->lines * d->base.job.conv->params.kernel_width,
+      .steps = w->terms * w->lines * d->base.job.conv->params.kernel_width,
       .offsets = qk_at(t->scratch, d->offsets_at),
       .x_row = w->shifts * w->down.stride / w->pitch * d->line_size,
       .channels = d->base.epilogue->blocks + strip * d->base.epilogue->block_size,
@@ -204,17 +206,11 @@ static void filter_narrow_strip(const tile *t, uint8_t *y, size_t y_row) {
 static void prepare_scratch(const depthwise_plan *d, void *scratch) {
   const qk_depthwise_weights *w = d->weights;
   size_t *offset = qk_at(scratch, d->offsets_at);
-  for (size_t line = 0; line < w->lines; line++)
+  for (size_t line = 0; line < w->terms * w->lines; line++)
     for (size_t i = 0; i < d->base.job.conv->params.kernel_width; i++)
-      *offset++ = line * (w->layout->kr / w->pitch) * d->line_size +
+      *offset++ = line % w->lines * (w->layout->kr / w->pitch) * d->line_size +
                   (i % d->planes * d->plane_cells + i / d->planes * w->across.apart) * w->cell_size;
   memset(qk_at(scratch, d->gathered_at), 0, d->gathered_size);
-}
-
-static size_t take(size_t *index, size_t count) {
-  size_t digit = *index % count;
-  *index /= count;
-  return digit;
 }
 
 /* The scratch starts with a flag that says it has been prepared, and then the tile's planes. */
@@ -228,10 +224,10 @@ static void run_task(const void *plan, const qk_run *run, size_t task, void *scr
   const qk_job *job = &d->base.job;
   size_t apart = d->weights->down.apart, channels = job->y.channels;
   tile t = {.d = d, .scratch = scratch};
-  t.column = take(&task, d->tiles_across) * d->columns;
-  t.row = take(&task, d->tiles_down) * d->rows * apart;
-  t.row += take(&task, d->lattices);
-  t.image = take(&task, job->y.batch);
+  t.column = qk_take_digit(&task, d->tiles_across) * d->columns;
+  t.row = qk_take_digit(&task, d->tiles_down) * d->rows * apart;
+  t.row += qk_take_digit(&task, d->lattices);
+  t.image = qk_take_digit(&task, job->y.batch);
   if (t.row >= job->y.height) return;
   t.rows = qk_min(d->rows, qk_divide_up(job->y.height - t.row, apart));
   t.columns = qk_min(d->columns, job->y.width - t.column);
@@ -293,7 +289,7 @@ static size_t plan_scratch(depthwise_plan *d) {
   return size;
 }
 
-static void plan(const qkern_context *context, qk_conv_plan *base) {
+static qkern_status plan(const qkern_context *context, qk_conv_plan *base) {
   depthwise_plan *d = (depthwise_plan *)base;
   const qk_job *job = &base->job;
   const qkern_conv *conv = job->conv;
@@ -301,11 +297,11 @@ static void plan(const qkern_context *context, qk_conv_plan *base) {
   bool careful = base->epilogue->output.careful;
   if (!careful && (base->head.kernel = qk_sliding_kernel(job, weights))) {
     qk_plan_sliding(context, base);
-    return;
+    return QKERN_OK;
   }
   qk_set_center(base, weights->head.center);
   d->weights = weights;
-  base->head.kernel = d->kernel = filter_kernel(conv, weights->layout, careful);
+  base->head.kernel = d->kernel = filter_kernel(conv, weights, careful);
   d->stage =
       qk_find_kernel(conv->target, &(qk_query){.role = QK_DWCONV_STAGE, .layout = weights->layout});
   if (conv->group_outputs > 1 || job->y.channels < d->weights->strip)
@@ -320,6 +316,7 @@ static void plan(const qkern_context *context, qk_conv_plan *base) {
   d->part_strips = qk_divide_up(whole_strips, parts_wanted);
   d->parts = qk_divide_up(whole_strips, d->part_strips);
   qk_plan_tasks(&base->head, run_task, d->parts * tiles, scratch_size);
+  return QKERN_OK;
 }
 
 const qk_algorithm qk_depthwise_algorithm = {"depthwise", fits,      pays, qk_depthwise_pack,

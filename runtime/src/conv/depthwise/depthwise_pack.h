@@ -23,8 +23,11 @@ typedef struct qk_depthwise_weights {
   qk_lattice down, across;
   size_t pitch, shifts;
   size_t lines; /* in one window */
+  /* 2 if a weight less its zero point does not fit a cell. The cells are then multiplied twice: by
+   * the weights as they are, and by the zero points negated. */
+  size_t terms;
   size_t cell_size, filter_size;
-  const char *filters; /* [strip][shift][line][kernel_width] cells */
+  const char *filters; /* [strip][shift][term][line][kernel_width] cells */
   const char *sliding; /* [strip][QK_SLIDING_CELLS] cells, for the sliding kernel */
 } qk_depthwise_weights;
 

@@ -6,7 +6,7 @@ static double layout_cost(const qkern_conv *conv, const qk_kernel *kernel) {
   double depth = (double)runs.taps * (double)qk_round_up(runs.k, kernel->kr);
   size_t columns = qk_round_up(conv->group_outputs, kernel->nr);
   size_t ragged = columns > conv->group_outputs ? QK_RAGGED_COLUMN_COST * kernel->nr : 0;
-  return qk_column_cost(depth, kernel->traits) * (double)columns + (double)ragged;
+  return qk_column_cost(depth, kernel->nr, kernel->traits) * (double)columns + (double)ragged;
 }
 
 /* The target's first layout, unless a later one is clearly cheaper. */

@@ -22,7 +22,7 @@ typedef struct {
   const qk_kernel *pack, *multiply[2], *write_out; /* multiply: by halves, less one */
   size_t panel_size, batch; /* panels that are packed together, and then share each chunk */
   size_t blocks, part_chunks;
-  size_t table_at, sums_at, results_at, panels_at;
+  size_t sums_at, results_at, panels_at;
 } panel_plan;
 
 typedef struct {
@@ -32,23 +32,21 @@ typedef struct {
 
 static size_t halves_of(const panel *p) { return qk_divide_up(p->pixels, HALF); }
 
-static void pack_panel(const panel_plan *g, qk_cursor *cursor, size_t group, panel *p,
-                       void *scratch) {
-  const uint8_t **table = qk_at(scratch, g->table_at);
+static void pack_panel(const panel_plan *g, qk_cursor *cursor, size_t group, panel *p) {
   p->pixels = qk_min(QK_PANEL_PIXELS, qk_pixels_in_line(cursor));
   p->first = cursor->block.column + cursor->column;
   p->output = qk_cursor_output(cursor);
-  size_t moved = qk_take_pointers(cursor, p->pixels, QK_PANEL_PIXELS, table);
+  qk_pointers rows = qk_take_pointers(cursor, p->pixels, QK_PANEL_PIXELS, false);
   size_t k = qk_round_up(g->reader.runs.k, 4);
   struct qk_panel_pack_args args = {
       .taps = g->reader.runs.taps,
-      .a_offset = moved + group * g->base.job.conv->group_inputs,
+      .a_offset = rows.offset + group * g->base.job.conv->group_inputs,
       .k = qk_max(k, RUN),
       .tap_size = k / (g->weights->wide ? 2 : 4) * QK_PANEL_LINE,
       .flip = 0x01010101u * qk_flip(g->base.job.x.dtype),
   };
   for (size_t half = 0; half < halves_of(p); half++) {
-    args.rows = table + half * HALF;
+    args.rows = rows.table + half * HALF;
     args.panel = p->lines + half * QK_PANEL_LINE / 2;
     qk_call(g->pack, &args);
   }
@@ -111,7 +109,7 @@ static void run_task(const void *plan, const qk_run *run, size_t task, void *scr
     size_t count = 0;
     for (; count < g->batch && qk_pixels_in_line(&cursor); count++) {
       panels[count].lines = qk_at(scratch, g->panels_at + count * g->panel_size);
-      pack_panel(g, &cursor, group, &panels[count], scratch);
+      pack_panel(g, &cursor, group, &panels[count]);
     }
     for (size_t chunk = first_chunk; chunk < end_chunk; chunk++) {
       size_t channels = qk_panel_chunk_size(conv, w, chunk);
@@ -145,7 +143,7 @@ static const qk_kernel *writer_of(const qk_job *job, const qk_packed *packed) {
   return qk_best_kernel(job->conv->target, role);
 }
 
-static void plan(const qkern_context *context, qk_conv_plan *base) {
+static qkern_status plan(const qkern_context *context, qk_conv_plan *base) {
   panel_plan *g = (panel_plan *)base;
   qk_job *job = &base->job;
   const qkern_conv *conv = job->conv;
@@ -170,7 +168,6 @@ static void plan(const qkern_context *context, qk_conv_plan *base) {
   g->reader = qk_new_reader(job, block_panels * QK_PANEL_PIXELS, QK_PANEL_PIXELS,
                             job->x.dtype == QKERN_INT8, least, &scratch_size);
   g->blocks = qk_block_count(&job->y, g->reader.shape);
-  g->table_at = qk_reserve(&scratch_size, g->reader.runs.taps * QK_PANEL_PIXELS * sizeof(void *));
   g->sums_at = qk_reserve(&scratch_size, MOST_CHANNELS * QK_PANEL_LINE);
   g->results_at = qk_reserve(&scratch_size, MOST_CHANNELS * QK_PANEL_LINE);
   g->panels_at = qk_reserve(&scratch_size, g->batch * g->panel_size);
@@ -179,6 +176,7 @@ static void plan(const qkern_context *context, qk_conv_plan *base) {
   g->part_chunks = qk_divide_up(w->chunks, qk_divide_up(tasks_wanted, g->blocks * groups));
   size_t tasks = g->blocks * groups * qk_divide_up(w->chunks, g->part_chunks);
   qk_plan_tasks(&base->head, run_task, tasks, scratch_size);
+  return QKERN_OK;
 }
 
 static bool fits(const qk_job *job) {

@@ -94,8 +94,12 @@ static qkern_status pack(const qkern_conv *conv, const scheme *s, qk_packed **re
         int16_t transformed[MOST_INPUTS];
         transform_filter(conv, first + lane, s->filter_transform[position / s->size],
                          s->filter_transform[position % s->size], transformed);
-        for (size_t i = 0; i < conv->group_inputs; i += 2)
-          memcpy(panel + 4 * (i / 2 * lanes + lane), transformed + i, 4);
+        if (multiply->traits & QK_SPLITS_PAIRS)
+          for (size_t i = 0; i < conv->group_inputs; i++)
+            memcpy(panel + 2 * (i * lanes + lane), transformed + i, 2);
+        else
+          for (size_t i = 0; i < conv->group_inputs; i += 2)
+            memcpy(panel + 4 * (i / 2 * lanes + lane), transformed + i, 4);
       }
     }
   *result = &packed->head;
@@ -231,7 +235,7 @@ static const qk_kernel *writer_of(const qk_job *job, const qk_packed *packed) {
   return qk_best_kernel(job->conv->target, job->y.dtype == QKERN_INT32 ? s->out_i32 : coding);
 }
 
-static void plan(const qkern_context *context, qk_conv_plan *base) {
+static qkern_status plan(const qkern_context *context, qk_conv_plan *base) {
   winograd_plan *g = (winograd_plan *)base;
   const qk_job *job = &base->job;
   const winograd_weights *w = (const winograd_weights *)base->packed;
@@ -267,6 +271,7 @@ static void plan(const qkern_context *context, qk_conv_plan *base) {
   g->part_panels = qk_divide_up(base->epilogue->group_blocks, parts);
   size_t tasks = g->blocks * qk_divide_up(base->epilogue->group_blocks, g->part_panels);
   qk_plan_tasks(&base->head, run_task, tasks, scratch_size);
+  return QKERN_OK;
 }
 
 /* ---- Choosing ---- */
