@@ -4,8 +4,10 @@
 # make test-peers      compare with PyTorch, ONNX Runtime, TFLite Micro and LiteRT
 # make test-oldest     test with the oldest NumPy, onnx, tflite, Jinja and click that are allowed
 # make test-platforms  build for Windows, macOS, Cortex-M and other CPUs, and run what can be run
+# make test-predictions   test make bench-arm, which needs a QEMU that loads plugins
 # make bench           time qkern beside its peers; BENCH="--help" lists the options
 # make bench TFLITE=folder   check a folder of TFLite files, and time them beside LiteRT
+# make bench-arm [TFLITE=folder]   predict layers, and those files, on ARM cores beside XNNPACK
 #
 # Each installs what it needs: system packages through .ci/packages, and the rest into .venv.
 # Paths here are relative, so that the checkout's own may hold spaces.
@@ -26,7 +28,7 @@ OLDEST_TESTS := tests/released tests/importers tests/graph tests/cli \
   $(addprefix tests/ops/test_,tensor.py quantize.py layer_arguments.py)
 
 .PHONY: all generate verify test lint types test-slow test-peers test-oldest test-platforms
-.PHONY: bench bench-layers bench-models bench-tflite clean peachpy
+.PHONY: bench bench-layers bench-models bench-tflite bench-arm test-predictions clean peachpy
 .NOTPARALLEL:
 
 all: generate verify
@@ -60,6 +62,9 @@ test-peers: packages-verify $(VENV)/peers.stamp
 test-platforms: packages-platforms $(VENV)/platforms.stamp
 	$(PYTEST) --dist worksteal tests/platforms
 
+test-predictions: packages-predictions $(VENV)/peers.stamp
+	$(PYTEST) tests/predictions
+
 # NumPy 1.24 has no wheels after Python 3.11. A later Python gets the oldest versions that have.
 test-oldest: packages-verify build/uv/stamp
 	for python in "$(PYTHON)" python3.10 python3.11 "$(PYTHON)"; do \
@@ -83,6 +88,9 @@ bench-models: $(VENV)/peers.stamp
 # Make exports a variable of its command line, so the shell need not parse the folder's name.
 bench-tflite: $(VENV)/peers.stamp
 	$(RUN) benchmarks.tflite_files $(BENCH) -- "$$TFLITE"
+
+bench-arm: packages-predictions $(VENV)/peers.stamp
+	$(RUN) benchmarks.arm $(BENCH) -- "$$TFLITE"
 
 clean:
 	rm -rf build dist *.egg-info .pytest_cache .ruff_cache

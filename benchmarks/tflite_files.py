@@ -62,7 +62,7 @@ class Result:
 # ---- Measuring ----
 
 
-def _samples(file: File, count: int) -> list[list[Array]]:
+def samples(file: File, count: int) -> list[list[Array]]:
     """Noise alone gives most networks one answer, so every other sample is smooth."""
     rng = np.random.default_rng(0)
 
@@ -131,9 +131,9 @@ def measure(
     data = path.read_bytes()
     try:
         ours = {target: _ours(data, target) for target in targets}
-        samples = _samples(file := read(data), count)
-        oracle, expected, inexact = tflite_oracles.expected(data, samples)
-        outputs = {target: [*map(run, samples)] for target, run in ours.items()}
+        tried = samples(file := read(data), count)
+        oracle, expected, inexact = tflite_oracles.expected(data, tried)
+        outputs = {target: [*map(run, tried)] for target, run in ours.items()}
     except ValueError as error:
         return Result(path.name, " ".join(str(error).split()))
     result = Result(path.name, "", oracle, inexact, not tflite_oracles.has_uint8_weights(file))
@@ -146,8 +146,8 @@ def measure(
         runs = {OURS: ours[targets[0]]}
         if peer := _peer(data, number, result.notes):
             runs[_PEER] = peer
-            result.distances[_PEER] = _distance([*map(peer, samples)], expected)
-        times = _race(runs, samples[0], number, seconds)
+            result.distances[_PEER] = _distance([*map(peer, tried)], expected)
+        times = _race(runs, tried[0], number, seconds)
         result.seconds[number] = dict(zip(runs, times, strict=True))
     return result
 
@@ -199,7 +199,7 @@ def _sections(results: Sequence[Result], verdicts: Sequence[Goal]) -> Iterator[s
 # ---- The command ----
 
 
-def _files(ctx: click.Context, param: click.Parameter, value: str) -> list[Path]:
+def files_in(value: str) -> list[Path]:
     path = Path(value).expanduser()
     if not value or not path.exists():
         raise click.BadParameter(f"{value!r} does not exist")
@@ -217,7 +217,7 @@ def _checked_targets(ctx: click.Context, param: click.Parameter, values: list[st
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
-@click.argument("files", metavar="FOLDER", callback=_files)
+@click.argument("files", metavar="FOLDER", callback=lambda ctx, param, value: files_in(value))
 @click.option(
     "--check",
     "checked",

@@ -2,10 +2,10 @@
 
 import json
 
-import debian_python
 import pytest
 from toolbox import gcc, lay_out_package, operator_digests, run
 
+from benchmarks import debian_python
 from qkern._build.toolchain import build_library
 
 

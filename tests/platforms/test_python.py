@@ -4,11 +4,11 @@ import json
 import re
 import shutil
 
-import debian_python
 import pytest
 import wine
 from toolbox import ROOT, SOURCES, lay_out_package, operator_digests, run
 
+from benchmarks import debian_python
 from qkern._backends.native import best_target
 from qkern._build.toolchain import build_library, compile_flags
 

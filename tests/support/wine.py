@@ -12,7 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import toolbox
-from debian_python import CACHE
+
+from benchmarks.debian_python import CACHE
 
 COMPILERS = {"mingw": "x86_64-w64-mingw32-gcc", "clang": "clang-19 --target=x86_64-w64-mingw32"}
 # Later NumPys call a function that wine 8 lacks.

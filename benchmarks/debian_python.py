@@ -4,6 +4,8 @@ mmdebstrap fetches them from Debian whatever the host's own distribution is. It 
 so this needs no root and changes nothing on the system.
 """
 
+from __future__ import annotations
+
 import os
 import subprocess
 import tempfile
@@ -11,15 +13,18 @@ from pathlib import Path
 
 QEMU = {"arm64": "qemu-aarch64", "armhf": "qemu-arm", "s390x": "qemu-s390x"}
 RELEASE = "bookworm"
+PACKAGES = ("python3-numpy", "libstdc++6")  # the second is for LiteRT
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "qkern-sysroots"
 
 
-def _unpack(architecture, root):
+def _unpack(architecture: str, root: Path) -> None:
     command = ["mmdebstrap", "--variant=extract", "--mode=chrootless", f"--arch={architecture}"]
     # Only the release itself: its security updates leave out some architectures.
-    command += ["--include=python3-numpy", '--setup-hook=sed -i 1!d "$1/etc/apt/sources.list"']
+    command += ['--setup-hook=sed -i 1!d "$1/etc/apt/sources.list"']
+    command += [f"--include={package}" for package in PACKAGES]
     done = subprocess.run([*command, RELEASE, root], capture_output=True, text=True)
-    assert done.returncode == 0, f"mmdebstrap failed:\n{done.stdout}{done.stderr}"
+    if done.returncode:
+        raise OSError(f"mmdebstrap failed:\n{done.stdout}{done.stderr}")
     for link in [path for path in root.rglob("*") if path.is_symlink()]:
         if (destination := os.readlink(link)).startswith("/"):
             link.unlink()
@@ -30,9 +35,9 @@ def _unpack(architecture, root):
             (library.parent.parent / library.name).symlink_to(f"{name}/{library.name}")
 
 
-def sysroot(architecture):
+def sysroot(architecture: str) -> Path:
     """Fetched on first use. It appears whole or not at all."""
-    root = CACHE / f"{RELEASE}-{architecture}"
+    root = CACHE / "-".join([RELEASE, architecture, *PACKAGES])
     if not root.is_dir():
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
@@ -44,7 +49,7 @@ def sysroot(architecture):
     return root
 
 
-def python(architecture, cpu):
+def python(architecture: str, cpu: str, root: Path | None = None) -> list[str | Path]:
     """The command that starts that Python, deaf to this one's environment."""
-    root = sysroot(architecture)
+    root = root or sysroot(architecture)
     return [QEMU[architecture], "-cpu", cpu, "-L", root, root / "usr/bin/python3", "-E", "-s"]
