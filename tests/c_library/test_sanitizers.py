@@ -64,10 +64,12 @@ def test_the_exercise_calls_every_function():
     assert public and [name for name in public if not re.search(rf"\b{name}\b", source)] == []
 
 
+@pytest.mark.slow
 def test_wild_arguments_give_a_status_or_the_same_bytes_on_every_target(exercise):
     assert min(exercise("memory", "fuzz", 240).values()) > 0
 
 
+@pytest.mark.slow
 def test_a_failed_allocation_gives_a_status_and_leaks_nothing(exercise):
     failures = exercise("memory", "starve", 40)
     assert min(failures[layer] for layer in ("conv", "conv_transpose", "dynamic")) > 40
@@ -79,6 +81,7 @@ def test_threads_do_not_race(exercise):
 
 
 @pytest.mark.parametrize(("sanitizer", "scale", "seeds"), [("memory", 1, 24), ("threads", 3, 4)])
+@pytest.mark.slow
 def test_random_graphs_are_clean_and_allocate_nothing_in_a_run(
     sanitizer, scale, seeds, tmp_path_factory, tmp_path, monkeypatch
 ):

@@ -27,7 +27,9 @@ def listing(folder):
     [
         ("x86_64", "x86_64-sse2,x86_64-avx2", "asm"),
         ("x86_64", "x86_64-avx2", "coff"),
-        ("aarch64", "aarch64-neon,aarch64-dot,aarch64-i8mm", "asm"),
+        pytest.param(
+            "aarch64", "aarch64-neon,aarch64-dot,aarch64-i8mm", "asm", marks=pytest.mark.slow
+        ),
         ("aarch32", "aarch32-neon", "asm"),
     ],
 )

@@ -101,6 +101,7 @@ def test_a_missing_llvm_mca_says_what_to_install(monkeypatch, tmp_path):
     assert "apt install llvm-19" in qkern_command("analyze", fails=True)
 
 
+@pytest.mark.slow
 def test_the_search_covers_the_tiles_that_fit():
     tiles = set(fitting_tiles(TARGETS["aarch32-neon"]))
     assert {Tile(2, 4), Tile(4, 8), Tile(1, 16)} <= tiles
@@ -136,6 +137,7 @@ def test_tune_prints_the_command_that_makes_its_winner(tmp_path):
     assert loop.count("sdot") == 32 * winner["unroll"]
 
 
+@pytest.mark.slow
 def test_tune_times_a_native_target():
     words = ["tune", "-t", best_target(), "--layer", "4x4x8x8:3x3", "--tile", "1x8", "--json"]
     result = json.loads(qkern_command(*words))

@@ -54,6 +54,7 @@ def test_the_classic_neon_tiles_stay_in_the_catalog():
         ("x86_64-avx512vnni", "4x8", "gemm_4x8_*"),  # ymm, and copies of the sums
     ],
 )
+@pytest.mark.slow
 def test_a_custom_tile_verifies(name, tile, kernel):
     assert "passed" in qkern_command("verify", "-t", name, "--tile", tile, "--only", kernel)
 

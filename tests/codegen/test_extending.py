@@ -104,6 +104,7 @@ def test_an_extension_takes_three_files(tmp_path):
         assert (verdict[-4], verdict[-1]) == (kernels, "passed")
 
 
+@pytest.mark.slow
 def test_the_generator_finds_an_architecture_by_its_folder(tmp_path):
     options, engines = copy_checkout(tmp_path), tmp_path / "codegen/engines"
     shutil.copytree(engines / "aarch32", engines / "toy")

@@ -43,7 +43,12 @@ def output(request, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "words", [["-t", "aarch32-neon"], ["--format", "coff", "-k", "gemm"]], ids=" ".join
+    "words",
+    [
+        pytest.param(["-t", "aarch32-neon"], marks=pytest.mark.slow),
+        ["--format", "coff", "-k", "gemm"],
+    ],
+    ids=" ".join,
 )
 def test_output_depends_on_nothing_but_the_request(words, tmp_path):
     for seed in ("1", "2"):

@@ -74,6 +74,7 @@ def assert_frames_match_code(image):
     assert sorted(row for row in rows if row[0] not in starts) == expected != []
 
 
+@pytest.mark.slow
 def test_macho_objects_link_with_their_unwind_data(tmp_path_factory, tmp_path):
     objects = objects_in(generated_library(tmp_path_factory, "macho"))
     flags = ["-dylib", "-arch", "x86_64", "-platform_version", "macos", "11", "11"]
@@ -85,6 +86,7 @@ def test_macho_objects_link_with_their_unwind_data(tmp_path_factory, tmp_path):
     assert_frames_match_code(tmp_path / "kernels.dylib")
 
 
+@pytest.mark.slow
 def test_coff_objects_link_with_their_unwind_data(tmp_path_factory, tmp_path):
     objects = objects_in(generated_library(tmp_path_factory, "coff"))
     run("lld-link-19", "/dll", "/noentry", "/wx", "/out:kernels.dll", *objects, cwd=tmp_path)
