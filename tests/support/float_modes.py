@@ -146,8 +146,16 @@ def in_c(mode):
 
 
 def with_nothing_cached(function, mode):
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        return pool.apply(function, [mode])
+    """Calls it in a forked child. This process must never have a second thread, as a pool of
+    processes would give it: QEMU 7.2 then hangs when the child starts a thread of its own."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=lambda: sender.send(function(mode)))
+    child.start()
+    sender.close()  # so that the child's death ends the wait
+    results = receiver.recv()
+    child.join()
+    return results
 
 
 if __name__ == "__main__":
