@@ -32,20 +32,21 @@ _SWAPS = {
     ("ssra", ".*#31"): ["nop"],
     ("vsra.s32", ".*#31"): ["nop"],
     ("psrad", ".*, 31"): ["pxor {1}, {1}"],
-    ("vpsrad", ".*, 31"): ["vpxor {1}, {1}, {1}"],
+    ("vpsrad", ".*, 31"): ["vpsubd {1}, {1}, {1}"],  # vpxor takes no zmm
 }
 # In fixed point, SSE2 converts only whole numbers, and x86 finds the sign by comparing.
 _FIXED_POINT_SWAPS = _SWAPS | {
     ("cvtps2dq", ".*"): [],
     ("pcmpgtd", ".*"): ["pxor {1}, {1}"],
-    ("vpcmpgtd", ".*"): ["vpxor {1}, {1}, {1}"],
+    ("vpcmpgtd", "[xy]mm.*"): ["vpxor {1}, {1}, {1}"],
+    ("vpcmpgtd", "k.*"): ["kxorw {1}, {1}, {1}"],
 }
 # Resizing has sums of 16 bits too, and cuts a float off once it has added a half.
 _BLEND_SWAPS = _SWAPS | {
     ("ssra", ".*#15"): ["nop"],
     ("vsra.s16", ".*#15"): ["nop"],
     ("psraw", ".*, 15"): ["pxor {1}, {1}"],
-    ("vpsraw", ".*, 15"): ["vpxor {1}, {1}, {1}"],
+    ("vpsraw", ".*, 15"): ["vpsubw {1}, {1}, {1}"],
     ("fcvtzs", ".*"): ["fcvtns {0}"],
     ("vcvt.s32.f32", ".*"): ["vcvt.s32.f32 {0}, #1; vrshr.s32 {1}, {1}, #1"],
     ("cvttps2dq", ".*"): ["cvtps2dq {0}"],

@@ -28,7 +28,8 @@ from qkern._verify.runner import UNREACHED, checks, run_check
 from .damage import KINDS, LISTED, applies, damaged
 
 HANG_SECONDS = 1
-WANTED = 0.95
+WANTED = 0.97
+MOST_DRAWS = 100
 BUNDLED = Sources.bundled()
 ROLES = {kernel.name: kernel.role for kernel in read_kernels(BUNDLED.generated, "*-*")}
 
@@ -73,9 +74,10 @@ class Bench:
         files = [file for file in self.files if applies(file, kind)]
         role = rng.choice(sorted({ROLES[file.stem] for file in files}))
         file = rng.choice([file for file in files if ROLES[file.stem] == role])
-        while not (mutant := self.tried(Mutant(number, file, kind, *damaged(rng, file, kind)))):
-            pass
-        return mutant
+        for _ in range(MOST_DRAWS):
+            if mutant := self.tried(Mutant(number, file, kind, *damaged(rng, file, kind))):
+                return mutant
+        raise AssertionError(f"no {kind} damage to {file.name} assembles")
 
     def every(self, kind):
         """The least damage of a listed kind, at each of its places."""
