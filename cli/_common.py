@@ -21,8 +21,11 @@ from ..codegen.catalog.gemm import rows_for
 from ..codegen.catalog.targets import TARGETS
 from ..codegen.engines.mac import Tile
 from ..codegen.errors import GeneratorError
+from ..codegen.options import Options, Tiles
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+_MOST_TILES = 100
 
 
 def target_names(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> list[str]:
@@ -62,34 +65,53 @@ def seconds_option(default: float, each: str = "layer") -> Callable[[Command], C
     )
 
 
-def parse_tile(ctx: click.Context, param: click.Parameter, value: str | None) -> Tile | None:
-    if value is None:
-        return None
-    if match := re.fullmatch(r"\s*(\d{1,6})\s*[xX\u00d7]\s*(\d{1,6})\s*", value):
+def parse_tiles(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> Tiles:
+    words = [word.strip().lower() for value in values for word in value.split(",")]
+    if len(words) > _MOST_TILES:
+        raise click.BadParameter(f"at most {_MOST_TILES} tiles can be given")
+    return tuple(dict.fromkeys(None if word == "default" else _tile(word) for word in words))
+
+
+def _tile(word: str) -> Tile:
+    if match := re.fullmatch(r"(\d{1,6})\s*[x\u00d7]\s*(\d{1,6})", word):
         return Tile(int(match[1]), int(match[2]))
-    raise click.BadParameter(f"{value!r} is not a tile; write rows x columns, such as 4x8")
+    raise click.BadParameter(f"{word!r} is not a tile; write rows x columns, such as 4x8")
 
 
-def tiled_targets(names: Sequence[str], tile: Tile | None, named: bool) -> list[str]:
-    """Those that the tile suits. It must suit every one that the user `named`, and at least one."""
-    if tile is None:
-        return list(names)
-    suited, refusals = [], {}
-    for name in names:
-        try:
-            if TARGETS[name].machine:
+def tiles_by_target(names: Sequence[str], tiles: Tiles, named: bool) -> dict[str, Tiles]:
+    """The tiles that suit each target, for those that any suits.
+
+    Each must suit every target that the user `named`, and at least one.
+    """
+    suited = {name: list(tiles) if TARGETS[name].machine else [] for name in names}
+    for tile in filter(None, tiles):
+        refusals = {}
+        for name in (name for name in names if suited[name]):
+            try:
                 rows_for(TARGETS[name], tile)
-                suited.append(name)
-        except GeneratorError as error:
-            if named:
-                raise
-            refusals[name] = str(error).partition(" (live:")[0]
-    if not suited:
-        reasons = [*refusals.values()] or [f"{names[0]} is written in C, and its tile is fixed"]
-        raise click.ClickException("\n  ".join([f"tile {tile} suits no target:", *reasons]))
-    for name, reason in refusals.items():
-        click.echo(f"no {tile} tile for {name}: {reason}", err=True)
-    return list(names) if named else suited
+            except GeneratorError as error:
+                if named:
+                    raise
+                refusals[name] = str(error).partition(" (live:")[0]
+                suited[name].remove(tile)
+        if not any(tile in found for found in suited.values()):
+            reasons = [*refusals.values()] or [f"{names[0]} is written in C, and its tile is fixed"]
+            raise click.ClickException("\n  ".join([f"tile {tile} suits no target:", *reasons]))
+        for name, reason in refusals.items():
+            click.echo(f"no {tile} tile for {name}: {reason}", err=True)
+    return {
+        name: tuple(found)
+        for name, found in suited.items()
+        if named or any(found) or not any(tiles)
+    }
+
+
+def options_by_target(
+    names: Sequence[str], tiles: Tiles, unroll: int | None, named: bool
+) -> dict[str, Options]:
+    return {
+        name: Options(found, unroll) for name, found in tiles_by_target(names, tiles, named).items()
+    }
 
 
 def output_path(ctx: click.Context, param: click.Parameter, value: str | None) -> Path | None:
@@ -109,9 +131,26 @@ targets_option = click.option(
 )
 tile_option = click.option(
     "--tile",
+    "tiles",
+    multiple=True,
     metavar="MRxNR",
-    callback=parse_tile,
-    help="Use this GEMM tile in place of the default.",
+    callback=parse_tiles,
+    help="Use this GEMM tile in place of the defaults. Repeat it for several, best first; "
+    "`default` among them keeps the defaults too.",
+)
+with_option = click.option(
+    "--with",
+    "own_files",
+    multiple=True,
+    metavar="FILE.py",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Run this Python file, which describes kernels of your own. Repeat it for several.",
+)
+kernels_option = click.option(
+    "--from",
+    "kernels",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Use the kernels of this library, written by `qkern generate -o`.",
 )
 unroll_option = click.option(
     "--unroll", type=int, help="Steps in one trip of the GEMM's main loop, in place of the default."

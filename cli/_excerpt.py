@@ -3,22 +3,62 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from .._build.manifest import Description
+from .._build.targets import TARGETS
 from .._build.toolchain import Sources
-from ..codegen import catalog, emit
+from ..codegen import emit, manifest
+from ..codegen.assemble import assemble
 from ..codegen.catalog.kernel import TRAITS, Kernel
-from ..codegen.catalog.targets import TARGETS, Target, with_bases
-from ..codegen.engines.mac import Tile
-from ..codegen.engines.rounding import FixedPointRounding
-from ..codegen.errors import GeneratorError
-from ..codegen.objects import Format
-from ..codegen.recipes.dwconv import DWCONV_ARGS, STAGE_ARGS
+from ..codegen.objects import FORMATS
+from ..codegen.options import Options
+from ..codegen.recipes import binary, binary_tflite, elementwise, quantize
+from ..codegen.recipes.dwconv import STAGE_ARGS
 from ..codegen.recipes.gemm import GEMM_ARGS
-from ..codegen.spec import OUTPUT, WIDEST_VECTOR
+from ..codegen.spec import OUTPUT, WIDEST_VECTOR, Struct
+from ._choosing import Partners
+from ._library import Files
+
+
+class _Part(NamedTuple):
+    """A part of qkern_pack.c."""
+
+    name: str
+    headers: tuple[str, ...]  # the runtime's, which it has word for word
+    structs: tuple[Struct, ...] = ()  # that those use
+    is_for_layers: bool = True
+
+
+_FIXED_POINT = "core/layout_fixed_point.h"
+_CHANNELS, _CELLS = "gemm/layout_channels.h", "conv/depthwise/layout_depthwise.h"
+_GEMM = _Part("gemm", (_CHANNELS, "gemm/layout_gemm.h"), (GEMM_ARGS,))
+_ELEMENTWISE = _Part(
+    "elementwise",
+    ("elementwise/layout_elementwise.h",),
+    (
+        *(elementwise.CLAMP_ARGS, binary.ADD_ARGS, binary.MUL_ARGS, quantize.DEQUANTIZE_ARGS),
+        *(quantize.QUANTIZE_ARGS, quantize.QUANTIZE_DIVIDING_ARGS, quantize.QUANTIZE_AWAY_ARGS),
+    ),
+    is_for_layers=False,
+)
+_TFLITE_ELEMENTWISE = _ELEMENTWISE._replace(
+    headers=(*_ELEMENTWISE.headers, _FIXED_POINT, "elementwise/layout_elementwise_tflite.h"),
+    structs=(*_ELEMENTWISE.structs, binary_tflite.ADD_ARGS, binary_tflite.MUL_ARGS),
+)
+# By a kernel's `packer`. Any other is an elementwise kernel's role.
+_PARTS = {
+    "gemm": _GEMM,
+    "igemm": _GEMM,
+    "depthwise": _Part("depthwise", (_CHANNELS, _CELLS)),
+    "sliding": _Part("sliding", (_CHANNELS, _CELLS)),
+    "panel": _Part("panel", (_CHANNELS, "conv/panel/layout_panel.h")),
+    "add_tflite": _TFLITE_ELEMENTWISE,
+    "mul_tflite": _TFLITE_ELEMENTWISE,
+}
 
 # Where the runtime packs weights for each convolution algorithm.
 _ALGORITHM_FOLDERS = {
@@ -31,104 +71,73 @@ _ALGORITHM_FOLDERS = {
 }
 
 
-def choose_kernels(
-    wishes: Sequence[str],
-    names: Sequence[str],
-    tile: Tile | None,
-    unroll: int | None,
-    tflite: bool = False,
-) -> list[Kernel]:
-    """Each wish is a kernel's name, a pattern of names, or a role such as `gemm`. With `tflite`,
-    each kernel that has a twin with TFLite's rounding gives way to it."""
-
-    def matches(wanted: str) -> list[Kernel]:
-        return [k for n in names for k in _matches(wanted, TARGETS[n], tile, unroll, tflite)]
-
-    chosen: dict[str, Kernel] = {}
-    for wish in wishes:
-        wanted = wish.strip().lower().replace("-", "_")
-        found = matches(wanted)
-        if not found:
-            found = matches(catalog.find_kernel(wish, catalog.all_kernels()).name)
-        if not found:
-            raise GeneratorError(f"{wish} is not a kernel of {', '.join(names)} with these options")
-        chosen |= {kernel.name: kernel for kernel in found}
-    return list(chosen.values())
+def _part_for(kernel: Kernel | Description) -> _Part | None:
+    return _PARTS.get(kernel.packer, _ELEMENTWISE) if kernel.packer else None
 
 
-def _matches(
-    wanted: str, target: Target, tile: Tile | None, unroll: int | None, tflite: bool
-) -> list[Kernel]:
-    """The target's own kernels, or failing that those of its nearest base."""
-    for source in with_bases([target]):
-        named = re.fullmatch(rf"i?gemm\w*?_(\d{{1,6}})x(\d{{1,6}})_{source.identifier}", wanted)
-        if not source.machine or wanted.endswith(_other_identifiers(source)):
-            continue
-        kernels = catalog.kernels(source, tile if source is target else None, unroll)
-        if named and not tile and wanted not in {kernel.name for kernel in kernels}:
-            kernels = catalog.kernels(source, Tile(int(named[1]), int(named[2])), unroll)
-        if tile and source is target and not named:  # not the one-row tile that comes with it
-            kernels = [k for k in kernels if k.args is not GEMM_ARGS or k.mr == tile.mr]
-        if found := [k for k in kernels if k.role == wanted or fnmatchcase(k.name, wanted)]:
-            return _with_one_rounding(found, kernels, tflite)
-    return []
+def _has_fixed_point(kernels: Iterable[Kernel | Description]) -> bool:
+    """Whether a layer may have TFLite's multipliers."""
+    return any("fixed_point" in kernel.traits for kernel in kernels)
 
 
-def _is_tflite(kernel: Kernel) -> bool:
-    return "fixed_point" in kernel.traits
-
-
-def _with_one_rounding(found: list[Kernel], kernels: list[Kernel], tflite: bool) -> list[Kernel]:
-    """A pattern that matches both twins gets the one that was asked for."""
-    suffix = FixedPointRounding.suffix
-    twins = {(k.role.removesuffix(suffix), k.variant): k for k in kernels if _is_tflite(k)}
-    if tflite:
-        return [twins.get((k.role, k.variant), k) for k in found]
-    unwanted = [twins.get((k.role, k.variant)) for k in found]
-    return [k for k in found if k not in unwanted]
-
-
-def _other_identifiers(target: Target) -> tuple[str, ...]:
-    return tuple(other.identifier for other in TARGETS.values() if other is not target)
-
-
-def excerpt_files(kernels: Sequence[Kernel], form: Format | None) -> dict[str, str | bytes]:
-    files: dict[str, str | bytes] = {}
-    for kernel in kernels:
-        if form:
-            files[form.path(kernel)] = form.encode(kernel)
-        else:
-            files[f"{kernel.target.name}/{kernel.name}.S"] = emit.kernel_source(kernel)
-    structs = dict.fromkeys([OUTPUT, *(kernel.args for kernel in kernels)])
-    packed_here = (OUTPUT, GEMM_ARGS, DWCONV_ARGS, STAGE_ARGS)
-    references = {k.name: [] if k.args in packed_here else _references(k) for k in kernels}
+def excerpt_files(kernels: Partners, options: Options, request: dict[str, Any]) -> Files:
+    """`request` is recorded in the manifest, with the options."""
+    form = FORMATS.get(options.format)
+    files: Files = {
+        **(emit.object_files(kernels, form) if form else emit.kernel_files(map(assemble, kernels)))
+    }
+    parts = [part for kernel in kernels if (part := _part_for(kernel))]
+    is_fed = {k: k.packer or k.is_own or k.args is STAGE_ARGS for k in kernels}
+    references = {k.name: [] if is_fed[k] else _references(k) for k in kernels}
     for file in (file for found in references.values() for file in found):
         files[f"reference/{file.name}"] = file.read_text(encoding="utf-8")
-    has_gemm, has_depthwise = GEMM_ARGS in structs, DWCONV_ARGS in structs
-    has_fixed_point = any(_is_tflite(kernel) for kernel in kernels)
-    packers = {
-        "core/layout_output.h": True,
-        "core/layout_fixed_point.h": has_fixed_point and (has_gemm or has_depthwise),
-        "gemm/layout_channels.h": has_gemm or has_depthwise,
-        "gemm/layout_gemm.h": has_gemm,
-        "conv/depthwise/layout_depthwise.h": has_depthwise,
-    }
+    has_layers = any(part.is_for_layers for part in parts)
+    headers = ["core/layout_output.h", *[_FIXED_POINT] * (has_layers and _has_fixed_point(kernels))]
+    headers += [header for part in parts for header in part.headers]
+    structs = [
+        OUTPUT,
+        *(kernel.args for kernel in kernels),
+        *(s for part in parts for s in part.structs),
+    ]
     src = Sources.bundled().src
     values = {
         "kernels": kernels,
-        "structs": structs,
+        "partners": kernels,
+        "structs": dict.fromkeys(structs),
         "references": references,
         "traits": TRAITS,
         "widest_vector": WIDEST_VECTOR,
         "microsoft_abi": bool(form and form.microsoft_abi),
-        "has_fixed_point": has_fixed_point,
-        "has_gemm": has_gemm,
-        "has_depthwise": has_depthwise,
-        "packers": [(src / name).read_text("utf-8") for name, wanted in packers.items() if wanted],
+        "has_fixed_point": _has_fixed_point(kernels),
+        "has_layers": has_layers,
+        "parts": {part.name for part in parts},
+        "elementwise": {
+            k.role: _has_fixed_point([k])
+            for k in kernels
+            if (p := _part_for(k)) and not p.is_for_layers
+        },
+        "packers": [(src / name).read_text("utf-8") for name in dict.fromkeys(headers)],
     }
-    return files | {
-        name: emit.render(name, **values) for name in ("qkern_kernels.h", "qkern_pack.c")
-    }
+    files |= {name: emit.render(name, **values) for name in ("qkern_kernels.h", "qkern_pack.c")}
+    return files | {manifest.NAME: manifest.of_singles(kernels, request, options)}
+
+
+def singles_table(kernels: list[Description]) -> str:
+    """singles.inc, through which the verifier and qkern_check call a folder's kernels."""
+    rows, features = [], ["fixed_point"] * _has_fixed_point(kernels)
+    for kernel in kernels:
+        part = _part_for(kernel)
+        driven = part.name if part and part.is_for_layers else ""
+        features += [driven, "layers"] if driven else []
+        rows.append(
+            kernel._asdict()
+            | {
+                "architecture": TARGETS[kernel.target].architecture,
+                "driver": driven and f"drive_{driven}",
+                "packer": kernel.packer and not driven and f"qk_pack_{kernel.packer}",
+            }
+        )
+    return emit.render("singles.inc", kernels=rows, parts=sorted(set(features)))
 
 
 def _references(kernel: Kernel) -> list[Path]:

@@ -2,47 +2,58 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
+from .._build import manifest
 from .._build.toolchain import Sources
-from ..codegen import catalog, emit, folder
-from ..codegen.catalog.targets import TARGETS, Target, with_bases
-from ..codegen.engines.mac import Tile
-from ..codegen.manifest import Options
-from ..codegen.objects import FORMATS
+from ..codegen import emit, folder
+from ..codegen.catalog.targets import TARGETS, with_bases
+from ..codegen.options import Options
 
-# The targets that were asked for, each with a tile or None for the catalog's.
-Tiles = Mapping[str, Tile | None]
+Files = dict[str, str | bytes]
+OWN_FOLDER = "custom"  # in a library, the user's own kernels
 
 
-def _with_bases(
-    tiles: Tiles, unroll: int | None
-) -> Iterator[tuple[Target, Tile | None, int | None]]:
-    """A base that was not asked for stays as the catalog has it."""
-    for target in with_bases([TARGETS[name] for name in tiles]):
-        yield target, tiles.get(target.name), unroll if target.name in tiles else None
+def targets_in(library: Path) -> list[str]:
+    return [name for name in TARGETS if (library / name / "table.inc").is_file()]
 
 
-def kernel_files(tiles: Tiles, unroll: int | None) -> emit.Files:
-    """The targets' folders, with those of their bases."""
-    files = emit.shared_files()
-    for choice in _with_bases(tiles, unroll):
-        files |= emit.target_files(*choice)
+def recorded_options(library: Path, target: str) -> Options:
+    """What the target's folder was generated with."""
+    if manifest.is_from_first_release(library / target):
+        return Options()
+    with manifest.opened(library / target) as found:
+        return Options.from_json(found["options"])
+
+
+def with_default_bases(options: Mapping[str, Options]) -> dict[str, Options]:
+    lineage = with_bases([TARGETS[name] for name in options])
+    return {target.name: options.get(target.name, Options()) for target in lineage}
+
+
+def kernel_files(options: Mapping[str, Options]) -> Files:
+    """The folders of these targets, and the files beside them."""
+    files: Files = dict(emit.shared_files())
+    for name, chosen in options.items():
+        files |= emit.target_files(TARGETS[name], chosen.kernels(TARGETS[name]), chosen)
     return files
 
 
-def object_files(tiles: Tiles, unroll: int | None, format_name: str) -> dict[str, str | bytes]:
-    """`kernel_files`, with objects in place of the assembly."""
-    files: dict[str, str | bytes] = dict(emit.shared_files())
-    form = FORMATS[format_name]
-    for target, tile, steps in _with_bases(tiles, unroll):
-        kernels = catalog.kernels(target, tile, steps)
-        files |= {form.path(kernel): form.encode(kernel) for kernel in kernels if kernel.recipe}
-        files |= emit.table_files(target, kernels, [], Options(tile, steps, format_name))
-    return files
+@contextmanager
+def scratch_folder(files: Mapping[str, str | bytes]) -> Iterator[Path]:
+    """They get no stamps, so a kernel's lines are numbered as `qkern show` prints them."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for path, content in files.items():
+            Path(scratch, path).parent.mkdir(parents=True, exist_ok=True)
+            Path(scratch, path).write_bytes(
+                content.encode() if isinstance(content, str) else content
+            )
+        yield Path(scratch)
 
 
 def runtime_files() -> emit.Files:
@@ -69,6 +80,10 @@ def place_in_folder(path: str) -> str:
 
 def holds_models(output: Path) -> bool:
     return (output / "src/model_targets.c").exists()
+
+
+def holds_single_kernels(output: Path) -> bool:
+    return (output / "qkern_kernels.h").is_file()
 
 
 def write_folder(output: Path, files: folder.Files, scope: list[str]) -> None:

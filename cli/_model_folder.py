@@ -8,16 +8,17 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._build.c_links import Links
-from .._build.toolchain import Sources
+from .._build.toolchain import GUEST_SOURCES, Sources
 from .._graph.compiled import literals
 from .._graph.compiled.fixed import FixedModel
 from .._graph.compiled.recording import Recording, record_run
 from .._graph.compiled.survey import Table, survey
 from .._graph.compiled.writer import ModelSource, write_model
-from ..codegen import catalog, emit
+from ..codegen import emit
 from ..codegen.catalog.kernel import TRAITS, Kernel
 from ..codegen.catalog.targets import TARGETS, Target
 from ..codegen.model_kernels import ModelKernels, Use
+from ..codegen.options import Options
 from ._library import place_in_folder, runtime_sources
 from ._model_header import headers
 
@@ -38,12 +39,16 @@ class Compiled(NamedTuple):
 
 
 class ModelFolder:
-    def __init__(self, models: Mapping[str, Compiled], targets: Sequence[str]) -> None:
+    def __init__(
+        self, models: Mapping[str, Compiled], targets: Sequence[str], options: Mapping[str, Options]
+    ) -> None:
+        """`options` are for any of the targets and their bases."""
         self.models, self._runtime = models, runtime_sources()
+        kernels = {name: options.get(name, Options()).kernels(t) for name, t in TARGETS.items()}
         self._links = Links(self._runtime)
         schedules = [compiled.model.schedule for compiled in models.values()]
         self.needs = {
-            target.name: survey(schedules, [_table(item) for item in _lineage(target)])
+            target.name: survey(schedules, tables_of(target, kernels))
             for target in TARGETS.values()
             if target.name in targets or not target.machine  # plain C serves any other CPU
         }
@@ -51,7 +56,8 @@ class ModelFolder:
             {
                 name: Use(needs.rows, needs.kernels, needs.algorithms)
                 for name, needs in self.needs.items()
-            }
+            },
+            kernels,
         )
 
     def files(self) -> emit.Files:
@@ -62,6 +68,7 @@ class ModelFolder:
                 "model.c", name=name, model=model, source=source, targets=self._kernels.symbol
             )
         checked = [_checked(n, *item) for n, item in enumerate(self.models.items(), 1)]
+        files["src/check_tools.h"] = (GUEST_SOURCES / "board/check_tools.h").read_text("utf-8")
         return files | {"qkern_check.c": emit.render("qkern_check.c", models=checked)}
 
     def _names_in_c(self, targets: Collection[str]) -> set[str]:
@@ -100,8 +107,13 @@ def _lineage(target: Target) -> list[Target]:
     return [target, *(_lineage(TARGETS[target.base]) if target.base else [])]
 
 
-def _table(target: Target) -> Table:
-    kernels, winograd = catalog.kernels(target), target.winograd
+def tables_of(target: Target, kernels: Mapping[str, list[Kernel]]) -> list[Table]:
+    """Its own and its bases', for planning on a CPU that may not run them."""
+    return [_table(item, kernels[item.name]) for item in _lineage(target)]
+
+
+def _table(target: Target, kernels: list[Kernel]) -> Table:
+    winograd = target.winograd
     rates = (winograd.rate, winograd.direct_rate) if winograd else (0, 0)
     return Table([_described(kernel) for kernel in kernels], emit.algorithms_of(kernels), *rates)
 

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from dataclasses import asdict
 from fnmatch import fnmatch
+from pathlib import Path
 
 import click
 
-from ..codegen import catalog, mca
+from ..codegen import mca, user_files
 from ..codegen.analyze import Prediction, predict
 from ..codegen.catalog.targets import TARGETS
 from ..codegen.cores import Core, core_for
-from ..codegen.engines.mac import Tile
+from ..codegen.options import Tiles
+from ._choosing import every_kernel
 from ._common import (
     json_option,
+    options_by_target,
     print_json,
     print_table,
     progress_line,
     targets_option,
     tile_option,
-    tiled_targets,
     unroll_option,
+    with_option,
 )
 
 _HEADINGS = ["kernel", "loop", "cycles", "MAC/cycle", "ceiling", "limit", "vector", "general"]
@@ -29,6 +32,7 @@ _HEADINGS = ["kernel", "loop", "cycles", "MAC/cycle", "ceiling", "limit", "vecto
 @click.command("analyze")
 @targets_option
 @click.option("--cpu", help="An llvm-mca core model. The default suits each target.")
+@with_option
 @tile_option
 @unroll_option
 @click.option("--only", metavar="PATTERN", default="*", help="Only matching kernels.")
@@ -36,7 +40,8 @@ _HEADINGS = ["kernel", "loop", "cycles", "MAC/cycle", "ceiling", "limit", "vecto
 def command(
     targets: list[str],
     cpu: str | None,
-    tile: Tile | None,
+    own_files: tuple[Path, ...],
+    tiles: Tiles,
     unroll: int | None,
     only: str,
     as_json: bool,
@@ -44,11 +49,12 @@ def command(
     """Predict the speed of each kernel's inner loops, with llvm-mca."""
     reports: dict[str, list[Prediction]] = {}
     cores = _cores(targets, cpu)
-    names = tiled_targets(list(cores), tile, named=bool(targets))
+    own = user_files.load(own_files)
+    chosen_options = options_by_target(list(cores), tiles, unroll, named=bool(targets))
     with progress_line() as show:
-        for name in names:
+        for name, options in chosen_options.items():
             show(f"{name} on {cores[name].name}")
-            kernels = catalog.kernels(TARGETS[name], tile, unroll)
+            kernels = every_kernel(TARGETS[name], options, own)
             chosen = [kernel for kernel in kernels if fnmatch(kernel.name, only.lower())]
             reports[name] = predict(chosen, cores[name])
     reports = {name: predictions for name, predictions in reports.items() if predictions}

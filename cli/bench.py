@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from contextlib import nullcontext
+from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from .._ops.context import set_num_threads, target
 from ._common import (
     json_option,
+    kernels_option,
     native_target,
     print_json,
     print_table,
@@ -36,10 +38,16 @@ from ._workloads import LAYERS, Shape, matches
     "--layer", "-l", "patterns", multiple=True, metavar="TEXT", help="Only layers named with this."
 )
 @click.option("--threads", type=click.IntRange(1, 1024), default=1, show_default=True)
+@kernels_option
 @seconds_option(0.25)
 @json_option
 def command(
-    name: str, patterns: tuple[str, ...], threads: int, seconds: float, as_json: bool
+    name: str,
+    patterns: tuple[str, ...],
+    threads: int,
+    kernels: Path | None,
+    seconds: float,
+    as_json: bool,
 ) -> None:
     """Time typical layers on this machine, and report the fastest call of each."""
     shapes = [shape for shape in LAYERS if matches(shape.name, patterns)]
@@ -48,7 +56,11 @@ def command(
         raise click.UsageError(f"no layer matches {patterns[0]!r}; the layers are\n  {names}")
     set_num_threads(threads)
     rows = []
-    with target(name), on_one_cpu() if threads == 1 else nullcontext(), progress_line() as show:
+    with (
+        target(name, kernels=kernels),
+        on_one_cpu() if threads == 1 else nullcontext(),
+        progress_line() as show,
+    ):
         for shape in shapes:
             show(shape.name)
             rows.append(_measure(shape, seconds))

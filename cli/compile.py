@@ -2,41 +2,29 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
-from .._backends.native import best_target
 from .._graph.compiled.fixed import End, fix, shape_text
-from .._graph.nodes import Graph
-from .._model import load
-from .._ops.context import target
 from .._ops.layout import Axes
 from ..codegen.catalog.targets import TARGETS
+from ..codegen.options import Tiles
 from ._c_names import model_names
-from ._common import output_path, print_table, progress_line, targets_option
-from ._library import holds_models, write_folder
+from ._common import (
+    options_by_target,
+    output_path,
+    print_table,
+    progress_line,
+    targets_option,
+    tile_option,
+    unroll_option,
+)
+from ._library import holds_models, recorded_options, targets_in, write_folder
 from ._model_folder import Compiled, ModelFolder
+from ._models import blaming, graph_in, parse_shapes, require_inputs
 
-_SIZES = re.compile(r"\s*\d{1,10}(\s*[xX\u00d7,]\s*\d{1,10})*\s*")
 _MOST_ENDS_SHOWN = 3
-
-
-def _shapes(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> dict[str, Axes]:
-    shapes: dict[str, Axes] = {}
-    for value in values:
-        name, equals, sizes = value.rpartition("=")
-        if not equals or not _SIZES.fullmatch(sizes.strip(" []()").removesuffix(",")):
-            raise click.BadParameter(f"{value!r} is not an input and its sizes, such as x=1x128")
-        shape = tuple(map(int, re.findall(r"\d+", sizes)))
-        if 0 in shape:
-            raise click.BadParameter(f"{value!r} has a size of 0")
-        if shapes.setdefault(name, shape) != shape:
-            raise click.BadParameter(f"{name!r} is given two shapes")
-    return shapes
 
 
 @click.command("compile")
@@ -61,11 +49,25 @@ def _shapes(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -
     "shapes",
     multiple=True,
     metavar="INPUT=1x128",
-    callback=_shapes,
+    callback=parse_shapes,
     help="The sizes of an input that the file leaves open; repeat it for several.",
 )
+@tile_option
+@unroll_option
+@click.option(
+    "--tiles-from",
+    "library",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Give each target the tiles and the unrolling that this generated library records.",
+)
 def command(
-    paths: tuple[Path, ...], output: Path, targets: list[str], shapes: dict[str, Axes]
+    paths: tuple[Path, ...],
+    output: Path,
+    targets: list[str],
+    shapes: dict[str, Axes],
+    tiles: Tiles,
+    unroll: int | None,
+    library: Path | None,
 ) -> None:
     """Write TFLite or ONNX models as a folder of C, with only the kernels that they use.
 
@@ -75,43 +77,31 @@ def command(
         (output / n).exists() for n in ("targets.c", "qkern_kernels.h")
     ):
         raise click.UsageError(f"{output} holds generated kernels; name another folder with -o")
+    if library and (tiles or unroll is not None):
+        raise click.UsageError("--tiles-from takes no --tile or --unroll")
+    if library and not targets_in(library):
+        raise click.UsageError(f"{library} is not a whole library from `qkern generate -o`")
+    options = options_by_target(targets or list(TARGETS), tiles, unroll, named=bool(targets))
+    if library:
+        options = {name: recorded_options(library, name) for name in targets_in(library)}
+        if absent := [name for name in targets if name not in options]:
+            raise click.UsageError(f"{library} has no {absent[0]} folder")
     sources, targets = dict(zip(model_names(paths), paths, strict=True)), targets or list(TARGETS)
     with progress_line() as show:
         graphs, models = {}, {}
         for name, path in sources.items():
             show(f"{path}: loading")
-            graphs[name] = _graph_in(path)
-        _require_inputs(shapes, list(graphs.values()))
+            graphs[name] = graph_in(path)
+        require_inputs(shapes, list(graphs.values()))
         for name, path in sources.items():
             show(f"{path}: recording a run")
-            with _blaming(path):
+            with blaming(path):
                 models[name] = Compiled.of(fix(graphs[name], shapes))
         show("choosing kernels")
-        folder = ModelFolder(models, targets)
+        folder = ModelFolder(models, targets, options)
         files = folder.files()
     write_folder(output, files, [*TARGETS, "src", "models"])
     _print_sizes(folder, targets)
-
-
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        names_it = str(error).startswith((f"{path} is not ", f"cannot read {path}: "))
-        raise ValueError(str(error) if names_it else f"{path}: {error}") from error
-
-
-def _graph_in(path: Path) -> Graph:
-    # A pipe can be read only once. A file keeps its path, which leads to any external data.
-    with _blaming(path), target(best_target()):
-        return load(path if path.is_file() else path.read_bytes())._runner.graph
-
-
-def _require_inputs(shapes: Mapping[str, Axes], graphs: list[Graph]) -> None:
-    names = list(dict.fromkeys(item.name for graph in graphs for item in graph.inputs))
-    if unknown := [name for name in shapes if name not in names]:
-        raise click.UsageError(f"--shape: there is no input {unknown[0]!r}; choose from {names}")
 
 
 def _print_sizes(folder: ModelFolder, targets: list[str]) -> None:

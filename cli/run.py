@@ -20,7 +20,15 @@ from .._graph.profile import Row, profile_steps
 from .._model import Model, load
 from .._ops.checks import CODE_RANGES
 from .._ops.context import current_backend, target
-from ._common import json_option, output_path, print_json, print_table, progress_line, target_names
+from ._common import (
+    json_option,
+    kernels_option,
+    output_path,
+    print_json,
+    print_table,
+    progress_line,
+    target_names,
+)
 from ._saving import is_standard_output, save
 
 _PROFILE_RUNS = 5  # after one that warms the caches
@@ -55,6 +63,7 @@ class _Run:
     callback=output_path,
     help="Save the output as .npy, or all of the outputs, by name, as .npz.",
 )
+@kernels_option
 @click.option("--profile", is_flag=True, help="Show each layer's kernel, time and GMAC/s.")
 @json_option
 def command(
@@ -62,6 +71,7 @@ def command(
     inputs: tuple[Path, ...],
     targets: list[str],
     output: Path | None,
+    kernels: Path | None,
     profile: bool,
     as_json: bool,
 ) -> None:
@@ -78,7 +88,7 @@ def command(
     with progress_line() as show:
         for name in targets or [current_backend().name]:
             show(f"{name}: loading")
-            with target(name):
+            with target(name, kernels=kernels):
                 loaded = load(source)
             if output and len(loaded.outputs) > 1 and output.suffix.lower() != ".npz":
                 raise click.UsageError(f"the model has {len(loaded.outputs)} outputs; save as .npz")

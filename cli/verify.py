@@ -3,40 +3,42 @@
 from __future__ import annotations
 
 import shlex
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import asdict
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import click
 
+from .._backends.runners import runner_for
 from .._build.targets import TARGETS
 from .._build.targets import find_target as find_generated
-from .._build.toolchain import Sources
-from .._verify.report import Report, junit, verify_targets
-from ..codegen import folder
-from ..codegen.catalog.targets import find_target
-from ..codegen.engines.mac import Tile
+from .._verify.debugger import debug
+from .._verify.report import Report, Request, junit, verify_targets
+from .._verify.runner import Outcome
+from ..codegen import user_files
+from ..codegen.options import Options, Tiles
+from . import _subjects
 from ._common import (
     json_option,
+    options_by_target,
     output_path,
     print_json,
     print_table,
     progress_line,
     targets_option,
     tile_option,
-    tiled_targets,
     unroll_option,
+    with_option,
 )
-from ._library import kernel_files, runtime_files
+from ._own import own_suites
 from ._saving import save
-
-_FOREIGN_OBJECTS = (b"\xcf\xfa\xed\xfe", b"\x64\x86")  # how Mach-O and COFF files begin
 
 
 @click.command("verify")
 @targets_option
+@with_option
 @tile_option
 @unroll_option
 @click.option(
@@ -46,6 +48,10 @@ _FOREIGN_OBJECTS = (b"\xcf\xfa\xed\xfe", b"\x64\x86")  # how Mach-O and COFF fil
     help="Check this folder, written by `qkern generate -o`, with any edits.",
 )
 @click.option("--only", metavar="PATTERN", default="*", help="Only matching kernels and operators.")
+@click.option(
+    "--case", type=click.IntRange(1, 10**6), metavar="N", help="Only the case with this number."
+)
+@click.option("--gdb", is_flag=True, help="Run that case in gdb, and stop at the kernel's entry.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Selects the random data.")
 @click.option(
     "--junit",
@@ -57,37 +63,52 @@ _FOREIGN_OBJECTS = (b"\xcf\xfa\xed\xfe", b"\x64\x86")  # how Mach-O and COFF fil
 @json_option
 def command(
     targets: list[str],
-    tile: Tile | None,
+    own_files: tuple[Path, ...],
+    tiles: Tiles,
     unroll: int | None,
     source: Path | None,
     only: str,
+    case: int | None,
+    gdb: bool,
     seed: int,
     junit_file: Path | None,
     as_json: bool,
 ) -> None:
     """Run every kernel and operator, and demand the reference's bytes."""
-    if source and (tile or unroll is not None):
+    if source and (tiles or unroll is not None):
         raise click.UsageError("--from checks a folder as it is, so it takes no --tile or --unroll")
-    if source:
-        targets = _targets_in(source, targets)
-    else:
-        targets = tiled_targets(targets or list(TARGETS), tile, named=bool(targets))
+    own = user_files.load(own_files)
+    options = options_by_target(targets or list(TARGETS), tiles, unroll, named=bool(targets))
+    opening = (
+        _subjects.in_folder(source, targets, own) if source else _subjects.built_in(options, own)
+    )
     if junit_file:
         _make_folder_for(junit_file)  # find out now, not after the run
 
-    with _sources(source, targets, tile, unroll) as sources, progress_line() as show:
-        show("building")
-        reports = verify_targets(list(map(find_generated, targets)), sources, seed, only, show)
+    with opening as subject:
+
+        def is_wanted(name: str) -> bool:
+            is_there = subject.kernels is None or name in subject.kernels
+            return is_there and fnmatchcase(name.lower(), only.lower())
+
+        request = Request(subject.sources, seed, is_wanted, case, own_suites(own))
+        if gdb:
+            _debug(request, subject.targets, only)
+            return
+        with progress_line() as show:
+            show("building")
+            reports = verify_targets(list(map(find_generated, subject.targets)), request, show)
     reports = [report for report in reports if report.outcomes or report.obstacle]
     if not reports:
-        raise click.ClickException(f"no kernel or operator matches {only!r}")
+        with_case = f" with a case {case}" if case else ""
+        raise click.ClickException(f"no kernel or operator{with_case} matches {only!r}")
 
-    def replay(target: str, check: str) -> str:
-        options = {"--tile": tile, "--unroll": unroll, "--from": source, "--seed": seed}
-        if not find_target(target).machine:
-            del options["--tile"]
-        words = [str(w) for pair in options.items() if pair[1] is not None for w in pair]
-        return shlex.join(["qkern", "verify", "--target", target, "--only", check, *words])
+    def replay(target: str, outcome: Outcome) -> str:
+        words = ["qkern", "verify", "--target", target, "--only", outcome.name]
+        words += ["--case", str(outcome.case)] if outcome.case else []
+        words += [word for file in own_files for word in ("--with", str(file))]
+        words += ["--from", str(source)] if source else options.get(target, Options()).words
+        return shlex.join([*words, "--seed", str(seed)])
 
     if as_json:
         print_json([asdict(report) | {"verdict": report.verdict} for report in reports])
@@ -106,42 +127,24 @@ def _make_folder_for(file: Path) -> None:
         raise click.ClickException(f"cannot write {file}: {error.strerror}") from None
 
 
-def _targets_in(source: Path, wanted: list[str]) -> list[str]:
-    if (source / "qkern_kernels.h").is_file():
-        raise click.ClickException(f"{source} holds single kernels; --from needs a whole library")
-    if not (source / "targets.c").is_file():
-        raise click.ClickException(f"{source} was not written by `qkern generate -o`")
-    for file in sorted([*source.glob("x86_64-*/*.o"), *source.glob("x86_64-*/*.obj")]):
-        is_wanted = not wanted or file.parent.name in wanted
-        if is_wanted and file.read_bytes().startswith(_FOREIGN_OBJECTS):
-            raise click.ClickException(
-                f"{file} cannot be linked on Linux; generate with --format elf to verify objects"
-            )
-    present = [name for name in TARGETS if (source / name / "table.inc").is_file()]
-    if absent := [name for name in wanted or ["portable"] if name not in present]:
-        raise click.ClickException(f"{source} has no {absent[0]} folder")
-    return wanted or present
+def _debug(request: Request, targets: list[str], only: str) -> None:
+    """A kernel's name ends with its target's, which saves starting the others."""
+    named = [name for name in targets if only.lower().endswith(name.replace("-", "_"))]
+    names, found = named or targets, []
+    if len(names) == 1:
+        runner = runner_for(find_generated(names[0]))
+        with closing(runner.guest(request.sources)) as guest:
+            found = [check for check in request.checks(guest) if check.is_kernel]
+    if len(found) != 1:
+        raise click.UsageError("--gdb needs one kernel: name it with --only")
+    for number, case in found[0].numbered_cases(request.seed, request.case or 1):
+        click.echo(f"case {number}: {case.description}")
+        debug(runner, request.sources, found[0], case, number)
+        return
+    raise click.UsageError(f"{found[0].name} has no case {request.case}")
 
 
-@contextmanager
-def _sources(
-    source: Path | None, targets: list[str], tile: Tile | None, unroll: int | None
-) -> Iterator[Sources]:
-    bundled = Sources.bundled()
-    if source:
-        source = source.resolve()
-        whole = (source / "src").is_dir()
-        yield Sources.in_folder(source) if whole else Sources(source, bundled.include, bundled.src)
-    elif tile or unroll is not None:
-        with tempfile.TemporaryDirectory() as scratch:
-            files = kernel_files(dict.fromkeys(targets, tile), unroll) | runtime_files()
-            folder.write(Path(scratch), files, [])
-            yield Sources.in_folder(Path(scratch))
-    else:
-        yield bundled
-
-
-def _print(reports: list[Report], replay: Callable[[str, str], str]) -> None:
+def _print(reports: list[Report], replay: Callable[[str, Outcome], str]) -> None:
     rows = []
     for report in reports:
         kernels = sum(outcome.is_kernel for outcome in report.outcomes)
@@ -154,4 +157,10 @@ def _print(reports: list[Report], replay: Callable[[str, str], str]) -> None:
             click.secho(f"\n{report.target} was not verified: {report.obstacle}", fg="red")
         for outcome in report.failures:
             click.secho(f"\n{outcome.name} failed on {report.target}", fg="red")
-            click.echo(f"  {outcome.failure}\n  replay: {replay(report.target, outcome.name)}")
+            number = f"case {outcome.case}, " if outcome.case else ""
+            lines = [
+                number + outcome.failure,
+                *outcome.details,
+                f"replay: {replay(report.target, outcome)}",
+            ]
+            click.echo("\n".join(f"  {line}" for line in lines))

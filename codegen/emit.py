@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -12,10 +12,9 @@ from . import catalog, gemm_cost, manifest
 from .assemble import Assembly, assemble
 from .catalog.kernel import ALGORITHMS, TRAITS, Kernel
 from .catalog.targets import TARGETS, Target, with_bases
-from .engines.mac import Tile
 from .errors import GeneratorError
-from .manifest import Options
-from .objects import FORMATS
+from .objects import FORMATS, Format
+from .options import Options
 from .spec import CHANNEL_ARRAYS, FIXED_POINT_ARRAYS, OUTPUT, WIDEST_VECTOR
 
 Files = dict[str, str]
@@ -48,15 +47,29 @@ def kernel_source(kernel: Kernel) -> str:
     return render("kernel.S", kernel=kernel, assembly=assemble(kernel))
 
 
-def target_files(target: Target, tile: Tile | None = None, unroll: int | None = None) -> Files:
-    """A target's folder: its kernels, its dispatch table and its manifest."""
-    kernels = catalog.kernels(target, tile, unroll)
-    assemblies = [assemble(kernel) for kernel in kernels if kernel.recipe]
-    files = {
-        f"{target.name}/{a.kernel.name}.S": render("kernel.S", kernel=a.kernel, assembly=a)
+def kernel_files(assemblies: Iterable[Assembly]) -> Files:
+    """Each in its target's folder."""
+    return {
+        f"{a.kernel.target.name}/{a.kernel.name}.S": render("kernel.S", kernel=a.kernel, assembly=a)
         for a in assemblies
     }
-    return files | table_files(target, kernels, assemblies, Options(tile, unroll))
+
+
+def object_files(kernels: Iterable[Kernel], form: Format) -> dict[str, bytes]:
+    return {form.path(kernel): form.encode(kernel) for kernel in kernels}
+
+
+def target_files(target: Target, kernels: list[Kernel], options: Options) -> dict[str, str | bytes]:
+    """A target's folder: its kernels, its dispatch table and its manifest."""
+    generated, form = [kernel for kernel in kernels if kernel.recipe], FORMATS.get(options.format)
+    assemblies = [] if form else [assemble(kernel) for kernel in generated]
+    files: dict[str, str | bytes] = {
+        **(object_files(generated, form) if form else kernel_files(assemblies)),
+        **table_files(target, kernels, options),
+    }
+    if target.machine:
+        files[f"{target.name}/probe.inc"] = probe(target, assemblies)
+    return files
 
 
 def algorithms_of(kernels: list[Kernel]) -> list[str]:
@@ -65,10 +78,8 @@ def algorithms_of(kernels: list[Kernel]) -> list[str]:
     return [name for name, borrowed in ALGORITHMS.items() if borrowed or name in served]
 
 
-def table_files(
-    target: Target, kernels: list[Kernel], assemblies: list[Assembly], options: Options
-) -> Files:
-    """The dispatch table, the manifest, and a probe of what an assembler must know."""
+def table_files(target: Target, kernels: list[Kernel], options: Options) -> Files:
+    """The dispatch table and the manifest."""
     if too_long := [kernel.name for kernel in kernels if len(kernel.name) > _LONGEST_NAME]:
         raise GeneratorError(f"the name {too_long[0]} is over {_LONGEST_NAME} characters")
     form = FORMATS.get(options.format)
@@ -83,12 +94,11 @@ def table_files(
         for name in ("table.inc", "rows.inc")
     }
     files[f"{target.name}/{manifest.NAME}"] = manifest.of_target(target, kernels, options)
-    if target.machine:
-        files[f"{target.name}/probe.inc"] = probe(target, assemblies)
     return files
 
 
 def probe(target: Target, assemblies: list[Assembly]) -> str:
+    """What an assembler must know."""
     samples: dict[str, str] = {}
     for assembly in assemblies:
         for instruction in assembly.program.instructions:

@@ -76,6 +76,13 @@ def _origin(folder: Path, path: str) -> str:
     return "ours" if match[2].decode() == _checksum(body) else "edited"
 
 
+def unedited_text(folder: Path, path: str) -> str | None:
+    """What was generated at that path, without its stamp, if it is still there."""
+    if _origin(folder, path) != "ours":
+        return None
+    return (folder / path).read_text("utf-8").partition("\n")[2]
+
+
 def _object_origin(path: str, data: bytes) -> str:
     blank = blank_stamp(path)
     pattern = re.escape(blank.removesuffix(f"{_BLANK})")) + r"[0-9a-f]{8}\)"

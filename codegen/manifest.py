@@ -8,38 +8,28 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, fields
 from typing import Any
 
 from .catalog.kernel import Kernel
 from .catalog.targets import Target
-from .engines.mac import Tile
 from .objects import FORMATS
+from .options import Options
 from .spec import OUTPUT, Struct
 
 NAME = "manifest.json"
 _VERSION = 1  # goes up when a key is removed or changes its meaning
 _POINTER_SIZES = (4, 8)
 # Every other field of a Kernel is written as it is.
-_NOT_DATA = ("target", "args", "summary", "recipe")
-
-
-@dataclass(frozen=True)
-class Options:
-    """What a target's folder was generated with. None stands for the catalog's choice."""
-
-    tile: Tile | None = None
-    unroll: int | None = None
-    format: str = "asm"  # or a key of FORMATS
+_NOT_DATA = ("target", "args", "summary", "recipe", "partners")
 
 
 def of_library(targets: Iterable[Target], kernels: list[Kernel]) -> str:
-    structs = dict.fromkeys([OUTPUT, *(kernel.args for kernel in kernels)])
     return _text(
         version=_VERSION,
         targets=[_target(target) for target in targets],
         roles=dict(sorted({kernel.role: kernel.args.name for kernel in kernels}.items())),
-        structs={struct.name: _struct(struct) for struct in structs},
+        **_structs(kernels),
     )
 
 
@@ -50,6 +40,27 @@ def of_target(target: Target, kernels: list[Kernel], options: Options) -> str:
         options=asdict(options if target.machine else Options()),  # plain C has none
         kernels=[_kernel(kernel, options) for kernel in kernels],
     )
+
+
+def of_singles(
+    kernels: dict[Kernel, list[Kernel]], request: dict[str, Any], options: Options
+) -> str:
+    """For a folder of single kernels, each with its partners. `request` is what asked for them."""
+    rows = [
+        _kernel(kernel, options)
+        | {"target": kernel.target.name, "partners": [other.name for other in partners]}
+        for kernel, partners in kernels.items()
+    ]
+    options_text = request | asdict(options)
+    return _text(version=_VERSION, options=options_text, kernels=rows, **_structs(kernels))
+
+
+def _structs(kernels: Iterable[Kernel]) -> dict[str, Any]:
+    structs = dict.fromkeys([OUTPUT, *(kernel.args for kernel in kernels)])
+    return {
+        "structs": {struct.name: _struct(struct) for struct in structs},
+        "results": {struct.name: struct.result for struct in structs if struct.result},
+    }
 
 
 def _target(target: Target) -> dict[str, Any]:
@@ -82,7 +93,12 @@ def _kernel(kernel: Kernel, options: Options) -> dict[str, Any]:
         "symbol": kernel.symbol,
         "file": kernel.name + suffix if kernel.recipe else None,
         "struct": kernel.args.name,
-    } | {name: value for name, value in values.items() if value or value is False}
+    } | {name: value for name, value in values.items() if _is_worth_writing(name, value)}
+
+
+def _is_worth_writing(name: str, value: object) -> bool:
+    """A zero is left out, unless the field's default is something else."""
+    return bool(value or getattr(Kernel, name, None))
 
 
 def _text(**entries: object) -> str:
@@ -98,4 +114,4 @@ def _lines(value: object, indent: str) -> str:
     if isinstance(value, list):
         items = [inner + json.dumps(item, default=asdict) for item in value]
         return "[\n" + ",\n".join(items) + f"\n{indent}]"
-    return json.dumps(value)
+    return json.dumps(value, default=asdict)

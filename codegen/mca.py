@@ -26,6 +26,10 @@ class UnsuitableCpuError(GeneratorError):
     """llvm-mca does not know the core, or the core lacks an instruction."""
 
 
+class UnknownCpuError(UnsuitableCpuError):
+    """llvm-mca has no model of the core."""
+
+
 @dataclass(frozen=True)
 class Timing:
     cycles: float  # for one repetition
@@ -47,6 +51,12 @@ def find_tool() -> str:
         "llvm-mca is not on the PATH; on Debian or Ubuntu: apt install llvm-19 "
         "(or name the program in LLVM_MCA)"
     )
+
+
+def known_cpus(isa: Isa) -> list[str]:
+    command = [find_tool(), f"-mtriple={isa.llvm_triple}", "-mcpu=help"]
+    done = subprocess.run(command, input="", capture_output=True, text=True, check=False)
+    return re.findall(r"Select the (\S+) processor", done.stdout + done.stderr)
 
 
 def source_of(assembly: Assembly, instructions: Iterable[Instruction]) -> str:
@@ -76,8 +86,8 @@ def _simulate(
         errors="replace",
         check=False,
     )
-    if "not a recognized processor" in done.stderr:
-        raise UnsuitableCpuError(f"{tool} knows no {isa.name} core named {cpu!r}")
+    if re.search("not a recognized processor|unable to find instruction-level", done.stderr):
+        raise UnknownCpuError(f"{tool} knows no {isa.name} core named {cpu!r}")
     # It skips a line that it cannot assemble, and may still exit with 0.
     if error := re.search(r"error: (.*)", done.stderr):
         raise UnsuitableCpuError(f"{tool} cannot model this on {cpu}: {error[1]}")

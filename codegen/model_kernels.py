@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from . import catalog, emit
+from . import emit
 from .assemble import assemble
 from .catalog.kernel import Kernel
 from .catalog.targets import TARGETS, Target, with_bases
@@ -26,14 +26,15 @@ class _Table(NamedTuple):
 
 
 class ModelKernels:
-    def __init__(self, uses: Mapping[str, Use]) -> None:
-        """`uses` has each target that a CPU may be given, best first. Other bases only lend."""
+    def __init__(self, uses: Mapping[str, Use], kernels: Mapping[str, list[Kernel]]) -> None:
+        """`uses` has each target that a CPU may be given, best first. Other bases only lend.
+        `kernels` has all that there is to choose from, for each of both kinds."""
         self.targets, self._uses = with_bases([TARGETS[name] for name in uses]), uses
         self._tables = {}
         for target in self.targets:
             users = {
                 kernel: [TARGETS[user] for user, use in uses.items() if kernel.name in use.rows]
-                for kernel in catalog.kernels(target)
+                for kernel in kernels[target.name]
             }
             used = {kernel: found for kernel, found in users.items() if found}
             self._tables[target.name] = _Table(
@@ -62,9 +63,7 @@ class ModelKernels:
         }
         for target in self.targets:
             assemblies = [a for kernel, a in self._assemblies.items() if kernel.target is target]
-            for a in assemblies:
-                source = emit.render("kernel.S", kernel=a.kernel, assembly=a)
-                files[f"{target.name}/{a.kernel.name}.S"] = source
+            files |= emit.kernel_files(assemblies)
             if target.machine:
                 files[f"{target.name}/probe.inc"] = emit.probe(target, assemblies)
         return files

@@ -39,6 +39,9 @@ class Struct:
     doc: str
     fields: tuple[Field, ...]
     aligned: bool = False  # the caller puts it on a WIDEST_VECTOR boundary
+    # Where results go, for the verifier to say which one is wrong: the field that points to them,
+    # and then the fields with their strides, longest first.
+    result: tuple[str, ...] = ()
 
     def offsets(self, word: int) -> dict[str, int]:
         offsets, end = {}, 0
@@ -67,7 +70,7 @@ class StructView:
 
     def __getattr__(self, name: str) -> Mem:
         if name not in self._fields:
-            raise AttributeError(name)
+            raise AttributeError(f"there is no field {name}, only {', '.join(self._fields)}")
         return self._fields[name]
 
 

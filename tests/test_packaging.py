@@ -1,19 +1,12 @@
 """qkern installed away from the checkout: from a wheel, and from a git URL."""
 
-import os
 import re
-import shutil
-import sysconfig
-import venv
-from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 from tflite_models import small_network
 from toolbox import ROOT, qkern_command, run
+from wheels import ENVIRONMENT, install, site_of, wheel
 
-OFFLINE = "--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"
-ENVIRONMENT = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "QKERN_TARGET")}
 INSTALLED_AS = {name: name for name in ("cli", "codegen", "generated", "templates")}
 INSTALLED_AS |= {"runtime/qkern": "", "runtime/include": "include", "runtime/src": "src"}
 INSTALLED_AS |= {"runtime/guest": "guest"}
@@ -26,28 +19,6 @@ def files_in(folder):
     return {path.relative_to(folder) for path in files if not re.search("pyc|edited", path.suffix)}
 
 
-def new_environment(folder):
-    """It borrows this one's packages. Their .pth files are not run, so qkern is not among them."""
-    venv.create(folder, symlinks=True)
-    site = Path(sysconfig.get_path("purelib", "posix_prefix", {"base": folder}))
-    packages = "numpy", "jinja2", "markupsafe", "click", "pip", "setuptools", "tflite"
-    borrowed = {str(Path(find_spec(name).origin).parents[1]) for name in packages}
-    (site / "borrowed.pth").write_text("\n".join(borrowed))
-    return site
-
-
-def wheel(python, source):
-    """By way of the source distribution, so that this must be complete too."""
-    run(python, "-c", "import setuptools.build_meta as b; b.build_sdist('dist')", cwd=source)
-    run(
-        python, "-m", "pip", "wheel", *OFFLINE, *source.glob("dist/*.tar.gz"), "-w", source / "dist"
-    )
-    (built,) = source.glob("dist/*.whl")
-    assert "-py3-none-" in built.name
-    assert not built.name.endswith("-any.whl")
-    return built
-
-
 def git_url(python, source):
     identity = "-c", "user.name=test", "-c", "user.email=test@example.invalid"
     for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
@@ -57,12 +28,8 @@ def git_url(python, source):
 
 @pytest.mark.parametrize("origin", [wheel, pytest.param(git_url, marks=pytest.mark.slow)])
 def test_an_installed_copy_stands_alone(origin, tmp_path):
-    source, home = tmp_path / "source", tmp_path / "an environment"
-    unwanted = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "__pycache__", "tests")
-    shutil.copytree(ROOT, source, ignore=unwanted)
-    site, python, qkern = new_environment(home), home / "bin/python", home / "bin/qkern"
-    run(python, "-m", "pip", "install", *OFFLINE, "--ignore-installed", origin(python, source))
-    shutil.rmtree(source)
+    home = install(origin, tmp_path)
+    site, python, qkern = site_of(home), home / "bin/python", home / "bin/qkern"
 
     installed = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
     assert installed == {"qkern", "borrowed.pth"}

@@ -50,23 +50,22 @@ def _engine_kernels(target: Target, engine: DepthwiseEngine, preference: int) ->
         tile=Tile(engine.mr, engine.strip),
         depth_step=engine.kr,
     )
+    staged = partial(row, args=DWCONV_ARGS, packer="depthwise", partners=("dwconv_stage",))
     general = epilogues(target.roundings)
     small = [epilogue.knowing("careful", False) for epilogue in general]
 
     for size in _UNROLLED_SIZES:
         for epilogue in small:
-            yield row(
+            yield staged(
                 role=f"dwconv_{size}x{size}{epilogue.suffix}",
-                args=DWCONV_ARGS,
                 summary=f"Depthwise convolution, {size}x{size}{epilogue.rounding.remark}. "
                 f"{engine.summary}",
                 recipe=partial(dwconv, engine=engine, epilogue=epilogue, size=size),
                 traits=small_traits + epilogue.rounding.traits,
             )
     for epilogue in general:
-        yield row(
+        yield staged(
             role=f"dwconv{epilogue.suffix}",
-            args=DWCONV_ARGS,
             summary=f"Depthwise convolution, any size{epilogue.rounding.remark}. {engine.summary}",
             recipe=partial(dwconv, engine=engine, epilogue=epilogue, size=None),
             traits=engine.traits + epilogue.rounding.traits,
@@ -82,6 +81,7 @@ def _engine_kernels(target: Target, engine: DepthwiseEngine, preference: int) ->
             yield row(
                 role=f"dwconv_3x3s{stride}{epilogue.suffix}",
                 args=SLIDING_ARGS,
+                packer="sliding",
                 summary=f"{about}{epilogue.rounding.remark}. {engine.summary}",
                 recipe=partial(sliding, engine=engine, epilogue=epilogue, stride=stride),
                 layout=layout_name("sliding", *sizes, traits=engine.traits),

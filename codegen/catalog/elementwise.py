@@ -42,15 +42,22 @@ _FIXED_POINT: list[_Row] = [
     ("mul_tflite", binary_tflite.MUL_ARGS, binary_tflite.mul),
 ]
 _CLAMP_BLOCK = 64
+# These hold only the caller's own arrays and sizes, so they need no packer.
+_FILLED_BY_HAND = (
+    quantize.QUANTIZE_EACH_ARGS,
+    quantize.DEQUANTIZE_EACH_ARGS,
+    quantize.RANGE_ARGS,
+    elementwise.LOOKUP_ARGS,
+)
 
 
 def kernels(target: Target) -> list[Kernel]:
     def kernel(row: _Row, block: int, **engines: object) -> Kernel:
         role, args, recipe = row
         bound = partial(recipe, block=block, **engines) if target.machine else None
-        return Kernel(
-            role=role, target=target, args=args, summary=args.doc, recipe=bound, block=block
-        )
+        packer = role if target.machine and args not in _FILLED_BY_HAND else ""
+        about = partial(Kernel, role=role, target=target, args=args, summary=args.doc)
+        return about(recipe=bound, block=block, packer=packer)
 
     def rounding_kernels(block: int, **engines: object) -> list[Kernel]:
         if not (rounding := target.fixed_point):

@@ -19,8 +19,8 @@ _PORTABLE_TILE = Tile(4, 8)
 _LARGEST_SIDE, _LARGEST_UNROLL = 128, 16
 
 
-def kernels(target: Target, tile: Tile | None = None, unroll: int | None = None) -> list[Kernel]:
-    """The target's GEMM kernels; `tile` and `unroll` replace those of the catalog."""
+def kernels(target: Target, *tiles: Tile | None, unroll: int | None = None) -> list[Kernel]:
+    """The target's GEMM kernels, for the rows that `rows_for` gives."""
     if target.machine is None:
         return [
             Kernel(
@@ -37,7 +37,7 @@ def kernels(target: Target, tile: Tile | None = None, unroll: int | None = None)
             )
             for role, _, epilogue in _forms(target)
         ]
-    rows = rows_for(target, tile, unroll)
+    rows = rows_for(target, *tiles, unroll=unroll)
     return [
         replace(kernel, preference=preference)
         for preference, row in enumerate(rows)
@@ -53,16 +53,25 @@ def _forms(target: Target) -> Iterator[tuple[str, RowSource, Epilogue]]:
         yield f"igemm{epilogue.suffix}", indirect_rows, epilogue
 
 
-def rows_for(target: Target, tile: Tile | None = None, unroll: int | None = None) -> list[GemmRow]:
-    """The catalog's rows or, for a tile, those of the best engines that it fits."""
-    rows = list(target.gemm)
+def rows_for(target: Target, *tiles: Tile | None, unroll: int | None = None) -> list[GemmRow]:
+    """For each tile in turn, the rows of the best engines that it fits.
+
+    None, like no tile at all, stands for the catalog's rows. `unroll` is for the tiles that are
+    given, or for every row if none is.
+    """
     if unroll is not None and not 1 <= unroll <= _LARGEST_UNROLL:
         raise GeneratorError(f"unroll must be from 1 to {_LARGEST_UNROLL}, not {unroll}")
-    if tile is not None:
-        rows = _rows_with_tile(target, tile)
-    if unroll is None:
-        return rows
-    return [replace(row, unroll=unroll) if tile in (None, row.tile) else row for row in rows]
+    rows: list[GemmRow] = []
+    for tile in tiles or [None]:
+        rows += _rows_with_tile(target, tile) if tile else target.gemm
+    if not any(row.always_exact for row in rows):
+        rows += [row for row in target.gemm if row.always_exact]
+    distinct: dict[object, GemmRow] = {}
+    for row in rows:
+        is_unrolled = row.tile in tiles or not any(tiles)
+        steps = unroll if unroll and is_unrolled else row.unroll
+        distinct.setdefault((row.engine, row.tile), replace(row, unroll=steps))
+    return list(distinct.values())
 
 
 def _rows_with_tile(target: Target, tile: Tile) -> list[GemmRow]:
@@ -82,10 +91,10 @@ def _rows_with_tile(target: Target, tile: Tile) -> list[GemmRow]:
             continue
         chosen += rows
         if rows[0].always_exact:
-            return chosen
+            break
     if not chosen:
         raise refusals[max(refusals)]  # an always exact engine needs the fewest registers
-    return chosen + [row for row in target.gemm if row.always_exact]
+    return chosen
 
 
 @cache
@@ -121,6 +130,7 @@ def row_kernels(target: Target, row: GemmRow, is_default: bool = True) -> Iterat
             variant=f"{row.tile}{mac.tag}",
             algorithm="gemm",
             lendable=False,
+            packer="gemm" if rows is direct_rows else "igemm",
             layout=layout_name("gemm", row.tile.nr, mac.kr, traits=mac.traits),
             traits=mac.traits + epilogue.rounding.traits,
             tile=row.tile,

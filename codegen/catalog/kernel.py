@@ -47,6 +47,7 @@ class Kernel:
     recipe: Callable[[Builder], object] | None  # None for the portable target's C function
     variant: str = ""  # the tile, or whatever tells it from others of its role
     algorithm: str = ""  # the convolution algorithm that it serves alone, if any
+    is_own: bool = False  # a user's, which is in no dispatch table
 
     # Choosing it
     preference: int = 0  # among a target's kernels of one role, the lowest is tried first
@@ -55,6 +56,8 @@ class Kernel:
     # Feeding it
     layout: str = ""  # of its packed data, if any; kernels with the same layout can share that
     traits: tuple[str, ...] = ()
+    packer: str = ""  # which part of a single-kernel folder's qkern_pack.c feeds it, if any
+    partners: tuple[str, ...] = ()  # the roles that make its input or finish its work, in order
 
     # Its shape. Each field is left out by the kernels that it does not describe.
     tile: Tile | None = None  # the rows and columns of a matrix that one trip of its loop covers

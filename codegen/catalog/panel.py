@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from ..engines.mac import Tile
@@ -63,7 +64,8 @@ def _panel(target: Target, vectors: VectorEngine, panels: Panels) -> Iterator[Ke
             layout=_panel_layout(engine(vectors)),
         )
         for halves in (2, 1):
-            yield _multiply(target, suffix, algorithm, engine(vectors, halves))
+            kernel = _multiply(target, suffix, algorithm, engine(vectors, halves))
+            yield replace(kernel, packer="panel", partners=(f"panel_pack{suffix}", "panel_out"))
     for epilogue in epilogues(target.roundings, SUMS, FLOATS):
         yield _kernel(
             role=f"panel_out{epilogue.suffix}",
@@ -72,6 +74,8 @@ def _panel(target: Target, vectors: VectorEngine, panels: Panels) -> Iterator[Ke
             summary=panel.OUT_ARGS.doc,
             recipe=partial(panel.write_out, transposer=transposer, epilogue=epilogue),
             algorithm="panel16",
+            packer="panel",
+            partners=("panel_pack_i16", "panel_gemm_i16"),
             layout=layout_name("panel_sums", 2 * vectors.lanes),
             traits=epilogue.rounding.traits,
         )

@@ -43,6 +43,7 @@ DOWN_ARGS = Struct(
         _SIGNED,
         Field("uint32_t", "weights", _WEIGHTED, 2),
     ),
+    result=("y",),
 )
 DOWN_WIDE_ARGS = Struct(
     "qk_blend_down_wide_args",
@@ -54,6 +55,7 @@ DOWN_WIDE_ARGS = Struct(
         _SIGNED,
         Field("uint32_t", "weights", _WEIGHTED, 4),
     ),
+    result=("y",),
 )
 FLOATS_ARGS = Struct(
     "qk_blend_floats_args",
@@ -67,6 +69,7 @@ FLOATS_ARGS = Struct(
         Field("const float *", "side_weights", "[size] for the left, and for the right", 2),
         Field("float", "row_weights", "of the upper lines, and of the lower", 2),
     ),
+    result=("y",),
 )
 
 

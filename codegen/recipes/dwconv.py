@@ -32,6 +32,7 @@ DWCONV_ARGS = Struct(
         Field("size_t", "y_pixel", "bytes between its pixels"),
         Field("size_t", "y_row", "and between its rows"),
     ),
+    result=("y", "y_row", "y_pixel"),
 )
 
 STAGE_ARGS = Struct(
@@ -62,6 +63,7 @@ GATHER_ARGS = Struct(
         Field("uint8_t *", "y", "apart from x"),
         Field("size_t", "y_pixel", "bytes between pixels"),
     ),
+    result=("y", "y_pixel"),
 )
 
 _BUSY_REGISTERS = 13  # general ones, in a filter that holds nothing
@@ -79,15 +81,15 @@ def dwconv(k: Builder, engine: DepthwiseEngine, epilogue: Epilogue, size: int | 
     x, y = k.load("x", args.x), k.load("y", args.y)
     steps = _Steps(k, engine, args, channels, size)
 
-    def filter_pixels(epilogue: Epilogue, pixels: int, work: int = 0) -> None:
+    def filter_pixels(epilogue: Epilogue, pixels: int, work: int = 0, last: bool = False) -> None:
         sums = steps.sums(x, pixels, work)
         with k.part(Part.EPILOGUE):
             codes = epilogue.apply(k, sums, parameters, engine.restore_order)
-            y_pixel = steps.scalar(args.y_pixel)
+            y_pixel = 0 if last else steps.scalar(args.y_pixel)
             for pixel in range(pixels):
                 vectors.store_span(k, Mem(y), codes, pixel * strip, strip)
                 k.advance(y, y_pixel)
-        k.advance(x, pixels * engine.cell_size)
+        k.advance(x, 0 if last else pixels * engine.cell_size)
 
     mr = engine.mr
     with k.repeat("rows", k.load("rows_left", args.rows)):
@@ -100,7 +102,7 @@ def dwconv(k: Builder, engine: DepthwiseEngine, epilogue: Epilogue, size: int | 
         for pixels in (pixels for pixels in (2, 1) if pixels < mr):
             pairs = k.while_at_least("by2", left, 2)
             with k.part(Part.EDGES), pairs if pixels == 2 else k.when("last", left, "!=", 0):
-                filter_pixels(epilogue, pixels)
+                filter_pixels(epilogue, pixels, last=pixels == 1)
         for pointer, first, stride in ((x, first_x, args.x_row), (y, first_y, args.y_row)):
             k.assign(pointer, first)
             k.advance(pointer, stride)

@@ -37,6 +37,7 @@ SLIDING_ARGS = Struct(
         Field("size_t", "y_row", "and between its rows"),
         Field("uint8_t", "padding", "the zero point of x, repeated", WIDEST_STRIP),
     ),
+    result=("y", "y_row", "y_pixel"),
 )
 
 _UPPER, _LOWER_FIRST, _LOWER_LAST = (0, 1, 2), 3, 4  # the cells of the weights
@@ -111,15 +112,16 @@ class _Window:
         return sums
 
 
-def _next_output(window: _Window, stride: int, last: bool) -> list[Reg]:
+def _next_output(window: _Window, stride: int, later: int) -> list[Reg]:
+    """`later` is how many outputs follow it in the row, or 2 for any more."""
     if stride == 2:
         window.load(lower=False)
         window.go_on()
-    window.load(window.args.pad_right if last else None)
+    window.load(None if later else window.args.pad_right)
     sums = window.finish()
-    if not last:
-        if stride == 1:
-            window.go_on()
+    if later and stride == 1:
+        window.go_on()
+    if later * stride > 1:  # a window starts at this column
         window.begin()
     return sums
 
@@ -140,7 +142,9 @@ def sliding(k: Builder, engine: SlidingEngine, epilogue: Epilogue, stride: int) 
         window = _Window(k, engine, args, epilogue, parameters, w, is_signed, rows, at, x_pixel)
 
         def emit(count: int, last: bool) -> None:
-            sums = [_next_output(window, stride, last and i == count - 1) for i in range(count)]
+            sums = [
+                _next_output(window, stride, count - 1 - i if last else 2) for i in range(count)
+            ]
             codes = epilogue.to_codes(k, sums, parameters, engine.restore_order)
             for pixel in range(count):
                 engine.vectors.store_span(k, Mem(y), codes, pixel * strip, strip)

@@ -36,6 +36,7 @@ def map_args(
             *(Field(f"const {ctype} *", array, "[size]") for array, ctype in inputs.items()),
             *constants,
         ),
+        result=("y",),
     )
 
 

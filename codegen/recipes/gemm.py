@@ -34,6 +34,7 @@ GEMM_ARGS = Struct(
         Field("void *", "c", "the first row of the result"),
         Field("size_t", "c_stride", "bytes between its rows"),
     ),
+    result=("c", "c_stride"),
 )
 
 # General registers that are needed beside the rows.

@@ -19,6 +19,7 @@ COPY_ROWS_ARGS = Struct(
         Field("ptrdiff_t", "x_stride", "bytes between rows; may be 0 or negative"),
         Field("ptrdiff_t", "y_stride", "the same, for y"),
     ),
+    result=("y", "y_stride"),
 )
 
 TRANSPOSE_ARGS = Struct(
@@ -34,6 +35,7 @@ TRANSPOSE_ARGS = Struct(
         Field("size_t", "columns", "how many of the nr that are read become rows, at least 1"),
         Field("size_t", "row_offsets", "where each row of a block starts", LANE),
     ),
+    result=("y", "y_stride"),
 )
 
 

@@ -54,6 +54,7 @@ OUT_ARGS = Struct(
         Field("void *", "c", "the first pixel's results"),
         Field("size_t", "c_stride", "bytes between pixels"),
     ),
+    result=("c", "c_stride"),
 )
 
 _RUN = 16  # bytes of a pixel that are transposed at once

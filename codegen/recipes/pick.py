@@ -23,6 +23,7 @@ PICK_ARGS = Struct(
         Field("const size_t *", "offsets", "in x, for each pixel of y"),
         Field("size_t", "unit", "bytes in a pixel"),
     ),
+    result=("y",),
 )
 SHUFFLE_ARGS = Struct(
     "qk_shuffle_args",
@@ -32,6 +33,7 @@ SHUFFLE_ARGS = Struct(
         Field("const size_t *", "offsets", "in x, for each kr bytes of y"),
         Field("const uint8_t *", "choices", "[size, rounded up to kr]: each is below kr"),
     ),
+    result=("y",),
 )
 
 

@@ -37,6 +37,7 @@ POOL_ARGS = Struct(
         Field("float", "multiplier", "averages: from the sum to steps of y"),
         scaling_field("scaling", "TFLite's averages, whose `bias` includes this one's"),
     ),
+    result=("y",),
 )
 
 _TAPS_IN_16_BITS = 256

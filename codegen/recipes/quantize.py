@@ -13,7 +13,10 @@ from .elementwise import FLIP, each_block, map_args
 
 _NEGATIVE_ZERO = 0x80000000
 _FLOAT_512 = 0x44000000  # any more steps than this give the first or the last code
-_PARAMETERS = (Field("float", "factor", "normal"), Field("int32_t", "offset", "see above"))
+_PARAMETERS = (
+    Field("float", "factor", "from 2^-126 to 2^126"),
+    Field("int32_t", "offset", "see above"),
+)
 
 
 def _both_forms(role: str, doc: str, y: str, x: str, flip: Field) -> tuple[Struct, Struct]:
@@ -27,7 +30,8 @@ def _both_forms(role: str, doc: str, y: str, x: str, flip: Field) -> tuple[Struc
 
 QUANTIZE_ARGS, QUANTIZE_EACH_ARGS = _both_forms(
     "quantize",
-    "y = saturate(round(x * factor) + offset) ^ flip; the offset is an unsigned code.",
+    "y = saturate(round(x * factor) + offset) ^ flip. The factor is 1 / scale, and the offset is "
+    "the zero point as an unsigned code.",
     "uint8_t",
     "float",
     FLIP,
@@ -50,7 +54,8 @@ QUANTIZE_AWAY_ARGS = map_args(
 )
 DEQUANTIZE_ARGS, DEQUANTIZE_EACH_ARGS = _both_forms(
     "dequantize",
-    "y = ((x ^ flip) + offset) * factor; the offset is an unsigned code, negated.",
+    "y = ((x ^ flip) + offset) * factor. The factor is the scale, and the offset is the zero point "
+    "as an unsigned code, negated.",
     "float",
     "uint8_t",
     Field("uint32_t", "flip", "0x80 for int8, else 0"),

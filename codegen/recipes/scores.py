@@ -37,6 +37,7 @@ SOFTMAX_ARGS = Struct(
         Field("uint32_t *", "terms", "[lines + 1][kr] of aligned scratch"),
         FLIP,
     ),
+    result=("y", "stride"),
 )
 ARG_MAX_ARGS = Struct(
     "qk_arg_max_args",
@@ -47,6 +48,7 @@ ARG_MAX_ARGS = Struct(
         Field("size_t", "index_size", "4 or 8"),
         FLIP,
     ),
+    result=("y",),
 )
 
 

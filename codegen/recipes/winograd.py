@@ -47,6 +47,7 @@ OUT_ARGS = Struct(
         Field("size_t", "row_stride", "bytes"),
         Field("void *", "scratch", "4 * nr bytes for each position"),
     ),
+    result=("c", "row_stride", "pixel_stride"),
 )
 
 

@@ -105,10 +105,14 @@ QK_HANDLER static void on_trap(int number, siginfo_t *info, void *context) {
   (void)info;
   mcontext_t *cpu = &((ucontext_t *)context)->uc_mcontext;
   const uint8_t *code = (const uint8_t *)cpu->gregs[REG_RIP];
-  if (!is_vnni(code)) signal(number, SIG_DFL); /* it traps again, and ends the guest */
+  if (!is_vnni(code)) {
+    qk_note_crash((uintptr_t)code, 0);
+    signal(number, SIG_DFL); /* it traps again, and ends the guest */
+  }
   qk_count_if_on_pool(&qk_guest->pool_traps);
   fill_in_zeros((uint8_t *)cpu->fpregs);
-  while (is_vnni(code)) code = execute(cpu, code);
+  for (; is_vnni(code); code = execute(cpu, code)) qk_emulated_instruction = (uintptr_t)code;
+  qk_emulated_instruction = 0;
   cpu->gregs[REG_RIP] = (greg_t)code;
 }
 

@@ -1,6 +1,6 @@
 /* Calls a kernel with rubbish in everything that it may not rely on, and checks everything that it
  * must leave alone. */
-#include "roles.h"
+#include "guest.h"
 #include "trial.h"
 
 _Thread_local uintptr_t qk_trial[TRIAL_WORDS];
@@ -36,7 +36,6 @@ enum {
 };
 
 static uint64_t poisons[POISON_SIZE / 8 + POISONS];
-static _Thread_local size_t calls;
 /* Between guard pages: the kernel's frame, its caller's, and a copy of the arguments. */
 static _Thread_local char *stack;
 
@@ -47,8 +46,6 @@ __attribute__((constructor)) static void make_poisons(void) {
     poisons[i] = state;
   }
 }
-
-void qk_restart_poison(void) { calls = 0; }
 
 bool qk_on_kernel_stack(uintptr_t sp) { return stack && sp - (uintptr_t)stack < STACK_SIZE; }
 
@@ -96,10 +93,16 @@ static void check_registers(const char *poison) {
   check_vectors_and_flags(poison);
 }
 
-void qk_checked_call(const qk_kernel *kernel, const void *args) {
-  if (!stack && !(stack = qk_allocate(STACK_SIZE))) qk_breach("could not be given a stack");
-  const char *poison = (const char *)&poisons[calls++ % POISONS];
-  size_t size = qk_role_of(kernel)->argument_size;
+static void make_stack(void) {
+  if (!(stack = qk_allocate(STACK_SIZE))) qk_breach("could not be given a stack");
+  qk_log("stack", &(qk_logged_block){(uintptr_t)stack, STACK_SIZE}, sizeof(qk_logged_block));
+}
+
+void qk_checked_call(const qk_callee *kernel, const void *args) {
+  if (!stack) make_stack();
+  size_t size = kernel->argument_size;
+  uint32_t turn = __atomic_fetch_add(&qk_guest->poison, 1, __ATOMIC_RELAXED);
+  const char *poison = (const char *)&poisons[turn % POISONS];
   char *copy = stack + STACK_SIZE - size;
   char *sp = copy - (uintptr_t)copy % 16 - CALLER_BYTES;
   memcpy(copy, args, size);

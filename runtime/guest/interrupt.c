@@ -1,20 +1,10 @@
 /* Finds data kept below the stack pointer, by overwriting it from a timer signal. A kernel is
  * often over before any timer could fire, so it is run again until a signal lands inside it. */
 #define _GNU_SOURCE
-#include <signal.h>
 #include <sys/time.h>
 
+#include "context.h"
 #include "guest.h"
-
-#if defined(__x86_64__)
-#define STACK_POINTER(context) (context)->uc_mcontext.gregs[REG_RSP]
-#elif defined(__aarch64__)
-#define STACK_POINTER(context) (context)->uc_mcontext.sp
-#elif defined(__arm__)
-#define STACK_POINTER(context) (context)->uc_mcontext.arm_sp
-#else
-#define STACK_POINTER(context) ((void)(context), 0)
-#endif
 
 enum { OVERWRITTEN_BYTES = 1024, QUIET_REPEATS = 4 };
 
@@ -41,11 +31,9 @@ static void set_timer(size_t microseconds) {
 }
 
 qkern_status qk_interrupt_kernel(size_t calls, size_t repeats, size_t signals) {
-  static char handler_stack[64 << 10];
   struct sigaction action = {.sa_sigaction = on_timer,
                              .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
-  if (sigaltstack(&(stack_t){.ss_sp = handler_stack, .ss_size = sizeof handler_stack}, NULL) ||
-      sigaction(SIGALRM, &action, NULL))
+  if (sigaction(SIGALRM, &action, NULL))
     return qk_fail(QKERN_UNSUPPORTED, "cannot handle timer signals");
   calls_left = calls;
   with_signals = signals;
@@ -53,7 +41,7 @@ qkern_status qk_interrupt_kernel(size_t calls, size_t repeats, size_t signals) {
   return QKERN_OK;
 }
 
-void qk_interrupted_call(const qk_kernel *kernel, const void *args) {
+void qk_interrupted_call(const qk_callee *kernel, const void *args) {
   static size_t timers;
   if (!calls_left) {
     qk_checked_call(kernel, args);

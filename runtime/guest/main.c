@@ -8,11 +8,9 @@
 
 #include "guest.h"
 
-enum { MAX_ARGUMENTS = 8 };
-
 typedef struct {
   char function[48];
-  uint64_t arguments[MAX_ARGUMENTS];
+  uint64_t arguments[QK_MOST_ARGUMENTS];
   uint64_t guard_size, guards; /* that many offsets into the arena follow */
 } request;
 
@@ -38,10 +36,10 @@ static void protect(char *arena, const request *r, const uint64_t *guards, int a
 }
 
 static intptr_t call(const request *r) {
-  uintptr_t arguments[MAX_ARGUMENTS];
-  for (size_t i = 0; i < MAX_ARGUMENTS; i++) arguments[i] = (uintptr_t)r->arguments[i];
-  for (const qk_guest_function *function = qk_guest_functions; function->name; function++)
-    if (strcmp(function->name, r->function) == 0) return function->call(arguments);
+  uintptr_t arguments[QK_MOST_ARGUMENTS];
+  for (size_t i = 0; i < QK_MOST_ARGUMENTS; i++) arguments[i] = (uintptr_t)r->arguments[i];
+  const qk_named_function *function = qk_function_named(r->function);
+  if (function) return function->call(arguments);
   return qk_fail(QKERN_UNSUPPORTED, "this build has no function %s", r->function);
 }
 

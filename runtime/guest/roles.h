@@ -11,6 +11,5 @@ typedef struct qk_role_info {
 } qk_role_info;
 
 extern const qk_role_info qk_roles[]; /* ends with a NULL name */
-const qk_role_info *qk_role_of(const qk_kernel *kernel);
 
 #endif

@@ -7,7 +7,7 @@
 
 static const qk_kernel *pinned;
 
-const qk_role_info *qk_role_of(const qk_kernel *kernel) {
+static const qk_role_info *role_of(const qk_kernel *kernel) {
   const qk_role_info *info = qk_roles;
   while (info->name && info->role != kernel->role) info++;
   return info;
@@ -29,15 +29,16 @@ qkern_status qk_describe_kernel(const qkern_target *target, size_t n, qk_kernel_
   /* These three also read the fields that share their unions, such as `block`. */
   *info = (qk_kernel_info){.mr = kernel->mr, .nr = kernel->nr, .kr = kernel->kr};
   info->sums_pairs = kernel->traits & QK_SUMS_PAIRS;
+  info->byte_cells = kernel->traits & QK_BYTE_CELLS;
   snprintf(info->name, sizeof info->name, "%s", kernel->name);
-  snprintf(info->role, sizeof info->role, "%s", qk_role_of(kernel)->name);
+  snprintf(info->algorithm, sizeof info->algorithm, "%s", kernel->algorithm);
+  snprintf(info->role, sizeof info->role, "%s", role_of(kernel)->name);
   return QKERN_OK;
 }
 
 qkern_status qk_pin_kernel(const qkern_target *target, size_t n) {
   pinned = nth_kernel(target, n);
   qk_guest->pinned_calls = qk_guest->interruptions = 0;
-  qk_restart_poison();
   return QKERN_OK;
 }
 
@@ -61,15 +62,35 @@ static bool is_portable(const qk_kernel *kernel) {
   return (uintptr_t)kernel - (uintptr_t)target->kernels < target->kernel_count * sizeof *kernel;
 }
 
-void qk_call(const qk_kernel *kernel, const void *args) {
-  if (kernel == pinned) qk_guest->pinned_calls++;
+void qk_log(const char *name, const void *data, size_t size) {
+  if (!qk_guest->keeps_log) return;
+  qk_log_entry *entry = (qk_log_entry *)qk_at(qk_guest, QK_LOG_START);
+  entry += qk_guest->logged++ % QK_LOG_LENGTH;
+  snprintf(entry->name, sizeof entry->name, "%s", name);
+  memcpy(entry->data, data, qk_min(size, sizeof entry->data));
+}
+
+static void watch(const qk_callee *kernel, const void *args, bool is_pinned, bool is_in_c) {
+  if (is_pinned) qk_guest->pinned_calls++;
   qk_count_if_on_pool(&qk_guest->pool_calls);
   memcpy(qk_guest->kernel, kernel->name, qk_min(strlen(kernel->name) + 1, sizeof qk_guest->kernel));
-  if (is_portable(kernel))
-    kernel->run(args);
-  else if (kernel == pinned)
+  qk_log(kernel->name, args, kernel->argument_size);
+  qk_running_entry = (uintptr_t)kernel->run;
+  if (is_in_c)
+    ((void (*)(const void *))kernel->run)(args);
+  else if (is_pinned)
     qk_interrupted_call(kernel, args);
   else
     qk_checked_call(kernel, args);
+  qk_running_entry = 0;
   qk_guest->kernel[0] = 0;
+}
+
+void qk_call(const qk_kernel *kernel, const void *args) {
+  qk_callee callee = {kernel->name, (void (*)(void))kernel->run, role_of(kernel)->argument_size};
+  watch(&callee, args, kernel == pinned, is_portable(kernel));
+}
+
+void qk_call_single(const qk_callee *kernel, const void *args, bool is_on_trial) {
+  watch(kernel, args, is_on_trial, false);
 }

@@ -8,6 +8,7 @@
 qkern_status qk_describe_kernel(const qkern_target *t, size_t n, qk_kernel_info *i) { abort(); }
 qkern_status qk_pin_kernel(const qkern_target *target, size_t n) { abort(); }
 qkern_status qk_interrupt_kernel(size_t calls, size_t repeats, size_t signals) { abort(); }
+qkern_status qk_allow_debugger(size_t pid) { abort(); }
 void qk_emulate_avxvnni(const char *target) { abort(); }
 
 static bool running;

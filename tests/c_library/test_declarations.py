@@ -5,7 +5,7 @@ import shutil
 import pytest
 from toolbox import ROOT, SOURCES, run
 
-from qkern._build.abi import GUEST_HEADER, HEADERS
+from qkern._build.abi import GUEST_HEADER, HEADERS, SINGLES_HEADER
 from qkern._build.c_types import Scalar
 from qkern._build.declarations import DeclarationError, Headers
 from qkern._build.guest_glue import function_table
@@ -38,7 +38,7 @@ def claims(headers, model):
 @pytest.mark.parametrize("triple", MODELS)
 @pytest.mark.parametrize("which", ["real", "awkward"])
 def test_the_compiler_agrees(which, triple):
-    real = [*SOURCES.interface_headers(), GUEST_HEADER]
+    real = [*SOURCES.interface_headers(), SINGLES_HEADER, GUEST_HEADER]
     files = real if which == "real" else [SOURCES.include / "qkern.h", AWKWARD_FILE]
     compiler = [f"{triple}-gcc"]
     if triple == "i686-linux-gnu":  # only the platform tests have its gcc, and guest.h needs libc

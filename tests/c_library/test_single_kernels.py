@@ -36,7 +36,7 @@ def listing(folder):
 def test_a_c_program_packs_and_calls_the_gemms(architecture, targets, form, tmp_path):
     wishes = [f"--kernel={role}" for role in ROLES]
     qkern_command("generate", "-t", targets, *wishes, "--format", form, "-o", tmp_path)
-    kernels = sorted(tmp_path.glob("*/*"))
+    kernels = sorted(tmp_path.glob("*-*/*"))
     rows = [
         f"CHECK(qk_{k.stem}, {ROLES[max(filter(k.stem.startswith, ROLES))]})\n" for k in kernels
     ]
@@ -92,9 +92,10 @@ def test_a_c_program_packs_and_calls_the_depthwise_kernels(
 
 
 def test_the_folder_has_the_librarys_own_packers(tmp_path):
-    qkern_command("generate", "-t", "aarch64-neon", "-kgemm_tflite", "-kdwconv", "-o", tmp_path)
+    wishes = "-kgemm_tflite", "-kdwconv", "-kpanel_gemm", "-kadd_tflite"
+    qkern_command("generate", "-t", "x86_64-avx2", *wishes, "-o", tmp_path)
     packers = [file.read_text() for file in SOURCES.src.glob("**/layout_*.h")]
-    assert len(packers) == 5
+    assert len(packers) == 8
     assert all(packer in (tmp_path / "qkern_pack.c").read_text() for packer in packers)
 
 
@@ -125,13 +126,13 @@ def test_the_folder_has_the_librarys_own_packers(tmp_path):
 def test_only_the_chosen_kernel_is_written(words, expected, tmp_path):
     qkern_command("generate", *words, "-o", tmp_path)
     written = [path for path in listing(tmp_path) if not path.startswith("reference/")]
-    assert written == sorted([expected, "qkern_kernels.h", "qkern_pack.c"])
+    assert written == sorted([expected, "manifest.json", "qkern_kernels.h", "qkern_pack.c"])
 
 
 def test_a_kernel_with_no_packer_of_its_own_comes_with_the_librarys(tmp_path):
-    qkern_command("generate", "-k", "panel_gemm", "-o", tmp_path)
-    assert {"panel_pack.c", "panel.h"} <= set(listing(tmp_path / "reference"))
-    assert "panel_pack.c" in (tmp_path / "qkern_kernels.h").read_text()
+    qkern_command("generate", "-k", "winograd4_in", "-t", "x86_64-avx2", "-o", tmp_path)
+    assert "conv_winograd.c" in listing(tmp_path / "reference")
+    assert "conv_winograd.c" in (tmp_path / "qkern_kernels.h").read_text()
 
 
 def test_every_kernel_can_be_fed_from_the_packers_or_the_references():

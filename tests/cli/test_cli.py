@@ -12,7 +12,6 @@ import qkern
 from qkern._backends.native import best_target, runs_natively
 from qkern._ops.context import default_target
 from qkern.cli import generate, main
-from qkern.codegen import emit
 
 FOREIGN = next(name for name in ("aarch32-neon", "x86_64-sse2") if not runs_natively(name))
 
@@ -121,15 +120,18 @@ def test_mistakes_get_a_message(words, message):
 @pytest.mark.slow
 def test_a_tile_goes_to_the_targets_that_it_suits(tmp_path, monkeypatch):
     both = "aarch32-neon", "aarch64-dot"
-    monkeypatch.setattr(generate, "TARGETS", both)  # all nine would be slow
-    monkeypatch.setattr(emit, "kernel_source", lambda kernel: "")
+    monkeypatch.setattr(
+        generate,
+        "TARGETS",
+        {name: generate.TARGETS[name] for name in (*both, "aarch64-neon", "portable")},
+    )  # all nine would be slow
     for folder, words in {"library": [], "single": ["-k", "gemm"]}.items():
         printed = qkern_command("generate", "--tile", "5x16", "-o", tmp_path / folder, *words)
         assert "no 5x16 tile for aarch32-neon" in printed
         assert (tmp_path / folder / "aarch64-dot/gemm_5x16_aarch64_dot.S").exists()
     assert (tmp_path / "library/aarch32-neon/gemm_4x8_aarch32_neon.S").exists()
     assert not (tmp_path / "single/aarch32-neon").exists()
-    assert "single kernels" in qkern_command("verify", "--from", tmp_path / "single", fails=True)
+    assert "passed" in qkern_command("verify", "--from", tmp_path / "single")
 
 
 def test_an_unwritable_folder_is_a_plain_error(tmp_path):

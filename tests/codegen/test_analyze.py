@@ -87,6 +87,13 @@ def test_an_untrusted_model_is_labelled():
         ("analyze -t aarch64-dot --cpu cortex-a53", "requires: dotprod"),
         ("analyze -t x86_64-avxvnni --cpu znver3", "znver3 does not run x86_64-avxvnni"),
         ("analyze -t aarch64-dot --only nothing", "no kernel with an inner loop matches"),
+        ("analyze -t aarch64-dot --cpu Graviton2", "'graviton2'; try --cpu neoverse-n1"),
+        ("analyze -t aarch64-neon --cpu raspberry-pi-4", "try --cpu cortex-a72"),
+        ("analyze -t aarch64-dot --cpu raspberry-pi-4", "try --cpu neoverse-n1"),  # which has dot
+        ("analyze -t aarch64-i8mm --cpu neoverse-vv2", "try --cpu neoverse-v2"),
+        ("analyze -t aarch32-neon --cpu cortex-a7", "try --cpu cortex-a57"),  # a53 has no model
+        ("analyze -t x86_64-avx2 --cpu zen4", "try --cpu znver4"),
+        ("tune -t aarch64-dot --shape x=1x8", "there is no model"),
         ("tune -t portable", "no tile to tune"),
         ("tune -t aarch64-dot --layer 0x4x4", "'0x4x4' is not a layer"),
         ("tune -t aarch64-dot --tile 8x16", "vector registers and the target has 32"),

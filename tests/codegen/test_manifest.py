@@ -86,7 +86,7 @@ def test_a_targets_folder_lists_its_files_and_options(tmp_path):
     words = ["-t", "x86_64-sse2", "--tile", "2x4", "--unroll", "1", "-o", tmp_path]
     qkern_command("generate", *words)
     found = read(tmp_path / "x86_64-sse2")
-    assert found["options"] == {"tile": {"mr": 2, "nr": 4}, "unroll": 1, "format": "asm"}
+    assert found["options"] == {"tiles": [{"mr": 2, "nr": 4}], "unroll": 1, "format": "asm"}
     files = {file.name for file in (tmp_path / "x86_64-sse2").glob("*.S")}
     assert {kernel["file"] for kernel in found["kernels"]} == files
     first = found["kernels"][0]

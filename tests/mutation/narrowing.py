@@ -14,6 +14,7 @@ WIDTHS = (16, 10)
 # than that would be no damage. Any other field can be large.
 _BOUNDED = {
     "add_*": {"quick": 0},
+    "[am]??_tflite_*": {"careful": 0, "negatives": 0, "swap": 0},  # flags
     "*gemm_*": {"m": 0},
     "*gemm_*1x*": {"c_stride": 0},  # there is no second row
     "row_sums_*": {"m": 0, "last": 0},

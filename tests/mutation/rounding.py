@@ -84,6 +84,8 @@ def swapped_roundings(file):
         forms = _magic_swaps(found, number)
         for (name, pattern), others in table.items():
             forms += others if name == mnemonic and re.fullmatch(pattern, operands) else []
+        if "_away" in file.stem:  # it sets the last bit itself
+            forms = [form for form in forms if not re.search(r"last_bits|orr.*#1", form)]
         if forms:
             swaps[number] = [form.format(operands, operands.partition(",")[0]) for form in forms]
     return swaps

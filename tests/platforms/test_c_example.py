@@ -1,5 +1,6 @@
 """The C example on other CPUs and systems, built by Make and by CMake with warnings as errors."""
 
+import re
 import shlex
 import shutil
 import sys
@@ -134,6 +135,25 @@ def test_it_links_for_macos(name, architecture, built):
     symbols = run("llvm-nm-19", program)
     assert "_sysctlbyname" in symbols and "_pthread_create" in symbols
     assert all(name.replace("-", "_") in symbols for name in assembly_targets(architecture))
+
+
+@pytest.mark.parametrize("name", ["i686", "s390x", "mingw", "cortex-m4f", "macos-arm64"])
+def test_the_check_program_plays_the_same_tape(name, built, execute, tmp_path):
+    """Only the portable target of this folder has a tape."""
+    platform, folder = PLATFORMS[name], shutil.copytree(built(name), tmp_path / "copy")
+    keeping_vectors = ["-Wl,--no-gc-sections"] * (platform.system == "Generic")
+    linking = f"LDLIBS={shlex.join(map(str, [*platform.link_flags, *keeping_vectors]))}"
+    assert make(folder, f"CC={platform.compiler}", "CFLAGS=-Werror", linking, "qkern_check") == ""
+    (program,) = folder.glob("qkern_check*")
+    if platform.system == "Darwin":
+        assert "_fork" in run("llvm-nm-19", program)
+        return
+    words = ["--no-timing", "--only", "?*portable"]
+    done = execute(
+        platform, program, *(["-append", " ".join(words)] if "cortex" in name else words)
+    )
+    assert done.returncode == 0, done
+    assert re.search(r"portable +\d\d kernels +\d{4} cases +passed", done.stdout + done.stderr)
 
 
 @pytest.mark.parametrize("name", ["i686", "s390x", "musl"])

@@ -18,6 +18,8 @@ import qkern
 from qkern._build.targets import HOST_ARCHITECTURE, TARGETS
 from qkern._build.toolchain import GUEST_SOURCES, Sources
 from qkern.cli import main
+from qkern.codegen.catalog.targets import TARGETS as CATALOG
+from qkern.codegen.catalog.targets import with_bases
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLE = ROOT / "examples/conv_block.c"
@@ -125,6 +127,13 @@ def generated_library(tmp_path_factory, form="asm"):
             qkern_command("generate", "--format", form, "-o", folder)
 
     return made_once(tmp_path_factory, f"library-{form}", generate)
+
+
+def copy_of_library(tmp_path_factory, folder, targets):
+    """As if it had been generated for these targets, which takes far longer."""
+    kept = {target.name for target in with_bases([CATALOG[name] for name in targets])}
+    others = shutil.ignore_patterns(*set(TARGETS) - kept)
+    return shutil.copytree(generated_library(tmp_path_factory), folder, ignore=others)
 
 
 def joined(files):

@@ -11,7 +11,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from editing import rewritten, spliced
-from toolbox import SOURCES, assembly_targets, emulator, ends_soon, gcc, qkern_command, run
+from toolbox import (
+    SOURCES,
+    assembly_targets,
+    copy_of_library,
+    emulator,
+    ends_soon,
+    gcc,
+    run,
+)
 
 import qkern
 from qkern._backends.bochs import _debugger_flags
@@ -31,9 +39,7 @@ ONE_ROW = qkern.QTensor(X.codes[:1], 1.0, 0)
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    path = tmp_path_factory.mktemp("guest")
-    qkern_command("generate", "-o", path, "-t", ",".join(EMULATED))
-    return path
+    return copy_of_library(tmp_path_factory, tmp_path_factory.mktemp("guest") / "kernels", EMULATED)
 
 
 def guest_of(name, sources=SOURCES):
@@ -215,6 +221,8 @@ TRAP_PROGRAM = """
 const qkern_target *const qk_targets[] = {NULL};
 qk_guest_status *qk_guest;
 _Thread_local bool qk_is_main_thread = true;
+_Thread_local volatile uintptr_t qk_emulated_instruction;
+void qk_note_crash(uintptr_t instruction, uintptr_t address) {}
 uint32_t __real_qk_cpu_features(void) { return 0; }
 unsigned char data[128];
 static void print(void) {

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 from editing import kernel_file, rewritten, spliced
-from toolbox import attempt, qkern_command
+from toolbox import attempt, copy_of_library, qkern_command
 
 from qkern._backends.native import runs_natively
 from qkern._build.targets import HOST_ARCHITECTURE
@@ -22,7 +22,7 @@ ARM = "aarch32-neon"
 def broken(tmp_path_factory):
     """A kernel that writes nothing, in a folder whose name needs quoting."""
     folder = tmp_path_factory.mktemp("command") / "it's <mine>"
-    qkern_command("generate", "-o", folder, "-t", ARM)
+    copy_of_library(tmp_path_factory, folder, [ARM])
     file = kernel_file(folder, ARM)
     with rewritten(file, spliced(file.read_text(), "bx lr")):
         yield file
@@ -31,9 +31,10 @@ def broken(tmp_path_factory):
 def test_a_failure_names_its_case_and_replays(broken):
     options = ["--from", broken.parent.parent, "-t", ARM, "--seed", 7]
     output = qkern_command("verify", *options, "--only", broken.stem.upper() + "*", fails=True)
-    *_, heading, failure, replay = output.splitlines()
+    *_, heading, failure, place, arguments, replay = output.splitlines()
     assert heading == f"{broken.stem} failed on {ARM}"
-    assert "Conv2d of" in failure and "element [0, 0, 0, 0] is" in failure
+    assert "case 1, Conv2d of" in failure and "element [0, 0, 0, 0] is" in failure
+    assert "row 0, column 0" in place and "m=1, " in arguments
     label, program, *words = shlex.split(replay)
     assert (label, program) == ("replay:", "qkern")
     assert qkern_command(*words, fails=True) == output

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from editing import failure_of, kernel_file, rewritten, spliced
-from toolbox import gcc, qkern_command, run
+from toolbox import copy_of_library, gcc, run
 
 X86, A64, A32 = "x86_64-avx2", "aarch64-neon", "aarch32-neon"
 TRAPS, BOCHS = "x86_64-avxvnni", "x86_64-avx512vnni"
@@ -101,8 +101,7 @@ DAMAGE = {
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     path = tmp_path_factory.mktemp("damage") / "my kernels"
-    qkern_command("generate", "-o", path, "-t", ",".join([X86, A64, A32, TRAPS, BOCHS]))
-    return path
+    return copy_of_library(tmp_path_factory, path, [X86, A64, A32, TRAPS, BOCHS])
 
 
 @pytest.mark.parametrize("name", DAMAGE)

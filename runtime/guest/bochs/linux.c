@@ -10,7 +10,7 @@ enum { MAP_SHARED = 1, ARCH_SET_FS = 0x1002 };
 enum { ANSWERED, ENDED }; /* an end comes with an exit status, or a negated signal */
 
 static uint64_t break_size;
-static void (*on_alarm)(int, void *, void *);
+static void (*handlers[SIGALRM + 1])(int, void *, void *);
 
 static void tell_host(int64_t kind, int64_t value) {
   static int64_t message[SECTOR / 8];
@@ -62,7 +62,7 @@ static uint64_t system_call(const frame *f) {
     case __NR_uname: /* older C libraries insist on a release */
       return copy((char *)a + 2 * 65, "6.1.0", 6), 0;
     case __NR_rt_sigaction:
-      if (a == SIGALRM && b) copy(&on_alarm, (void *)b, sizeof on_alarm);
+      if (a <= SIGALRM && b) copy(&handlers[a], (void *)b, sizeof *handlers);
       return 0;
     case __NR_clone: return start_thread(f, b, f->r8) ?: (uint64_t)-ENOMEM;
     case __NR_sched_yield:
@@ -74,25 +74,31 @@ static uint64_t system_call(const frame *f) {
   }
 }
 
-/* The handler runs on this stack, and is told only the program's stack pointer. */
-static void deliver_alarm(const frame *f) {
-  enum { CONTEXT_RSP = 20 };
+/* The handler runs on this stack, and is told only two of the program's registers. */
+static void deliver(int signal, const frame *f, uint64_t address) {
+  enum { CONTEXT_RSP = 20, CONTEXT_RIP, INFO_ADDRESS = 2 };
   static vector_state vectors;
-  static uint64_t context[CONTEXT_RSP + 1];
-  context[CONTEXT_RSP] = f->rsp;
+  static uint64_t context[CONTEXT_RIP + 1], info[INFO_ADDRESS + 1];
+  context[CONTEXT_RSP] = f->rsp, context[CONTEXT_RIP] = f->rip, info[INFO_ADDRESS] = address;
   save_vectors(&vectors);
-  on_alarm(SIGALRM, NULL, context);
+  handlers[signal](signal, info, context);
   restore_vectors(&vectors);
-  acknowledge_timer();
+}
+
+_Noreturn static void crash(int signal, const frame *f, uint64_t address) {
+  bool is_in_program = f->cs & 3;
+  if (handlers[signal] && is_in_program) deliver(signal, f, address);
+  end(-signal);
 }
 
 void trap(frame *f) {
   uint64_t address;
   __asm__ volatile("mov %%cr2, %0" : "=r"(address));
   if (f->vector == TIMER) {
-    deliver_alarm(f);
+    deliver(SIGALRM, f, 0);
+    acknowledge_timer();
   } else if (f->vector == BAD_OPCODE) {
-    if (*(uint16_t *)f->rip != 0x050F) end(-SIGILL);
+    if (*(uint16_t *)f->rip != 0x050F) crash(SIGILL, f, 0);
     bool gives_way = f->rax == __NR_sched_yield || f->rax == __NR_futex;
     f->rip += 2;
     f->rax = system_call(f);
@@ -100,7 +106,8 @@ void trap(frame *f) {
   } else if (f->vector == PAGE_FAULT && supply_page(address)) {
     switch_thread(f);
   } else {
-    end(f->vector == DIVISION || f->vector == FLOAT_ERROR ? -SIGFPE : -SIGSEGV);
+    bool is_arithmetic = f->vector == DIVISION || f->vector == FLOAT_ERROR;
+    crash(is_arithmetic ? SIGFPE : SIGSEGV, f, f->vector == PAGE_FAULT ? address : 0);
   }
 }
 

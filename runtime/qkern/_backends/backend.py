@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._build.abi import CONSTANTS, record
+from .._build.abi import CONSTANTS, record, record_of
+from .._build.c_types import Struct
 from .._errors import TargetError
 
 Array = NDArray[Any]
@@ -100,6 +101,10 @@ class Call(ABC):
 
     def struct(self, name: str, /, **fields: Any) -> bytes:
         return record(name, self.backend.word).pack(**fields)
+
+    def own_struct(self, struct: Struct, fields: Mapping[str, Any]) -> bytes:
+        """One that no header of the library's declares."""
+        return record_of(struct, self.backend.word).pack(**fields)
 
     def fetch(self, name: str, function: str, *arguments: Argument) -> dict[str, Any]:
         """Run a function whose last parameter receives the struct `name`."""

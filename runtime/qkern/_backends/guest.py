@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import struct
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from .._build.abi import record
+from .._build.abi import CONSTANTS, record
 from .._build.targets import Target
 from .._errors import TargetError
 from .backend import Argument, Array, Backend, Call, failure
@@ -17,6 +18,7 @@ from .guest_process import ARENA_SIZE, PAGE, GuestProcess
 from .native import library
 
 _CANARY = 0xC3
+_SETTINGS = struct.Struct("=4I")  # the start of qk_guest_status
 
 
 class GuestBackend(Backend):
@@ -31,6 +33,11 @@ class GuestBackend(Backend):
         self.timeout = _timeout_from_environment()
         # A buffer can touch only one of its guards. The rest of its pages hold a canary.
         self.touch_front_guard = False
+        self.poison = 0  # chooses the rubbish that kernels find in their registers
+        # To explain a failure: every call so far, and a gap between some memory and its guard.
+        self.history: list[GuestCall] | None = None
+        self.allocation_gap = 0
+        self.buffer_gaps: dict[tuple[int, int], int] = {}  # by the numbers of the call and buffer
         self._process: GuestProcess | None = None
         self.lock = threading.RLock()
         self._lock_owner = os.getpid()
@@ -59,7 +66,7 @@ class GuestBackend(Backend):
             return self._process
 
     def call(self) -> Call:
-        return _GuestCall(self, self.process())
+        return GuestCall(self, self.process())
 
     def destroy(self, function: str, address: int, generation: int) -> None:
         self._garbage.append((function, address, generation))
@@ -77,32 +84,35 @@ def _timeout_from_environment() -> float | None:
 
 
 @dataclass(frozen=True)
-class _Buffer:
+class Buffer:
     data: Array  # the caller's bytes
+    element_size: int
     writes: bool
     reads: bool
     pages: slice  # of the arena
     place: slice
 
 
-class _GuestCall(Call):
+class GuestCall(Call):
     backend: GuestBackend
 
     def __init__(self, backend: GuestBackend, process: GuestProcess) -> None:
-        self.backend, self._process = backend, process
-        self._buffers: list[_Buffer] = []
-        self._guards, self.cycles = [PAGE], 0
+        self.backend, self.process = backend, process
+        self.buffers: list[Buffer] = []
+        self._guards, self.cycles = [CONSTANTS["QK_BUFFERS_START"]], 0
 
     def address(self, array: Array, writes: bool = False, reads: bool = False) -> int:
         assert array.flags.c_contiguous
-        first = self._guards[-1] + PAGE
-        end = first + array.nbytes + -array.nbytes % PAGE
+        gap = self.backend.buffer_gaps.get((len(self.backend.history or ()), len(self.buffers)), 0)
+        first, used = self._guards[-1] + PAGE, array.nbytes + gap
+        end = first + used + -used % PAGE
         self.backend.require_room("the data of one call", end + PAGE)
-        start = first if self.backend.touch_front_guard else end - array.nbytes
+        start = first + gap if self.backend.touch_front_guard else end - used
         data = array.reshape(-1).view(np.uint8)
-        self._buffers.append(
-            _Buffer(
+        self.buffers.append(
+            Buffer(
                 data,
+                array.itemsize,
                 writes,
                 reads or not writes,
                 slice(first, end),
@@ -110,34 +120,44 @@ class _GuestCall(Call):
             )
         )
         self._guards.append(end)
-        return self._process.base + start
+        return self.process.base + start
 
     def run(self, function: str, *arguments: Argument) -> None:
         words = [self.constant(item) if isinstance(item, bytes) else item for item in arguments]
-        process, arena = self._process, self._process.arena
+        process, arena = self.process, self.process.arena
+        size = self._guards[-1] - self._guards[0]
         # Emulated kernels are slow, and their work grows with their data.
-        timeout = self.backend.timeout or 30 + 60 * self._guards[-1] / 2**20 + self.cycles / 1e5
+        timeout = self.backend.timeout or 30 + 60 * size / 2**20 + self.cycles / 1e5
         with self.backend.lock:
             if not process.usable:
                 raise TargetError(f"the {self.backend.name} guest was lost by another call")
-            arena[0] = self.backend.touch_front_guard  # the start of qk_guest_status
-            for buffer in self._buffers:
+            self._announce()
+            for buffer in self.buffers:
                 arena[buffer.pages] = _CANARY
                 # Bytes left unwritten differ with the placement, so both cannot be right.
                 unwritten = 0x5A if self.backend.touch_front_guard else 0xA5
                 arena[buffer.place] = buffer.data if buffer.reads else unwritten
             if status := process.call(function, words, self._guards, timeout):
                 raise failure(status, process.status()["error"])
-            for buffer in self._buffers:
+            for buffer in self.buffers:
                 self._collect(function, buffer)
 
-    def _collect(self, function: str, buffer: _Buffer) -> None:
-        arena = self._process.arena
-        before = arena[buffer.pages.start : buffer.place.start]
-        slack = before if before.size else arena[buffer.place.stop : buffer.pages.stop]
-        if slack.tobytes().count(_CANARY) != slack.size:
-            side = "before" if before.size else "after"
-            raise TargetError(f"{function} on {self.backend.name} wrote {side} a buffer")
+    def _announce(self) -> None:
+        guest, keeps_log = self.backend, self.backend.history is not None
+        settings = guest.touch_front_guard, guest.allocation_gap, guest.poison, keeps_log
+        _SETTINGS.pack_into(self.process.arena.data, 0, *settings)
+        if guest.history is not None:
+            guest.history.append(self)
+
+    def _collect(self, function: str, buffer: Buffer) -> None:
+        arena = self.process.arena
+        before, after = (
+            (buffer.pages.start, buffer.place.start),
+            (buffer.place.stop, buffer.pages.stop),
+        )
+        for side, (start, stop) in {"before": before, "after": after}.items():
+            if arena[start:stop].tobytes().count(_CANARY) != stop - start:
+                raise TargetError(f"{function} on {self.backend.name} wrote {side} a buffer")
         if buffer.writes:
             buffer.data[:] = arena[buffer.place]
         elif arena[buffer.place].tobytes() != buffer.data.tobytes():

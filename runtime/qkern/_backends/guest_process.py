@@ -18,7 +18,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from .._build.abi import record
+from .._build.abi import CONSTANTS, record
 from .._errors import TargetError
 from .lifeline import Lifeline
 
@@ -72,6 +72,19 @@ class GuestProcess:
 
     def status(self) -> dict[str, Any]:
         return record("qk_guest_status", 4).unpack(self.arena[:PAGE].tobytes())
+
+    def log(self, word: int) -> list[tuple[str, bytes]]:
+        """The newest entries, oldest first. See guest.h."""
+        layout, count = record("qk_log_entry", word), self.status()["logged"]
+        start, length = CONSTANTS["QK_LOG_START"], CONSTANTS["QK_LOG_LENGTH"]
+        places = (start + i % length * layout.size for i in range(max(0, count - length), count))
+        entries = (layout.unpack(self.arena[at : at + layout.size].tobytes()) for at in places)
+        return [(entry["name"], bytes(entry["data"])) for entry in entries]
+
+    def finish(self) -> None:
+        """Lets the guest end by itself, which a debugger shows as a normal exit."""
+        assert self._process.stdin
+        self._process.stdin.close()
 
     def call(self, function: str, arguments: list[int], guards: list[int], timeout: float) -> int:
         words = [argument % 2**64 for argument in arguments] + [0] * (8 - len(arguments))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import sys
 from functools import cache
+from pathlib import Path
 
 from .._build.abi import declare_functions, record
 from .._build.cache import native_library
@@ -15,7 +16,10 @@ from .backend import Argument, Array, Backend, Call, failure
 
 @cache
 def library() -> ctypes.CDLL:
-    path = native_library()
+    return load(native_library())
+
+
+def load(path: Path) -> ctypes.CDLL:
     try:
         loaded = ctypes.CDLL(str(path))
     except OSError as error:
@@ -36,17 +40,31 @@ class NativeBackend(Backend):
     largest_buffer = sys.maxsize // 2
     shares_memory = True
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, loaded: ctypes.CDLL | None = None) -> None:
         super().__init__(HOST_WORD)
-        self.name, self.library = name, library()
+        self.name, self.library = name, loaded or library()
         target = self.call().fetch_pointer("qkern_find_target", name.encode() + b"\0")
         self.context = record("qkern_context", HOST_WORD).pack(target=target)
+
+    def failure(self, status: int) -> Exception:
+        return failure(status, self.library.qkern_last_error().decode(errors="replace"))
 
     def call(self) -> Call:
         return _NativeCall(self)
 
     def destroy(self, function: str, address: int, generation: int) -> None:
         getattr(self.library, function)(address)
+
+
+class OtherBuild(NativeBackend):
+    """Another build of the library, which `set_num_threads` does not reach by itself."""
+
+    def __init__(self, name: str, path: Path) -> None:
+        super().__init__(name, load(path))
+
+    def call(self) -> Call:
+        self.library.qkern_set_num_threads(self.thread_setting)
+        return super().call()
 
 
 class _NativeCall(Call):
@@ -65,6 +83,5 @@ class _NativeCall(Call):
             return array.ctypes.data
 
     def run(self, function: str, *arguments: Argument) -> None:
-        loaded = self.backend.library
-        if status := getattr(loaded, function)(*arguments):
-            raise failure(status, loaded.qkern_last_error().decode(errors="replace"))
+        if status := getattr(self.backend.library, function)(*arguments):
+            raise self.backend.failure(status)

@@ -5,22 +5,27 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import ClassVar
 
-from .._build.cache import guest_program, require_support
+from .._build.cache import guest_program, require_support, shared_library
 from .._build.targets import HOST_ARCHITECTURE, Target
 from .._build.toolchain import Sources
 from .._errors import TargetError
 from . import bochs
 from .backend import Backend
 from .guest import GuestBackend
-from .native import NativeBackend, runs_natively
+from .native import NativeBackend, OtherBuild, runs_natively
 
 
 @dataclass(frozen=True)
 class Runner:
     target: Target
     emulator: tuple[str, ...]  # the command in front of the guest; empty on the real CPU
+
+    can_be_debugged: ClassVar[bool] = True
+    traps: ClassVar[bool] = False  # whether SIGILL is part of its work
 
     @property
     def native(self) -> bool:
@@ -42,9 +47,21 @@ class Runner:
     def backend(self) -> Backend:
         return NativeBackend(self.target.name) if self.native else self.guest(Sources.bundled())
 
+    def backend_with(self, sources: Sources) -> Backend:
+        """There is one for each build, so an edit takes effect at the next call."""
+        built = shared_library(sources) if self.native else guest_program(self.target, sources)
+        return _backend_of_build(self, built)
+
+
+@cache
+def _backend_of_build(runner: Runner, built: Path) -> Backend:
+    return OtherBuild(runner.target.name, built) if runner.native else runner.start(built)
+
 
 class _TrapRunner(Runner):
     """An AVX2 CPU, real or QEMU's, with a signal handler for the instructions that it lacks."""
+
+    traps = True
 
     @property
     def native(self) -> bool:
@@ -59,6 +76,8 @@ class _TrapRunner(Runner):
 
 
 class _BochsRunner(Runner):
+    can_be_debugged = False
+
     @property
     def description(self) -> str:
         return f"bochs, cpu {bochs.CPU}"

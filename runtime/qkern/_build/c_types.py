@@ -29,6 +29,7 @@ class Array(NamedTuple):
 class Struct(NamedTuple):
     name: str
     fields: dict[str, CType]
+    pointees: tuple[tuple[str, str], ...] = ()  # fields that are pointers, each with what to
 
 
 CType = Scalar | Text | Array | Struct

@@ -102,22 +102,24 @@ def _identity(compiler: Sequence[str]) -> list[str]:
 
 
 def _object_builder(
-    compiler: Sequence[str], flags: Sequence[str], sources: Sources
+    compiler: Sequence[str], flags: Sequence[str], sources: Sources, *more_headers: Path
 ) -> Callable[[Path], Path]:
     try:
         flags = [*compile_flags(compiler), *flags]
     except (CompileError, OSError) as error:
         raise TargetError(str(error)) from None
     tools = digest([*_identity(compiler), *flags])
-    headers = digest([*sources.header_files(), *sorted(GUEST_SOURCES.glob("*.h"))])
+    headers = digest([*sources.header_files(), *sorted(GUEST_SOURCES.glob("*.h")), *more_headers])
     tables = sorted(sources.generated.glob("*/*.inc"))
     command = [*compiler, *flags, *sources.include_flags(), f"-I{GUEST_SOURCES}", "-c"]
+    command += [f"-I{header.parent}" for header in more_headers]
 
     def build(file: Path) -> Path:
         if file.suffix == ".o":
             return cached(file.name, [file], lambda output: shutil.copyfile(file, output))
         key: list[str | Path] = [tools, file]
         key += _included_beside(file) if file.suffix == ".S" else [headers]
+        key += [str(file)] if "-g" in flags else []  # which the object then names
         key += tables if file.name == "targets.c" else []
         return cached(f"{file.stem}.o", key, lambda output: run([*command, file, "-o", output]))
 
@@ -168,9 +170,11 @@ def require_support(target: Target) -> None:
 
 def native_library() -> Path:
     packaged = PACKAGE / LIBRARY_NAME
-    if packaged.exists():
-        return packaged
-    sources, compiler = Sources.bundled(), TARGETS["portable"].compiler()
+    return packaged if packaged.exists() else shared_library(Sources.bundled())
+
+
+def shared_library(sources: Sources) -> Path:
+    compiler = TARGETS["portable"].compiler()
     selection = _selection(compiler, sources, HOST_ARCHITECTURE)
     files = sources.runtime_files() + selection.kernel_files
     objects = compile_cached(compiler, selection.flags, sources, files)
@@ -187,36 +191,53 @@ def _c_file(name: str, text: str) -> Path:
     return cached(name, [text], lambda output: output.write_text(text))
 
 
-def guest_program(target: Target, sources: Sources) -> Path:
+def _objects_for_singles(compiler: Sequence[str], flags: list[str], sources: Sources) -> list[Path]:
+    if not (singles := sources.singles):
+        return []
+    headers = singles.folder / "qkern_kernels.h", singles.table
+    files = singles.folder / "qkern_pack.c", GUEST_SOURCES / "singles/singles.c"
+    if absent := [file for file in (*headers, *files) if not file.is_file()]:
+        raise TargetError(f"{absent[0]} is missing")
+    return _each(_object_builder(compiler, flags, sources, *headers), files)
+
+
+def guest_program(target: Target, sources: Sources, with_lines: str = "") -> Path:
     """A static program with every target of this one's architecture, and the verifier's hooks.
 
-    A kernel that is missing, or does not assemble or link, fails when it is called.
+    A kernel that is missing, or does not assemble or link, fails when it is called. The one
+    that `with_lines` names gets line numbers for a debugger.
     """
     compiler = target.compiler()
     try:
         selection = _selection(compiler, sources, target.architecture)
         listed = read_kernels(sources.generated, f"{target.architecture}-*")
         functions = _c_file("functions.c", function_table(sources))
+        kernel_files = {
+            name: file
+            for name, file in sources.kernel_files_by_name(target.architecture).items()
+            if file.parent.name not in selection.left_out
+        }
     except (DeclarationError, ManifestError) as error:
         raise TargetError(str(error)) from None
-    build = _object_builder(compiler, ["-DQKERN_CHECKED", "-O2", *selection.flags], sources)
+    flags = ["-DQKERN_CHECKED", "-O2", *selection.flags]
+    build = _object_builder(compiler, flags, sources)
     own = sorted(GUEST_SOURCES.glob("*.[cS]"))
     replaced = {file.name for file in own}
     files = [file for file in sources.runtime_files() if file.name not in replaced]
-    runtime = _each(build, [*files, *own, functions])
+    runtime = _each(build, [*files, *own, functions]) + _objects_for_singles(compiler, flags, sources)
 
     def failing(kernel: str, problem: str) -> Path:
         return build(_c_file("stand_in.c", stand_in(symbols[kernel], problem)))
 
     def build_kernel(kernel: str) -> Path:
-        if kernel not in kernel_files:
+        if kernel not in kernel_files or not kernel_files[kernel].is_file():
             return failing(kernel, "has no file")
         try:
-            return build(kernel_files[kernel])
+            builder = _object_builder(compiler, ["-g"], sources) if kernel == with_lines else build
+            return builder(kernel_files[kernel])
         except TargetError as error:
             return failing(kernel, f"does not assemble: {_complaint(str(error))}")
 
-    kernel_files = {file.stem: file for file in reversed(selection.kernel_files)}  # .S before .o
     symbols = {name: f"qk_{name}" for name in kernel_files}  # a user may have added some
     symbols |= {kernel.name: kernel.symbol for kernel in listed}
     kernels = dict(zip(symbols, _each(build_kernel, symbols), strict=True))

@@ -81,7 +81,8 @@ class Headers:
         fields = {name: ctype for member in members for name, ctype in self._declared(member)}
         if not (fields and (alias or tag)):
             raise ValueError("a struct needs a name and a field")
-        struct = self.structs[alias or tag] = Struct(alias or tag, fields)
+        pointees = tuple((name, to) for to, name in re.findall(r"(\w+) \*(\w+)", body))
+        struct = self.structs[alias or tag] = Struct(alias or tag, fields, pointees)
         self._types[alias or f"struct {tag}"] = self._types[f"struct {tag}"] = struct
 
     def _read_typedef(self, text: str) -> None:

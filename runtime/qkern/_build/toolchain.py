@@ -10,11 +10,11 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from .manifest import read_bases
+from .manifest import Description, describe_singles, read_bases
 
 _ON_WINDOWS = os.name == "nt"
 LIBRARY_NAME = "qkern.dll" if _ON_WINDOWS else "libqkern.so"
@@ -33,16 +33,33 @@ class CompileError(Exception):
 
 
 @dataclass(frozen=True)
+class Singles:
+    """A folder of single kernels, to be verified with a library. Its files replace the library's."""
+
+    folder: Path
+    table: Path  # singles.inc, which lists them for the guest
+
+    def kernels(self, architecture: str = "") -> list[Description]:
+        return [k for k in describe_singles(self.folder) if k.target.startswith(architecture)]
+
+
+@dataclass(frozen=True)
 class Sources:
     """Where the parts of the library are. `qkern generate -o` puts all three in one folder."""
 
     generated: Path
     include: Path
     src: Path
+    singles: Singles | None = None
 
     @classmethod
     def in_folder(cls, folder: Path) -> Sources:
         return cls(folder, folder / "include", folder / "src")
+
+    @classmethod
+    def with_kernels_of(cls, folder: Path) -> Sources:
+        """A folder's tables and kernels, with qkern's own runtime."""
+        return replace(cls.bundled(), generated=folder)
 
     @classmethod
     def bundled(cls) -> Sources:
@@ -55,6 +72,12 @@ class Sources:
     def kernel_files(self, architecture: str) -> list[Path]:
         """Assembly, and the objects that `generate --format elf` writes in its place."""
         return sorted(self.generated.glob(f"{architecture}-*/*.[So]"))
+
+    def kernel_files_by_name(self, architecture: str) -> dict[str, Path]:
+        """Assembly comes before an object. A single kernel's file may be missing."""
+        files = {file.stem: file for file in reversed(self.kernel_files(architecture))}
+        singles = self.singles.kernels(architecture) if self.singles else []
+        return files | {kernel.name: kernel.file for kernel in singles if kernel.file}
 
     def interface_headers(self) -> list[Path]:
         """What Python may call: the public API, and the private one if this library has it."""

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from .._backends.backend import Array, Backend, failure
-from .._backends.native import library
+from .._backends.backend import Array, Backend
+from .._backends.native import NativeBackend
 from .nodes import Input
 from .program import Program
 
@@ -27,10 +27,11 @@ Rerun = Callable[[Any], "list[Array] | None"]
 def rerun_of(
     program: Program, backend: Backend, memory: Array, expected: Sequence[Input], like: list[Array]
 ) -> Rerun:
+    assert isinstance(backend, NativeBackend)
     inputs, outputs = [np.empty(x.shape, x.dtype) for x in like], program.new_outputs()
     call, threads, ndarray = backend.call(), backend.thread_setting, np.ndarray
     run, whole = (
-        library().qk_program_run_whole,
+        backend.library.qk_program_run_whole,
         ctypes.c_void_p(program.bind(call, memory, inputs, outputs)),
     )
     sources = [(item.name, x, x.dtype, x.shape) for item, x in zip(expected, inputs, strict=True)]
@@ -49,7 +50,7 @@ def rerun_of(
                 return None
             own[...] = x
         if status := run(whole):
-            raise failure(status, library().qkern_last_error().decode(errors="replace"))
+            raise backend.failure(status)
         return [y.copy() for y in outputs] if only_output is None else [only_output.copy()]
 
     return rerun

@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from .._backends.backend import Backend
 from .._backends.native import NativeBackend, best_target
 from .._backends.runners import runner_for
 from .._build.targets import TARGETS, find_target
+from .._build.toolchain import Sources
 from .._errors import TargetError
 from .checks import integer
 
@@ -24,12 +26,31 @@ def targets() -> list[str]:
     return list(TARGETS)
 
 
-def target(name: str) -> AbstractContextManager[None]:
+def target(
+    name: str, *, kernels: str | os.PathLike[str] | None = None
+) -> AbstractContextManager[None]:
     """Run the operators in a `with` block on another target, emulated if this CPU lacks it.
 
     A layer keeps the target that it was made under. The choice is local to the thread or task.
+    `kernels` is a library that `qkern generate -o` wrote, to use in place of the built-in kernels.
     """
-    return using(backend_for(find_target(name).name))
+    found = find_target(name)
+    if kernels is None:
+        return using(backend_for(found.name))
+    return using(runner_for(found).backend_with(_sources_in(Path(kernels), found.name)))
+
+
+def _sources_in(folder: Path, name: str) -> Sources:
+    """Python calls private functions of the runtime, so only the folder's kernels are taken."""
+    if not (folder / "targets.c").is_file() or not (folder / "kernels.h").is_file():
+        raise ValueError(f"{folder} is not a whole library from `qkern generate -o`")
+    present = [other for other in TARGETS if (folder / other / "table.inc").is_file()]
+    if name not in present:
+        raise ValueError(f"{folder} has no {name}; it has {', '.join(present)}")
+    headers = (place / "kernels.h" for place in (folder, Sources.bundled().generated))
+    if len({header.read_text("utf-8", "replace") for header in headers}) > 1:
+        raise ValueError(f"{folder} is from another version of qkern; generate it again")
+    return Sources.with_kernels_of(folder.resolve())
 
 
 def set_num_threads(threads: int) -> None:

@@ -24,6 +24,8 @@ class KernelInfo:
     nr: int
     kr: int
     sums_pairs: int = 0
+    byte_cells: int = 0
+    algorithm: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,18 @@ class Case:
     is_large: bool = False  # it runs only once, since emulators are slow
     # For a layer that makes codes: the cases that stand in for this one, with TFLite's rounding.
     for_tflite: Callable[[], Iterable[Case]] = tuple
+    # For one of those: the same with its smallest code as the zero point, as a converter writes a
+    # layer with a ReLU.
+    with_relu: Callable[[], Iterable[Case]] = tuple
 
 
 # A kernel's suite runs with that kernel pinned, and must reach it.
 KernelSuite = Callable[[Rng, KernelInfo], Iterator[Case]]
 OperatorSuite = Callable[[Rng], Iterator[Case]]
+
+
+def as_tuple(result: Array | tuple[Array, ...]) -> tuple[Array, ...]:
+    return result if isinstance(result, tuple) else (result,)
 
 
 def pick(rng: Rng, choices: Sequence[T]) -> T:
@@ -71,6 +80,11 @@ def random_tensor(
     return QTensor(random_codes(rng, shape, dtype, extreme), 2 ** rng.uniform(-7, -1), zero_point)
 
 
+def wrong_elements(actual: Array, expected: Array) -> Array:
+    bits = f"u{actual.dtype.itemsize}"
+    return np.asarray(actual.view(bits) != expected.view(bits))
+
+
 def first_difference(actual: Array | tuple[Array, ...], expected: Array | tuple[Array, ...]) -> str:
     """Empty if the bytes are equal."""
     if isinstance(expected, tuple):
@@ -79,8 +93,7 @@ def first_difference(actual: Array | tuple[Array, ...], expected: Array | tuple[
     assert not isinstance(actual, tuple)
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
         return f"got {actual.dtype}{actual.shape}, expected {expected.dtype}{expected.shape}"
-    bits = f"u{actual.dtype.itemsize}"
-    wrong = actual.view(bits) != expected.view(bits)
+    wrong = wrong_elements(actual, expected)
     if not wrong.any():
         return ""
     index = tuple(int(i) for i in np.argwhere(wrong)[0])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,8 +19,9 @@ from .._reference import conv as reference
 from .case import DTYPES, Case, Rng, between, pick, random_codes, random_tensor
 from .large import large
 
+Bounds = tuple[float, float]
 # A bias, the result's scale and zero point, and an activation's bounds.
-Requantization = tuple[Array | None, float, int, tuple[float, float]]
+Requantization = tuple[Array | None, float, int, Bounds]
 
 
 def random_weight(
@@ -34,7 +36,9 @@ def random_weight(
     if not (rng.random() < 0.5 if zero_points is None else zero_points):
         points[:] = 128 if dtype == np.uint8 else 0
     scales = 2 ** rng.uniform(-9, -8, count)
-    return QTensor(random_codes(rng, shape, dtype, extreme), scales, points, axis)
+    # In the order that C takes them, which lets qkern_check's cases share their bytes.
+    codes = random_codes(rng, (shape[0], *shape[2:], shape[1]), dtype, extreme)
+    return QTensor(np.moveaxis(codes, -1, 1), scales, points, axis)
 
 
 def _spread(sums: Array) -> float:
@@ -92,13 +96,20 @@ def layer_case(
     """`layer` takes the bias, and then keywords."""
     bias, scale, zero_point, bounds = requantization
 
-    def run(**rounding: str) -> Array:
+    def run(zero_point: int = zero_point, bounds: Bounds = bounds, **rounding: str) -> Array:
         return layer(bias, activation=bounds, **rounding)(x, scale, zero_point).codes
 
-    def for_tflite() -> Iterator[Case]:
+    def in_tflite(remark: str, zero_point: int, bounds: Bounds) -> Case:
         steps = fixed_point.layer_steps(sums, bias, x.scale, weight_scale, scale)
         expected = fixed_point.to_codes(steps, x.dtype, scale, zero_point, bounds)
-        yield Case(f"{description}, rounding=tflite", partial(run, rounding="tflite"), expected)
+        running = partial(run, zero_point, bounds, rounding="tflite")
+        return Case(f"{description}, rounding=tflite{remark}", running, expected)
+
+    def with_relu() -> Iterator[Case]:
+        yield in_tflite(", as a ReLU", int(np.iinfo(x.dtype).min), (-math.inf, math.inf))
+
+    def for_tflite() -> Iterator[Case]:
+        yield replace(in_tflite("", zero_point, bounds), with_relu=with_relu)
 
     expected = expected_codes(x, sums, filters, weight_scale, requantization)
     return Case(description, run, expected, for_tflite=for_tflite)

@@ -33,7 +33,15 @@ class Check:
 
     name: str
     cases: Callable[[Rng], Iterator[Case]]
-    kernel_index: int | None = None
+    kernel_index: int | None = None  # in its target's dispatch table
+    is_kernel: bool = False
+
+    def numbered_cases(self, seed: int, only: int | None = None) -> Iterator[tuple[int, Case]]:
+        """They depend only on the seed and the name, so any one can be replayed alone."""
+        cases = enumerate(
+            self.cases(np.random.default_rng([seed, zlib.crc32(self.name.encode())])), 1
+        )
+        return cases if only is None else itertools.islice(cases, only - 1, only)
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,8 @@ class Outcome:
     seconds: float
     failure: str  # empty if it passed
     interruptions: int = 0  # timer signals that arrived inside the kernel
+    case: int = 0  # the number of the one that failed
+    details: tuple[str, ...] = ()  # lines that explain it
 
 
 def checks(guest: GuestBackend) -> list[Check]:
@@ -57,7 +67,7 @@ def checks(guest: GuestBackend) -> list[Check]:
             break
         kernel = KernelInfo(**info)
         suite = kernel_suites.get(kernel.role, lambda rng, kernel: iter(()))
-        found.append(Check(kernel.name, partial(_of_kernel, suite, kernel), index))
+        found.append(Check(kernel.name, partial(_of_kernel, suite, kernel), index, True))
     return found + [Check(name, suite) for name, suite in operator_suites.items()]
 
 
@@ -67,19 +77,18 @@ def _of_kernel(
     return suite(rng, kernel)
 
 
-def run_check(guest: GuestBackend, check: Check, seed: int) -> Outcome:
-    """The cases depend only on the seed and the name, so any one check can be replayed alone."""
-    start, count, failure = time.perf_counter(), 0, ""
-    guest.threads, guest.timeout = 1, guest.timeout or _TIMEOUT_SECONDS
-    is_kernel = check.kernel_index is not None
+def run_check(guest: GuestBackend, check: Check, seed: int, only: int | None = None) -> Outcome:
+    """`only` is the number of one case."""
+    start, count, failure, failed = time.perf_counter(), 0, "", 0
     reaching = interruptions = 0  # cases that called the kernel, and signals inside it
-    _pin(guest, check)
+    prepare(guest, check)
     with using(guest):
-        for case in check.cases(np.random.default_rng([seed, zlib.crc32(check.name.encode())])):
+        for number, case in check.numbered_cases(seed, only):
             count += 1
             try:
                 calls = guest.process().status()["pinned_calls"]
-                problem = _once(guest, case) if case.is_large else _against_both_guards(guest, case)
+                attempts = (attempt(guest, case, number, front) for front in placements(case))
+                problem = next(filter(None, attempts), "")
                 if not problem and guest.process().status()["pinned_calls"] > calls:
                     is_due = reaching % _INTERRUPT_EVERY == 0 or not interruptions
                     if is_due and not case.is_large:
@@ -89,45 +98,45 @@ def run_check(guest: GuestBackend, check: Check, seed: int) -> Outcome:
             except TargetError as error:  # freeing what the case had made
                 problem = str(error)
             if problem:
-                failure = f"{case.description}: {problem}"
+                failure, failed = f"{case.description}: {problem}", number
                 guest.close()  # its memory may be damaged, so the next check gets a new one
                 break
-    if not failure and not (reaching if is_kernel else count):
+    if not failure and only is None and not (reaching if check.is_kernel else count):
         failure = UNREACHED
     seconds = time.perf_counter() - start
-    return Outcome(check.name, is_kernel, count, seconds, failure, interruptions)
+    return Outcome(check.name, check.is_kernel, count, seconds, failure, interruptions, failed)
 
 
-def _pin(guest: GuestBackend, check: Check) -> None:
+def prepare(guest: GuestBackend, check: Check) -> None:
+    guest.threads, guest.timeout = 1, guest.timeout or _TIMEOUT_SECONDS
     call = guest.call()  # a restart changes guest.target
     index = _UNPINNED if check.kernel_index is None else check.kernel_index
     call.run("qk_pin_kernel", guest.target, index)
 
 
-def _once(guest: GuestBackend, case: Case) -> str:
+def placements(case: Case) -> list[bool]:
+    """Whether its buffers touch their front guards, in each of its runs."""
+    return [False] if case.is_large else [False, True]
+
+
+def attempt(guest: GuestBackend, case: Case, number: int, touch_front_guard: bool) -> str:
+    """What went wrong, if anything."""
     timeout = guest.timeout or _TIMEOUT_SECONDS
-    guest.touch_front_guard, guest.timeout = False, timeout * _PATIENCE_WITH_LARGE_CASES
-    problem = _attempt(case)
+    guest.touch_front_guard, guest.poison = touch_front_guard, 2 * number + touch_front_guard
+    guest.timeout = timeout * (_PATIENCE_WITH_LARGE_CASES if case.is_large else 1)
+    problem = _problem_of(case)
     guest.timeout = timeout
     return problem
-
-
-def _against_both_guards(guest: GuestBackend, case: Case) -> str:
-    for touch_front_guard in (False, True):
-        guest.touch_front_guard = touch_front_guard
-        if problem := _attempt(case):
-            return problem
-    return ""
 
 
 def _under_the_timer(guest: GuestBackend, check: Check, case: Case) -> str:
     def looped(repeats: int, signals: bool) -> str:
         generation = guest.generation
         guest.call().run("qk_interrupt_kernel", _INTERRUPTED_CALLS, repeats, signals)
-        problem = _attempt(case)
+        problem = _problem_of(case)
         guest.call().run("qk_interrupt_kernel", 0, 0, 0)
         if guest.generation != generation:
-            _pin(guest, check)
+            prepare(guest, check)
         return problem
 
     problem = looped(_REPEATS, True)
@@ -138,7 +147,7 @@ def _under_the_timer(guest: GuestBackend, check: Check, case: Case) -> str:
     return f"it keeps data below the stack pointer: under a timer signal, {problem}"
 
 
-def _attempt(case: Case) -> str:
+def _problem_of(case: Case) -> str:
     try:
         return first_difference(case.run(), case.expected)
     except (TargetError, ValueError, MemoryError) as error:

@@ -130,9 +130,8 @@ def _multipliers(rng: Rng, count: int, careful: bool) -> Iterator[tuple[Array, b
         return
     yield rng.choice([0.5, 0.75, 1, 1.25, 1.5, 2.5], count), False
     yield 2 ** rng.uniform(0, 3, count), True
-    for _ in range(
-        2
-    ):  # a single channel takes the rest along; twice, so that its lane is tried too
+    # A single channel takes the rest along; twice, so that its lane is tried too.
+    for _ in range(2):
         mixed = 2 ** rng.uniform(-12, -1.01, count)
         mixed[rng.integers(count)] = 1.3
         yield mixed, True
@@ -152,7 +151,9 @@ def _fixed_point_ties(
     options["groups"] = groups = outputs if inputs == 1 else 1
     for is_careful in careful:
         for multipliers, all_bits in _multipliers(rng, outputs, is_careful):
-            chosen, zero_point = pick(rng, list(tie_zero_points(rng, dtype)))
+            # ARM has shorter steps for int8 alone.
+            usual = dtype if dtype is not None or is_careful else np.dtype(np.int8)
+            chosen, zero_point = pick(rng, list(tie_zero_points(rng, usual)))
             x_scale = rng.uniform(0.5, 1) if all_bits else 1
             x = QTensor(
                 np.full((1, groups * inputs, *size), zero_point, chosen), x_scale, zero_point

@@ -69,9 +69,9 @@ qkern_status qk_plan_clamp(const qkern_context *context, const qk_operands *o, q
   QK_REQUIRE(y->dtype == x->dtype && y->scale == x->scale && y->zero_point == x->zero_point,
              "y must have the dtype, scale and zero point of x");
   QK_TRY(qk_check_bounds(bounds));
-  struct qk_clamp_args args = {.flip = qk_four_times(qk_flip(y->dtype)),
-                               .min = qk_four_times(qk_quantize(y, bounds->min)),
-                               .max = qk_four_times(qk_quantize(y, bounds->max))};
+  qk_elementwise e = qk_elementwise_of(o, bounds, qk_quantize);
+  struct qk_clamp_args args = {0};
+  qk_fill_clamp(&e, &args);
   const qk_kernel *kernel = qk_best_kernel(qk_target(context), QK_CLAMP);
   qk_map_job job = {kernel, &args, sizeof args, 0.1, qk_array_of(y), 1, {qk_array_of(x)}, NULL};
   return qk_plan_map(context, &job, plan);

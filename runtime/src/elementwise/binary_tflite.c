@@ -1,26 +1,14 @@
-/* TFLite's ADD, SUB and MUL. No sum here is large enough to fail qk_encode_fixed_point. */
+/* TFLite's ADD, SUB and MUL. */
 #include "core/fixed_point.h"
 #include "elementwise/binary.h"
 
+/* This needs what those bring. */
+#include "elementwise/layout_elementwise_tflite.h"
+
 _Static_assert(sizeof(struct qk_add_tflite_args) <= QK_MAP_LARGEST_ARGS, "a plan copies them");
 
-#define CLAMP_FIELDS(y, bounds)                                                                   \
-  .flip = qk_four_times(qk_flip(y->dtype)), .min = qk_four_times(qk_tflite_bound(y, bounds.min)), \
-  .max = qk_four_times(qk_tflite_bound(y, bounds.max))
-
-/* The fields that both of TFLite's kernels have. */
-#define RESULT_FIELDS(y, bounds)                                                  \
-  CLAMP_FIELDS(y, bounds),                                                        \
-      .zero_point = {(int16_t)qk_unsigned_zero(y), (int16_t)qk_unsigned_zero(y)}, \
-      .negatives = qk_tflite_bound(y, bounds.min) < qk_unsigned_zero(y)
-
-/* For sums of at most `reach` in magnitude, once `bias` is added. Returns whether it needs care. */
-static bool encode(qk_fixed_point m, const qk_kernel *kernel, int32_t reach, int32_t bias,
-                   uint32_t *block) {
-  qk_encode_fixed_point(m, kernel->traits, -reach, reach, block);
-  block[QK_FIXED_BIAS] += (uint32_t)bias;
-  return qk_needs_care(m, kernel->traits);
-}
+/* Two multipliers whose sum is below this suit qk_set_quick_add. */
+enum { QUICK_MULTIPLIERS = 127 << 16 };
 
 /* For multipliers that are each up to one away from the nearest: the biases that suit so far. */
 typedef struct {
@@ -45,7 +33,7 @@ static void narrow(biases *found, int a, int b, int64_t least, int64_t most) {
 static bool find_quick_add(const qk_operands *o, double common, struct qk_add_args *args) {
   const qkern_tensor *operands[2] = {o->x, o->other}, *y = o->y;
   double both = ((double)o->x->scale + o->other->scale) / y->scale;
-  while (args->shift > 17 && both * (1 << args->shift) >= QK_QUICK_MULTIPLIERS) args->shift--;
+  while (args->shift > 17 && both * (1 << args->shift) >= QUICK_MULTIPLIERS) args->shift--;
   if (args->shift < 18) return false;
   int32_t m[2], scaled[2][256], min = (uint8_t)args->min, max = (uint8_t)args->max;
   for (int i = 0; i < 2; i++) {
@@ -81,43 +69,32 @@ qkern_status qk_plan_add_tflite(const qkern_context *context, const qk_operands 
                                 qk_plan **plan) {
   const qk_binary_step *step = o->params;
   QK_TRY(qk_check_binary(o, &step->bounds));
-  bool swap = o->other->scale > o->x->scale, subtracts = step->flags & QK_SUBTRACT;
-  const qkern_tensor *coarse = swap ? o->other : o->x, *fine = swap ? o->x : o->other, *y = o->y;
-  double common = 2.0 * coarse->scale, to_y = common / (0x1p20 * y->scale);
-  QK_REQUIRE(to_y < 1, "scale is %g; it must be more than 2^-19 of the operands' scales, %g and %g",
-             (double)y->scale, (double)o->x->scale, (double)o->other->scale);
+  qk_elementwise e = qk_elementwise_of(o, &step->bounds, qk_tflite_bound);
+  e.subtracts = step->flags & QK_SUBTRACT;
+  struct qk_add_tflite_args args = {0};
+  QK_REQUIRE(qk_common_scale(&e) / (0x1p20 * e.y.scale) < 1,
+             "scale is %g; it must be more than 2^-19 of the operands' scales, %g and %g",
+             (double)e.y.scale, (double)e.a.scale, (double)e.b.scale);
 
   const qk_kernel *plain = qk_best_kernel(qk_target(context), QK_ADD);
-  if (!subtracts && plain->traits & QK_ADDS_QUICKLY && !qk_is_role_pinned(QK_ADD_TFLITE)) {
-    struct qk_add_args quick = {CLAMP_FIELDS(y, step->bounds), .shift = 23};
-    if (find_quick_add(o, common, &quick))
+  if (!e.subtracts && plain->traits & QK_ADDS_QUICKLY && !qk_is_role_pinned(QK_ADD_TFLITE)) {
+    struct qk_add_args quick = {.shift = 23};
+    QK_SET_CLAMP(&quick, &e);
+    if (find_quick_add(o, qk_common_scale(&e), &quick))
       return qk_plan_binary(context, plain, &quick, sizeof quick, 0.35, o, plan);
   }
-
-  /* Flipping every bit negates a number and takes 1 from it, or takes a code from 255. */
-  uint8_t invert = subtracts && swap ? 0xFF : 0;
-  struct qk_add_tflite_args args = {RESULT_FIELDS(y, step->bounds), .swap = swap,
-                                    .coarse_flip = qk_four_times(qk_flip(y->dtype) ^ invert),
-                                    .negate = subtracts && !swap ? -1 : 0};
   const qk_kernel *kernel = qk_best_kernel(qk_target(context), QK_ADD_TFLITE);
-  int32_t fine_bias = -(qk_unsigned_zero(fine) << 20);
-  int32_t sum_bias = -((qk_unsigned_zero(coarse) ^ invert) << 19) - args.negate;
-  args.careful =
-      encode(qk_fixed_point_of(fine->scale / common), kernel, 255 << 20, fine_bias, args.fine);
-  args.careful |= encode(qk_fixed_point_of(to_y), kernel, 255 << 20, sum_bias, args.sum);
+  qk_fill_add_tflite(&e, kernel->traits, &args);
   return qk_plan_binary(context, kernel, &args, sizeof args, 1, o, plan);
 }
 
 qkern_status qk_plan_mul_tflite(const qkern_context *context, const qk_operands *o,
                                 qk_plan **plan) {
   const qk_binary_step *step = o->params;
-  const qkern_tensor *a = o->x, *b = o->other, *y = o->y;
   QK_TRY(qk_check_binary(o, &step->bounds));
-  struct qk_mul_tflite_args args = {RESULT_FIELDS(y, step->bounds),
-                                    .a_zero_point = qk_four_times(qk_unsigned_zero(a)),
-                                    .b_zero_point = qk_four_times(qk_unsigned_zero(b))};
+  qk_elementwise e = qk_elementwise_of(o, &step->bounds, qk_tflite_bound);
+  struct qk_mul_tflite_args args = {0};
   const qk_kernel *kernel = qk_best_kernel(qk_target(context), QK_MUL_TFLITE);
-  double real = (double)a->scale * b->scale / y->scale;
-  args.careful = encode(qk_multiplier_to_codes(real), kernel, 255 * 255, 0, args.product);
+  qk_fill_mul_tflite(&e, kernel->traits, &args);
   return qk_plan_binary(context, kernel, &args, sizeof args, 0.6, o, plan);
 }

@@ -182,3 +182,15 @@ qkern_status qk_plan_map(const qkern_context *context, const qk_map_job *job, qk
   qk_plan_tasks(*plan, run_task, qk_divide_up(p->pieces, p->task_pieces), scratch_size);
   return QKERN_OK;
 }
+
+qk_elementwise qk_elementwise_of(const qk_operands *o, const qkern_bounds *bounds,
+                                 uint8_t (*code_of)(const qkern_tensor *y, float value)) {
+  const qkern_tensor *a = o->x, *b = o->other ? o->other : a, *y = o->y;
+  int32_t flip = qk_flip(qk_is_code(y->dtype) ? y->dtype : a->dtype);
+  return (qk_elementwise){.a = {a->scale, a->zero_point},
+                          .b = {b->scale, b->zero_point},
+                          .y = {y->scale, y->zero_point},
+                          .min = (bounds ? code_of(y, bounds->min) : 0) - flip,
+                          .max = (bounds ? code_of(y, bounds->max) : 255) - flip,
+                          .is_int8 = flip};
+}

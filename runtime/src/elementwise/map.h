@@ -5,6 +5,9 @@
 #include "core/plan.h"
 #include "core/tensor.h"
 
+/* This needs what those bring. */
+#include "elementwise/layout_elementwise.h"
+
 enum { QK_MAP_RANK = 4, QK_MAP_INPUTS = 3, QK_MAP_LARGEST_BLOCK = 64, QK_MAP_LARGEST_ARGS = 192 };
 
 /* A dense array. Each of its dimensions is that of the result, or 1 to repeat it. */
@@ -51,8 +54,9 @@ qk_planner qk_plan_lookup, qk_plan_clamp, qk_plan_add, qk_plan_mul;
 /* Theirs are a qk_binary_step. */
 qk_planner qk_plan_add_tflite, qk_plan_mul_tflite;
 
-/* A byte in each quarter of a word, as kernels take it. */
-static inline uint32_t qk_four_times(int32_t byte) { return 0x01010101u * (uint8_t)byte; }
+/* `code_of` gives the unsigned code of a bound, and `bounds` may be NULL. */
+qk_elementwise qk_elementwise_of(const qk_operands *operands, const qkern_bounds *bounds,
+                                 uint8_t (*code_of)(const qkern_tensor *y, float value));
 
 static inline qkern_status qk_check_bounds(const qkern_bounds *bounds) {
   QK_REQUIRE(bounds, "bounds is NULL");

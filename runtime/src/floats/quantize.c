@@ -1,11 +1,7 @@
 /* Between floats and codes. */
 #include "floats/quantize.h"
 
-/* ARMv7 NEON takes denormals for zero. With these scales that changes nothing: the scale and its
- * inverse are normal, and a denormal is less than half a step. */
-static bool is_ordinary(float scale) { return scale >= 0x1p-125f && scale <= 0x1p126f; }
-
-/* Other scales go to the plain C kernel, on every target. */
+/* Scales that are not ordinary go to the plain C kernel, on every target. */
 static const qk_kernel *kernel_for(const qkern_context *context, qk_role role, bool ordinary) {
   const qkern_target *target = qk_target(context);
   while (!ordinary && target->base) target = target->base;
@@ -26,7 +22,7 @@ static qkern_status load_axis(const qkern_tensor *codes, const qkern_per_axis *p
     one.scale = per_axis->scales[i];
     one.zero_point = per_axis->zero_points[i];
     QK_TRY(qk_check_description("an index of the axis", &one));
-    *ordinary &= is_ordinary(one.scale);
+    *ordinary &= qk_is_ordinary(one.scale);
     factors[i] = to_codes ? 1 / one.scale : one.scale;
     offsets[i] = to_codes ? qk_unsigned_zero(&one) : -qk_unsigned_zero(&one);
   }
@@ -79,41 +75,41 @@ static qkern_status check_quantizing(const qk_operands *o, bool per_axis) {
 }
 
 static qkern_status plan_one_scale(const qkern_context *context, const qk_operands *o, qk_role role,
-                                   const void *args, size_t args_size, qk_plan **plan) {
+                                   bool ordinary, const void *args, size_t args_size,
+                                   qk_plan **plan) {
   qk_map_job job = conversion(o->x, o->y);
-  job.kernel = kernel_for(context, role, is_ordinary((role == QK_DEQUANTIZE ? o->x : o->y)->scale));
+  job.kernel = kernel_for(context, role, ordinary);
   job.args = args;
   job.args_size = args_size;
   return qk_plan_map(context, &job, plan);
 }
 
 qkern_status qk_plan_quantize(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
-  const qkern_tensor *y = o->y;
   bool per_axis = o->params;
   QK_TRY(check_quantizing(o, per_axis));
   if (per_axis) return plan_per_axis(context, o, plan);
-  struct qk_quantize_args args = {.factor = 1 / y->scale,
-                                  .offset = qk_unsigned_zero(y),
-                                  .flip = qk_four_times(qk_flip(y->dtype))};
-  return plan_one_scale(context, o, QK_QUANTIZE, &args, sizeof args, plan);
+  qk_elementwise e = qk_elementwise_of(o, NULL, NULL);
+  struct qk_quantize_args args = {0};
+  return plan_one_scale(context, o, QK_QUANTIZE, qk_fill_quantize(&e, &args), &args, sizeof args,
+                        plan);
 }
 
 qkern_status qk_plan_quantize_dividing(const qkern_context *context, const qk_operands *o,
                                        qk_plan **plan) {
-  const qkern_tensor *y = o->y;
   QK_TRY(check_quantizing(o, false));
-  struct qk_quantize_dividing_args args = {
-      .factor = y->scale, .offset = qk_unsigned_zero(y), .flip = qk_four_times(qk_flip(y->dtype))};
-  return plan_one_scale(context, o, QK_QUANTIZE_DIVIDING, &args, sizeof args, plan);
+  qk_elementwise e = qk_elementwise_of(o, NULL, NULL);
+  struct qk_quantize_dividing_args args = {0};
+  return plan_one_scale(context, o, QK_QUANTIZE_DIVIDING, qk_fill_quantize_dividing(&e, &args),
+                        &args, sizeof args, plan);
 }
 
 qkern_status qk_plan_quantize_away(const qkern_context *context, const qk_operands *o,
                                    qk_plan **plan) {
-  const qkern_tensor *y = o->y;
   QK_TRY(check_quantizing(o, false));
-  struct qk_quantize_away_args args = {
-      .factor = y->scale, .offset = qk_unsigned_zero(y), .flip = qk_four_times(qk_flip(y->dtype))};
-  return plan_one_scale(context, o, QK_QUANTIZE_AWAY, &args, sizeof args, plan);
+  qk_elementwise e = qk_elementwise_of(o, NULL, NULL);
+  struct qk_quantize_away_args args = {0};
+  return plan_one_scale(context, o, QK_QUANTIZE_AWAY, qk_fill_quantize_away(&e, &args), &args,
+                        sizeof args, plan);
 }
 
 qkern_status qk_plan_dequantize(const qkern_context *context, const qk_operands *o,
@@ -124,9 +120,10 @@ qkern_status qk_plan_dequantize(const qkern_context *context, const qk_operands 
   QK_TRY(qk_check_floats("y", y));
   QK_TRY(qk_check_shape("y", y, x));
   if (per_axis) return plan_per_axis(context, o, plan);
-  struct qk_dequantize_args args = {
-      .factor = x->scale, .offset = -qk_unsigned_zero(x), .flip = qk_flip(x->dtype)};
-  return plan_one_scale(context, o, QK_DEQUANTIZE, &args, sizeof args, plan);
+  qk_elementwise e = qk_elementwise_of(o, NULL, NULL);
+  struct qk_dequantize_args args = {0};
+  return plan_one_scale(context, o, QK_DEQUANTIZE, qk_fill_dequantize(&e, &args), &args,
+                        sizeof args, plan);
 }
 
 qkern_status qkern_quantize(const qkern_context *context, const qkern_tensor *x,

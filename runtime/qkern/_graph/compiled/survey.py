@@ -61,6 +61,12 @@ def survey(schedules: Sequence[Schedule], lineage: Sequence[Table]) -> Needs:
     return Needs(names - set(chosen), kept - set(chosen), chosen, memory)
 
 
+def algorithms_of_steps(schedule: Schedule, lineage: Sequence[Table]) -> list[str]:
+    """Empty for a step that is no convolution."""
+    program = Program(Layers(_DescribedBackend(lineage)), schedule)
+    return [info["algorithm"] for info in program.infos]
+
+
 def watch(work: Callable[[], _Result]) -> tuple[_Result, Findings]:
     """What the native library does meanwhile, on this thread."""
     backend = NativeBackend("portable")

@@ -36,7 +36,7 @@ def depthwise_case(
 
 def _zero_points(kernel: KernelInfo) -> bool | None:
     """Cells of bytes hold few weights that have a zero point."""
-    return False if kernel.kr == 4 or "_narrow_" in kernel.name else None
+    return False if kernel.byte_cells else None
 
 
 def _large_case(
@@ -55,7 +55,9 @@ def _filtering(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     strip = kernel.nr
     fixed = {"dwconv_3x3": (3, 3), "dwconv_5x5": (5, 5)}.get(kernel.role)
     height, taps = fixed or (2, 2)
-    widths = (kernel.mr + 2, 1)  # between them, these take each of the loops over a row
+    # Between them, these take each of the loops over a row. A scheduled loop finishes its last
+    # trip in other code than the rest.
+    widths = (2 * kernel.mr + 2, 1)
     for width in widths:
         careful = (False,) if fixed else (False, True)
         yield from layer_ties(

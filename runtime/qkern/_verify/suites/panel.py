@@ -63,7 +63,7 @@ def _borderline(rng: Rng, pixels: int) -> Iterator[Case]:
 
 
 def _multiply(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
-    if "avx2" not in kernel.name:  # it serves Winograd's algorithm alone
+    if kernel.algorithm.startswith("winograd"):  # it serves no panel GEMM
         yield from _winograd(rng, replace(kernel, nr=kernel.mr))
         return
     wide = kernel.role.endswith("i16")

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..._backends.backend import Array
+from ..._build.abi import CONSTANTS
 from ..._ops.scores import softmax
 from ..._ops.tensor import QTensor
 from ..._reference import softmax as reference
@@ -23,6 +27,7 @@ from ..case import (
 )
 from ..large import LARGE, large
 from ..one_node import run_node
+from ..steps import run_step
 
 
 def softmax_case(codes: Array, scale: float) -> Case:
@@ -36,10 +41,26 @@ def softmax_case(codes: Array, scale: float) -> Case:
 
 
 def arg_max_case(codes: Array, dtype: str) -> Case:
+    expected = codes.argmax(1).astype(dtype)
+    outer, depth, inner = *codes.shape[:2], math.prod(codes.shape[2:])
+    y, x = (array.reshape(1, 1, 1, -1) for array in (expected, codes))
+    params: dict[str, Any] = {
+        "shape": {"outer": outer, "depth": depth, "inner": inner},
+        "y_type": CONSTANTS[f"QK_TYPE_{dtype.upper()}"],
+        "x_type": CONSTANTS[f"QK_TYPE_{codes.dtype.name.upper()}"],
+    }
     return Case(
         f"arg max of {codes.dtype}{list(codes.shape)}, as {dtype}",
-        lambda: run_node("arg_max", dtype, codes, axis=1),
-        codes.argmax(1).astype(dtype),
+        lambda: run_step("arg_max", (y, 1, 0), [(x, 1, 0)], "qk_arg_max_step", **params).reshape(
+            expected.shape
+        ),
+        expected,
+    )
+
+
+def _in_a_model(codes: Array, dtype: str) -> Case:
+    return replace(
+        arg_max_case(codes, dtype), run=lambda: run_node("arg_max", dtype, codes, axis=1)
     )
 
 
@@ -116,8 +137,8 @@ def _any_softmax(rng: Rng) -> Iterator[Case]:
 
 
 def _any_arg_max(rng: Rng) -> Iterator[Case]:
-    yield from (arg_max_case(codes, pick(rng, ["int32", "int64"])) for codes in _tensors(rng))
-    yield arg_max_case(rng.integers(-9, 9, (3, 21, 7)).astype(np.float32) * 2**-149, "int32")
+    yield from (_in_a_model(codes, pick(rng, ["int32", "int64"])) for codes in _tensors(rng))
+    yield _in_a_model(rng.integers(-9, 9, (3, 21, 7)).astype(np.float32) * 2**-149, "int32")
 
 
 KERNEL_SUITES: dict[str, KernelSuite] = {"softmax": _softmax, "arg_max": _arg_max}

@@ -12,17 +12,20 @@ from . import conv, conv_transpose, depthwise, panel
 _KERNELS = conv.KERNEL_SUITES | depthwise.KERNEL_SUITES | panel.KERNEL_SUITES
 _ROLES = """gemm igemm dwconv dwconv_3x3 dwconv_5x5 dwconv_3x3s1 dwconv_3x3s2 panel_out
     winograd2_out winograd4_out""".split()
+# These have a second copy of their loops, for a layer with a ReLU.
+_WRITTEN_TWICE = "dwconv_3x3 dwconv_5x5 dwconv_3x3s1 dwconv_3x3s2 panel_out".split()
 _LAYERS = conv.OPERATOR_SUITES | depthwise.OPERATOR_SUITES | conv_transpose.OPERATOR_SUITES
 
 
-def _stand_ins(cases: Iterable[Case]) -> Iterator[Case]:
+def _stand_ins(cases: Iterable[Case], with_relu: bool = False) -> Iterator[Case]:
     for case in cases:
         for other in case.for_tflite():
-            yield replace(other, is_large=case.is_large)
+            for variant in (other, *(other.with_relu() if with_relu else ())):
+                yield replace(variant, is_large=case.is_large)
 
 
 def _kernel(role: str, rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
-    return _stand_ins(_KERNELS[role](rng, replace(kernel, role=role)))
+    return _stand_ins(_KERNELS[role](rng, replace(kernel, role=role)), role in _WRITTEN_TWICE)
 
 
 def _layers(rng: Rng) -> Iterator[Case]:

@@ -11,16 +11,6 @@ static const qk_kernel *sliding_kernel_for(const qkern_conv *conv, const qk_kern
                         &(qk_query){.role = role, .layout = layout, .is_shortcut = true});
 }
 
-static void pack_sliding_filter(const qk_filter *filter, size_t lane, size_t strip,
-                                int16_t *cells) {
-  /* Each tap's cell, and its place in the pair. */
-  static const uint8_t places[9][2] = {{0, 0}, {1, 0}, {2, 0}, {0, 1}, {1, 1},
-                                       {2, 1}, {3, 1}, {4, 0}, {4, 1}};
-  for (size_t tap = 0; tap < 9; tap++)
-    cells[2 * (places[tap][0] * strip + lane) + places[tap][1]] =
-        (int16_t)(filter->weights[tap] - filter->zero_point);
-}
-
 /* Leaves *result NULL if the kernel would not be exact for these weights. */
 static qkern_status pack_for(const qk_kernel *layout, const qkern_conv *conv, size_t terms,
                              qk_packed **result) {
@@ -66,9 +56,7 @@ static qkern_status pack_for(const qk_kernel *layout, const qkern_conv *conv, si
       for (size_t i = 0; i < w.shifts * terms; i++)
         exact &= qk_pack_depthwise_filter(&cells, &parts[i % terms], i / terms,
                                           filters + i * (w.filter_size / terms), n);
-      if (sliding)
-        pack_sliding_filter(&filter, qk_lane_of_channel(&cells, n), w.strip,
-                            qk_at(sliding, strip * sliding_size));
+      if (sliding) qk_pack_sliding_filter(&cells, &filter, qk_at(sliding, strip * sliding_size), n);
     }
   if (exact)
     *result = &packed->head;

@@ -10,7 +10,6 @@
 
 /* A strip is the channels of one kernel call: the kernel's nr. */
 enum { QK_LEAST_STRIP = 16, QK_WIDEST_STRIP = 32 };
-enum { QK_SLIDING_CELLS = 5 }; /* in a sliding kernel's filter, each of two taps */
 
 /* A staged line holds kr rows, and one starts every `pitch` rows. A window that starts on a line's
  * second row uses the same cells with a second copy of the weights, shifted down by one. */

@@ -39,4 +39,17 @@ static inline bool qk_pack_depthwise_filter(const qk_layout *layout, const qk_fi
   return !(layout->traits & QK_PAIRS_PRODUCTS) || smallest < 2;
 }
 
+enum { QK_SLIDING_CELLS = 5 }; /* in a sliding kernel's filter, each of two taps */
+
+/* The same, for a 3x3 filter and a sliding kernel, which is exact for any. */
+static inline void qk_pack_sliding_filter(const qk_layout *layout, const qk_filter *filter,
+                                          int16_t *cells, size_t n) {
+  /* Each tap's cell, and its place in the pair. */
+  static const uint8_t places[9][2] = {{0, 0}, {1, 0}, {2, 0}, {0, 1}, {1, 1},
+                                       {2, 1}, {3, 1}, {4, 0}, {4, 1}};
+  for (size_t tap = 0; tap < 9; tap++)
+    cells[2 * (places[tap][0] * layout->nr + qk_lane_of_channel(layout, n)) + places[tap][1]] =
+        (int16_t)(filter->weights[tap] - filter->zero_point);
+}
+
 #endif

@@ -4,11 +4,12 @@
 
 #include "conv/conv_rows.h"
 
+/* This needs what conv_rows.h brings. */
+#include "conv/panel/layout_panel.h"
+
 enum {
   QK_PANEL_PIXELS = 16,
-  QK_PANEL_LINE = 64,  /* bytes: a dword for each pixel */
-  QK_PANEL_GROUP = 4,  /* channels that a kernel multiplies at once */
-  QK_PANEL_LEAST = 16, /* channels that it writes at once */
+  QK_PANEL_LEAST = 16, /* channels that a kernel writes at once */
   QK_PANEL_CHUNK = 64, /* channels in one call; the last chunk also takes a rest under LEAST */
 };
 
