@@ -51,6 +51,10 @@ def tails(rng: Rng, kernel: KernelInfo) -> Iterator[tuple[int, int, int, bool]]:
         rows = i % kernel.mr + 1 + kernel.mr * (i % 3 > 0)
         columns = i * stride % kernel.nr + 1 + kernel.nr * between(rng, 0, 2)
         yield rows, columns, i + 1, i % 4 == 3
+    # A ragged tile is stored in pieces of falling size, each with its own code for every row.
+    for rows in range(1, kernel.mr + 1):
+        for columns in sorted({kernel.nr - 1, (1 << kernel.nr.bit_length() - 1) - 1} - {0}):
+            yield rows, columns, 3, False
     for depth in (64, 127, 129, 256 + between(rng, 1, 63)):
         yield 2 * kernel.mr, 2 * kernel.nr, depth, depth % 64 == 0
     yield max(1, kernel.mr - 1), 1500, 2, False  # more than a stack's guard lets an edge copy

@@ -56,13 +56,18 @@ def transposed_case(
 
 
 def scattered_case(
-    rng: Rng, size: Sequence[int], weight: QTensor, as_sums: bool = False, groups: int = 1
+    rng: Rng,
+    size: Sequence[int],
+    weight: QTensor,
+    as_sums: bool = False,
+    groups: int = 1,
+    dtype: np.dtype[Any] | None = None,
 ) -> Case:
     """An ordinary convolution that gives so many rows and columns, with large strides between
     them. It is the one phase of a transposed one, which is cheaper than having many channels."""
     inputs, outputs, height, width = weight.shape
     apart = LARGE // (groups * outputs * (4 if as_sums else 1)) + 1
-    x = large_image(rng, (1, inputs, size[0] + height - 1, size[1] + width - 1))
+    x = large_image(rng, (1, inputs, size[0] + height - 1, size[1] + width - 1), dtype)
     options: dict[str, Any] = dict.fromkeys(("stride", "dilation"), (1, apart))
     options["padding"] = ((height - 1,) * 2, ((width - 1) * apart,) * 2)
     return large(transposed_case(rng, x, weight, as_sums, groups, plain=True, **options))

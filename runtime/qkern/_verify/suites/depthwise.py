@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._ops.tensor import QTensor
 from ..case import DTYPES, Case, KernelInfo, KernelSuite, OperatorSuite, Rng, between, pick
 from ..huge_bias import huge_bias_cases
 from ..large import LARGE, large_image, large_weight
@@ -26,10 +27,13 @@ def depthwise_case(
     dtype: np.dtype[Any] | None = None,
     extreme: bool = False,
     zero_points: bool | None = None,
+    padding_bits: int = 0,
     **options: Any,
 ) -> Case:
-    """`options` are Conv2d's, each spelled out for both dimensions."""
+    """`padding_bits` are set in the input's zero point. `options` are Conv2d's, each spelled out
+    for both dimensions."""
     x, channels = random_image(rng, shape, dtype, extreme), shape[1]
+    x = QTensor(x.codes, x.scale, np.uint8(x.zero_point & 255 | padding_bits).astype(x.dtype))
     weight = random_weight(rng, (channels * multiplier, 1, *kernel), zero_points, extreme)
     return conv_case(rng, x, weight, groups=channels, **options)
 
@@ -81,7 +85,8 @@ def _filtering(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     weight = random_weight(rng, (strip, 1, *size), _zero_points(kernel))
     yield from huge_bias_cases(rng, (1, strip, size[0] + 1, size[1] + 6), weight, groups=strip)
     weight = large_weight(rng, (strip, 1, height, taps))
-    yield scattered_case(rng, (3, kernel.mr + 2), weight, groups=strip)
+    for dtype in DTYPES:  # int8 can have a loop of its own
+        yield scattered_case(rng, (3, 2 * kernel.mr + 3), weight, groups=strip, dtype=dtype)
     # A tile's staged rows, and then a window's cells, lie as far apart as they can.
     yield _large_case(rng, (1, strip, height + 6, 200), (height, taps), stride=(2, 1))
     yield _large_case(rng, (1, strip, height, 64 * taps), (height, taps), dilation=(1, 64))
@@ -105,6 +110,7 @@ def _sliding(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
             )
             options: dict[str, Any] = {"stride": (between(rng, 1, 2), stride)}
             options["padding"] = ((between(rng, 0, 2), 1), (left, right))
+            options["padding_bits"] = 0x80  # only this one shows how the padding was widened
             yield depthwise_case(rng, shape, (3, 3), 1, dtype, rng.random() < 0.1, **options)
     options = {"groups": strip, "stride": (1, stride), "padding": ((1, 1), (1, 1))}
     yield from huge_bias_cases(

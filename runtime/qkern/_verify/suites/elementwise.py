@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from functools import partial
@@ -138,6 +139,12 @@ def _binary_kernel(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         a, b = (random_tensor(rng, (100,), dtype, extreme=i % 3 > 0) for _ in range(2))
         a, b = (QTensor(x.codes, 1 - 2**-24, x.zero_point) for x in (a, b))
         yield binary_case(name, a, b, 1 / ratio, int(random_codes(rng, (), dtype)))
+    # Results of both signs pass int32 in every lane, and the zero point pushes them further out.
+    for dtype, code in itertools.product(DTYPES, (0, 255) if name == "mul" else ()):
+        least = int(np.iinfo(dtype).min)
+        a = QTensor(np.full(2 * kernel.kr + 3, least + 255, dtype), 1, least)
+        b = QTensor(np.full(a.shape, least + code, dtype), 1, least + 255 - code)
+        yield binary_case(name, a, b, 2**-21, least + code)
 
 
 def _broadcasts(name: str, rng: Rng) -> Iterator[Case]:
