@@ -192,15 +192,18 @@ class Builder:
             self.isa.count_down(self, left, step, ">", loop.top)
 
     @contextmanager
-    def while_at_least(self, name: str, left: Reg, step: int, work: int = 0) -> Iterator[None]:
-        """Run the body once for each whole `step` in `left`, which ends as the remainder."""
+    def while_at_least(
+        self, name: str, left: Reg, step: int, work: int = 0, *, low_bits_only: bool = False
+    ) -> Iterator[None]:
+        """Run the body once for each whole `step` in `left`, which ends as the remainder. With
+        `low_bits_only`, it ends `step` below that, and so shares the bits under a power of two."""
         skip = self._label_past(name, f"{name}_rest")
         self.isa.count_down(self, left, step, "<", skip)
         with self.loop(name, work) as loop:
             yield
             self.isa.count_down(self, left, step, ">=", loop.top)
         self.place(skip)
-        self.advance(left, step)
+        self.advance(left, 0 if low_bits_only else step)
 
     @contextmanager
     def when(self, name: str, a: Reg | Mem, test: str, b: Scalar) -> Iterator[Callable[[], None]]:

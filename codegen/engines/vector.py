@@ -302,7 +302,7 @@ def copy_bytes(k: Builder, destination: Reg, source: Reg, size: Reg, unit: int =
         for pointer in () if last else (source, destination):
             k.advance(pointer, piece)
 
-    with k.while_at_least("words", size, k.word):
+    with k.while_at_least("words", size, k.word, low_bits_only=True):
         move(k.word)
     for piece in (4, 2, 1):
         if unit <= piece < k.word:

@@ -70,8 +70,10 @@ def _store_codes(
 def add(k: Builder, engine: BinaryEngine, rounding: type[Rounding], block: int) -> None:
     args, vectors = k.args(ADD_ARGS), engine.vectors
     flip = vectors.splat(k, "flip", args.flip)
-    fine_scaling = Uniform(k, rounding(vectors, {"negatives": True}), args.fine)
-    sum_scaling = Uniform(k, rounding(vectors, {}), args.sum)
+    # Both multipliers are below 1, so a careful path that only shifts left is never taken.
+    known = {"careful": False} if "unsigned_sums" in rounding.traits else {}
+    fine_scaling = Uniform(k, rounding(vectors, {**known, "negatives": True}), args.fine)
+    sum_scaling = Uniform(k, rounding(vectors, known), args.sum)
     coarse, fine, y = k.load("coarse", args.a), k.load("fine", args.b), k.load("y", args.y)
     with k.when("swap", args.swap, "!=", 0):
         k.assign(coarse, args.b)

@@ -1,5 +1,6 @@
 """Random damage to one instruction of a kernel's assembly."""
 
+import math
 import re
 from collections import defaultdict
 from functools import cache
@@ -19,6 +20,10 @@ _REGISTERS = {
     "aarch32": [r"r\d+|lr", *(rf"{prefix}\d+" for prefix in "qds")],
 }
 _NUMBER = re.compile(r"(?<![\w.])(?:0x[0-9a-fA-F]+|\d+)\b")
+# Their last operand names one of so many lanes, and the CPU ignores its higher bits. A change to
+# those alone is other machine code for the very same instruction, and so no damage.
+_LANES = {"vextracti128": 2, "vinserti128": 2, "vextracti64x4": 2, "vextracti32x4": 4}
+_LANES |= {"vpinsrq": 2, "vpinsrd": 4}
 
 
 def _shape(operands):
@@ -55,7 +60,10 @@ def _offset(rng, file, mnemonic, operands):
     if not (numbers := list(_NUMBER.finditer(operands))):
         return None
     number = rng.choice(numbers)
-    return _spliced(mnemonic, number, int(number[0], 0) + rng.choice([-16, -4, -1, 1, 4, 16]))
+    change = rng.choice([-16, -4, -1, 1, 4, 16])
+    if number.end() == len(operands) and change % _LANES.get(mnemonic, math.inf) == 0:
+        return None
+    return _spliced(mnemonic, number, int(number[0], 0) + change)
 
 
 def _opcode(rng, file, mnemonic, operands):

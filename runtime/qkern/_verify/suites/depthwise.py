@@ -86,7 +86,7 @@ def _filtering(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     yield from huge_bias_cases(rng, (1, strip, size[0] + 1, size[1] + 6), weight, groups=strip)
     weight = large_weight(rng, (strip, 1, height, taps))
     for dtype in DTYPES:  # int8 can have a loop of its own
-        yield scattered_case(rng, (3, 2 * kernel.mr + 3), weight, groups=strip, dtype=dtype)
+        yield scattered_case(rng, (3, widths[0]), weight, groups=strip, dtype=dtype)
     # A tile's staged rows, and then a window's cells, lie as far apart as they can.
     yield _large_case(rng, (1, strip, height + 6, 200), (height, taps), stride=(2, 1))
     yield _large_case(rng, (1, strip, height, 64 * taps), (height, taps), dilation=(1, 64))
