@@ -92,5 +92,6 @@ def pooled_codes(totals: Array, counts: ArrayLike) -> Array:
 def mean_steps(totals: Array, counts: Array, x_scale: float, scale: float) -> Array:
     """MEAN, from the sums of the codes less their zero point."""
     fraction, exponent = quantized_multiplier(x_scale / scale)
-    shift = np.minimum(np.frexp(counts)[1] - 1, 31 + exponent)
+    # NumPy 1 would shift the lone fraction in frexp's int32, which wraps.
+    shift = np.minimum(np.frexp(counts)[1].astype(np.int64) - 1, 31 + exponent)
     return multiply(totals, (fraction << shift) // counts, exponent - shift)
