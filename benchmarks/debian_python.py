@@ -9,6 +9,8 @@ from __future__ import annotations
 import os
 import subprocess
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 QEMU = {"arm64": "qemu-aarch64", "armhf": "qemu-arm", "s390x": "qemu-s390x"}
@@ -35,18 +37,22 @@ def _unpack(architecture: str, root: Path) -> None:
             (library.parent.parent / library.name).symlink_to(f"{name}/{library.name}")
 
 
-def sysroot(architecture: str) -> Path:
-    """Fetched on first use. It appears whole or not at all."""
-    root = CACHE / "-".join([RELEASE, architecture, *PACKAGES])
-    if not root.is_dir():
+def fetched(name: str, fetch: Callable[[Path], object]) -> Path:
+    """A folder in the cache, which `fetch` makes on first use. It appears whole or not at all."""
+    folder = CACHE / name
+    if not folder.is_dir():
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            _unpack(architecture, Path(scratch, "root"))
+            fetch(Path(scratch, "draft"))
             try:
-                Path(scratch, "root").rename(root)
+                Path(scratch, "draft").rename(folder)
             except OSError:
-                assert root.is_dir()  # another process was quicker
-    return root
+                assert folder.is_dir()  # another process was quicker
+    return folder
+
+
+def sysroot(architecture: str) -> Path:
+    return fetched("-".join([RELEASE, architecture, *PACKAGES]), partial(_unpack, architecture))
 
 
 def python(architecture: str, cpu: str, root: Path | None = None) -> list[str | Path]:

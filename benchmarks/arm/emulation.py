@@ -98,22 +98,11 @@ def _plugin(windows: int) -> Path:
 def _litert() -> Path:
     """The ARM wheel of the version that is installed here, unpacked."""
     wanted = f"ai-edge-litert=={importlib.metadata.version('ai-edge-litert')}"
-    folder = debian_python.CACHE / f"arm64-{wanted}"
-    if not folder.is_dir():
-        pip = [
-            sys.executable,
-            "-m",
-            "pip",
-            "install",
-            "--quiet",
-            "--no-deps",
-            "--only-binary=:all:",
-        ]
-        pip += ["--python-version=3.11", "--platform=manylinux_2_27_aarch64"]
-        with tempfile.TemporaryDirectory(dir=debian_python.CACHE) as scratch:
-            toolchain.run([*pip, "--target", Path(scratch, "wheel"), wanted])
-            Path(scratch, "wheel").rename(folder)
-    return folder
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--only-binary=:all:"]
+    pip += ["--python-version=3.11", "--platform=manylinux_2_27_aarch64"]
+    return debian_python.fetched(
+        f"arm64-{wanted}", lambda folder: toolchain.run([*pip, "--target", folder, wanted])
+    )
 
 
 def prepare(cores: Sequence[Core]) -> None:
