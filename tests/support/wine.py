@@ -5,15 +5,13 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 
 import toolbox
 
-from benchmarks.debian_python import CACHE
+from benchmarks.debian_python import fetched
 
 COMPILERS = {"mingw": "x86_64-w64-mingw32-gcc", "clang": "clang-19 --target=x86_64-w64-mingw32"}
 # Later NumPys call a function that wine 8 lacks.
@@ -46,22 +44,19 @@ def path(unix):
     return "Z:" + str(unix).replace("/", "\\")
 
 
+def _install_python(root):
+    conda = ["micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge"]
+    toolbox.run(*conda, "--platform", "win-64", "--prefix", root, "python=3.11")
+    for stray in root.glob("lib"):  # laid out for Linux, and to Windows the same as Lib
+        stray.rename(root.with_name("stray"))
+    wanted = ["--platform=win_amd64", "--python-version=3.11", "--only-binary=:all:"]
+    site = f"--target={root}/Lib/site-packages"
+    toolbox.run(sys.executable, "-m", "pip", "install", site, *wanted, *WHEELS)
+
+
 def python():
-    """conda-forge's, fetched on first use. It appears whole or not at all."""
-    root = CACHE / "windows-3.11"
-    if not root.is_dir():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            made = Path(scratch, "python")
-            conda = ["micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge"]
-            toolbox.run(*conda, "--platform", "win-64", "--prefix", made, "python=3.11")
-            for stray in made.glob("lib"):  # laid out for Linux, and to Windows the same as Lib
-                stray.rename(Path(scratch, "stray"))
-            wanted = ["--platform=win_amd64", "--python-version=3.11", "--only-binary=:all:"]
-            site = f"--target={made}/Lib/site-packages"
-            toolbox.run(sys.executable, "-m", "pip", "install", site, *wanted, *WHEELS)
-            made.rename(root)
-    return root / "python.exe"
+    """conda-forge's."""
+    return fetched("windows-3.11", _install_python) / "python.exe"
 
 
 _RELAY = """
