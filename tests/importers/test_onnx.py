@@ -248,7 +248,7 @@ def test_a_channels_last_pool_with_another_scale():
 
 def test_everything_unsupported_is_listed_at_once():
     b = Builder()
-    x = b.qdq(b.node("Sin", b.image(1, 4, 6, 6), name="sine"))
+    x = b.qdq(b.node("Sinh", b.image(1, 4, 6, 6), name="sine"))
     x = b.qdq(b.node("Conv", x, b.weights(4, 4, 1, 1), name="fine"))
     x = b.qdq(b.node("Resize", x, "", [1.0, 1, 2, 2], mode="linear", name="smooth"))
     x = b.qdq(b.node("Conv", x, np.ones((4, 4, 1, 1)), name="float"))
@@ -261,7 +261,7 @@ def test_everything_unsupported_is_listed_at_once():
     with pytest.raises(ValueError) as caught:
         load(b.model(x, y, "nowhere"))
     expected = [
-        "'sine' (Sin): this operator is not supported",
+        "'sine' (Sinh): this operator is not supported",
         "'smooth' (Resize): mode is 'linear'",
         "'float' (Conv): its weights are not quantized",
         "'sideways' (Conv): its weights are quantized along axis 1",
@@ -275,19 +275,10 @@ def test_everything_unsupported_is_listed_at_once():
         assert line.strip().startswith(start)
 
 
-def test_float_and_dynamic_models_are_told_what_to_do():
-    b = Builder()
-    y = b.node("Conv", b.image(1, 1, 3, 3), np.ones((1, 1, 1, 1)))
-    with pytest.raises(ValueError, match=r"float model.*quantize_static"):
-        load(b.model(y))
-    with pytest.raises(ValueError, match=r"dynamically.*quantize_static"):
-        load(b.model(*b.node("DynamicQuantizeLinear", y, outputs=3)))
-
-
-def test_an_old_opset():
-    b = Builder(opset=11)
-    with pytest.raises(ValueError, match=r"Softmax.*opset 13 or later, and the model has 11"):
-        load(b.model(b.node("Softmax", b.qdq(b.image(2, 3, 4)))))
+def test_an_opset_that_is_too_old():
+    b = Builder(opset=6)
+    with pytest.raises(ValueError, match="has opset 6; it must have 7 or later"):
+        load(b.model(b.node("Relu", b.image(2, 3, 4))))
 
 
 @pytest.mark.parametrize("scale", [0.0, -1.0, np.nan, np.inf])

@@ -38,7 +38,6 @@ def zero(kind):
 
 @pytest.fixture
 def b():
-    """It has a quantized input, since a model with none is refused as a float model."""
     builder = Builder()
     builder.input(np.uint8([3]))
     return builder

@@ -1,4 +1,4 @@
-"""Runs statically quantized ONNX models. This needs the `onnx` package."""
+"""Runs ONNX models. This needs the `onnx` package."""
 
 from typing import Any as _Any
 

@@ -4,54 +4,93 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from .._graph.operators.numbers import FLOAT64
 from ._element_types import is_float
 from ._layers import Product
 from ._operation import Lowering, Operation
-from ._quantization import FLOAT32, Quantization
+from ._quantization import FLOAT32, INT64, Quantization
 from ._values import Bounds, Deferred, Dequantized, Mapped, Stored, Value, code_bounds
 
 _Function = Callable[[Operation, Stored], Stored]
 
 
-def _calculate(function: str, node: Operation, x: Stored, other: Any = None) -> Stored:
-    """`other` is a tensor, a number, or None."""
-    if other is not None and not isinstance(other, Stored):
-        other = node.store(np.array(other, x.dtype))
-    alpha = {"alpha": node.attributes["alpha"]} if function in ("elu", "leaky_relu") else {}
-    return node.emit("calculate", [x, other] if other else [x], x.dtype, function=function, **alpha)
+def _simple(function: str, node: Operation, x: Stored) -> Stored:
+    return node.calculate(function, x)
+
+
+def _with_alpha(function: str, node: Operation, x: Stored) -> Stored:
+    return node.calculate(function, x, alpha=node.attributes["alpha"])
 
 
 def _clip(low: float, high: float, node: Operation, x: Stored) -> Stored:
     for function, bound, unbounded in ("maximum", low, -math.inf), ("minimum", high, math.inf):
-        x = x if bound == unbounded else _calculate(function, node, x, bound)
+        x = x if bound == unbounded else node.calculate(function, x, bound)
     return x
 
 
 def _hard_sigmoid(node: Operation, x: Stored) -> Stored:
     """The defaults are those of HardSwish, which has no attributes."""
-    x = _calculate("multiply", node, x, node.attributes.get("alpha", 1 / 6))
-    return _clip(0, 1, node, _calculate("add", node, x, node.attributes.get("beta", 0.5)))
+    x = node.calculate("multiply", x, node.attributes.get("alpha", 1 / 6))
+    return _clip(0, 1, node, node.calculate("add", x, node.attributes.get("beta", 0.5)))
 
 
 def _gelu(node: Operation, x: Stored) -> Stored:
     functions = {"none": "gelu", "tanh": "gelu_tanh"}
-    return _calculate(functions[node.choice("approximate", functions)], node, x)
+    return node.calculate(functions[node.choice("approximate", functions)], x)
+
+
+def _swish(node: Operation, x: Stored) -> Stored:
+    gate = node.calculate("sigmoid", node.calculate("multiply", x, node.attributes["alpha"]))
+    return node.calculate("multiply", x, gate)
+
+
+def _mish(node: Operation, x: Stored) -> Stored:
+    return node.calculate("multiply", x, node.calculate("tanh", node.calculate("softplus", x)))
+
+
+def _selu(node: Operation, x: Stored) -> Stored:
+    return node.calculate("multiply", _with_alpha("elu", node, x), node.attributes["gamma"])
+
+
+def _softsign(node: Operation, x: Stored) -> Stored:
+    return node.calculate("divide", x, node.calculate("add", node.calculate("absolute", x), 1))
+
+
+def _negated(node: Operation, x: Stored) -> Stored:
+    return node.calculate("multiply", x, np.array(-1).astype(x.dtype))
 
 
 _ACTIVATIONS: dict[str, _Function] = {
-    "Elu": partial(_calculate, "elu"),
-    "Erf": partial(_calculate, "erf"),
+    **{
+        name: partial(_simple, name.lower())
+        for name in "Ceil Cos Erf Exp Floor Log Round Sigmoid Sign Sin Softplus Sqrt Tanh".split()
+    },
+    "Abs": partial(_simple, "absolute"),
+    "Elu": partial(_with_alpha, "elu"),
     "Gelu": _gelu,
     "HardSigmoid": _hard_sigmoid,
-    "HardSwish": lambda node, x: _calculate("multiply", node, x, _hard_sigmoid(node, x)),
-    "LeakyRelu": partial(_calculate, "leaky_relu"),
-    "Sigmoid": partial(_calculate, "sigmoid"),
-    "Tanh": partial(_calculate, "tanh"),
+    "HardSwish": lambda node, x: node.calculate("multiply", x, _hard_sigmoid(node, x)),
+    "LeakyRelu": partial(_with_alpha, "leaky_relu"),
+    "Mish": _mish,
+    "Neg": _negated,
+    "Reciprocal": lambda node, x: node.calculate("divide", node.store(np.ones((), x.dtype)), x),
+    "Selu": _selu,
+    "Softsign": _softsign,
+    "Swish": _swish,
+}
+# Those that take integers too.
+_OF_INTEGERS: dict[str, _Function] = {
+    **dict.fromkeys(("Ceil", "Floor", "Round"), lambda node, x: x),
+    "Abs": lambda node, x: (
+        node.calculate("maximum", x, _negated(node, x)) if x.dtype.kind == "i" else x
+    ),
+    "Neg": _negated,
+    "Sign": lambda node, x: _clip(-1 if x.dtype.kind == "i" else 0, 1, node, x),
 }
 
 
@@ -63,9 +102,9 @@ def _activation(function: _Function, node: Operation) -> Value:
     x = node.input(0)
     if isinstance(x, Mapped):
         return _mapped(node, x.source, function(node, node.store(x.table)))
-    if x.dtype != FLOAT32:
-        raise node.refusal(0, f"its input is {x.dtype}; it must be float32")
-    return function(node, x.plain())
+    if x.dtype.kind in "iu" and node.label.operator in _OF_INTEGERS:
+        return _OF_INTEGERS[node.label.operator](node, x.plain())
+    return function(node, node.floats(0).plain())
 
 
 def _clamp(node: Operation, low: float, high: float) -> Value:
@@ -83,6 +122,14 @@ def _clamp(node: Operation, low: float, high: float) -> Value:
 
 
 def _clip_node(node: Operation) -> Value:
+    given = [
+        (name, x) for i, name in enumerate(("maximum", "minimum"), 1) if (x := node.optional(i))
+    ]
+    if not all(bound.plain().is_constant for _, bound in given):
+        result = node.input(0)
+        for function, bound in given:
+            result = _arithmetic(function, None, replace(node, inputs=[result, bound]))
+        return result
     low, high = (node.optional_constant(index, "bounds") for index in (1, 2))
     bounds = -math.inf if low is None else low.item(), math.inf if high is None else high.item()
     if any(map(math.isnan, bounds)):
@@ -93,11 +140,10 @@ def _clip_node(node: Operation) -> Value:
 def _arithmetic(function: str, operator: str | None, node: Operation) -> Value:
     """`operator` is the graph's, for codes."""
     a, b = node.input(0), node.input(1)
-    if a.dtype != b.dtype:
-        raise node.refusal(a.dtype != FLOAT32, f"its inputs are {a.dtype} and {b.dtype}")
+    node.common_type()
     if table := _as_table(function, node):
         return table
-    plain = _calculate(function, node, a.plain(), b.plain())
+    plain = node.calculate(function, a.plain(), b.plain())
     if function == "add" and (layer := _as_bias(a, b, plain) or _as_bias(b, a, plain)):
         return layer
     if not (operator and isinstance(a, Dequantized) and isinstance(b, Dequantized)):
@@ -110,6 +156,45 @@ def _arithmetic(function: str, operator: str | None, node: Operation) -> Value:
         return node.emit(operator, operands, output.dtype, **scaling, bounds=limits)
 
     return Deferred(plain, make, first.dtype)
+
+
+def _of_many(function: str, operator: str | None, node: Operation) -> Value:
+    """From left to right."""
+    result = node.input(0)
+    for other in node.inputs[1:]:
+        result = _arithmetic(function, operator, replace(node, inputs=[result, other]))
+    return result
+
+
+def _mean(node: Operation) -> Value:
+    count = node.store(np.array(len(node.inputs), node.floats(0).dtype))
+    return _arithmetic("divide", None, replace(node, inputs=[_of_many("add", None, node), count]))
+
+
+def _mod(node: Operation) -> Value:
+    return _arithmetic("remainder" if node.attributes["fmod"] else "modulo", None, node)
+
+
+def _power(node: Operation) -> Value:
+    """The exponent may have another type."""
+    x, exponent = node.input(0), node.input(1).plain()
+    if x.dtype == exponent.dtype:
+        return _arithmetic("power", None, node)
+    if not is_float(x.dtype):
+        wide = FLOAT64 if is_float(exponent.dtype) else INT64
+        result = node.calculate("power", node.cast(x.plain(), wide), node.cast(exponent, wide))
+        return node.cast(result, x.dtype)
+    exponent = node.cast(exponent, FLOAT64)
+    table = _as_table("power", replace(node, inputs=[x, exponent]))
+    return table or node.calculate("power", x.plain(), exponent)
+
+
+def _prelu(node: Operation) -> Value:
+    """The slopes never give the result more axes, so a single one counts as a scalar."""
+    slopes = node.input(1).plain().constant
+    if slopes is not None and slopes.size == 1:
+        node = replace(node, inputs=[node.input(0), node.store(slopes.reshape(()))])
+    return _arithmetic("prelu", None, node)
 
 
 def _as_bias(product: Value, other: Value, total: Stored) -> Value | None:
@@ -132,19 +217,16 @@ def _as_table(function: str, node: Operation) -> Mapped | None:
             tables.append(node.store(value.table))
             sources.add(value.source)
     if len(tables) == 2 and len(sources) == 1:
-        return _mapped(node, sources.pop(), _calculate(function, node, *tables))
+        return _mapped(node, sources.pop(), node.calculate(function, *tables))
     return None
 
 
 def _softmax(node: Operation) -> Value:
-    x, axis = node.input(0), node.attributes["axis"]
-    if node.attributes.get("opset", 13) < 13:
-        raise ValueError("it needs opset 13 or later")
-    if not is_float(x.dtype):
-        raise node.refusal(0, f"its input is {x.dtype}; it must be a float, or quantized")
+    x = node.floats(0)
+    axes = {name: node.attributes[name] for name in ("axis", "flatten") if name in node.attributes}
     if isinstance(x, Dequantized):
-        return node.emit("softmax", [x.source], FLOAT32, axis=axis, scale=x.quantization.scale)
-    return node.emit("softmax", [x.plain()], x.dtype, axis=axis, scale=None)
+        return node.emit("softmax", [x.source], FLOAT32, **axes, scale=x.quantization.scale)
+    return node.emit("softmax", [x.plain()], x.dtype, **axes, scale=None)
 
 
 LOWERINGS: dict[str, Lowering] = {
@@ -155,5 +237,12 @@ LOWERINGS: dict[str, Lowering] = {
     "Mul": partial(_arithmetic, "multiply", "mul"),
     "Sub": partial(_arithmetic, "subtract", None),
     "Div": partial(_arithmetic, "divide", None),
+    "Pow": _power,
+    "Mod": _mod,
+    "PRelu": _prelu,
+    "Min": partial(_of_many, "minimum", None),
+    "Max": partial(_of_many, "maximum", None),
+    "Sum": partial(_of_many, "add", "add"),
+    "Mean": _mean,
     "Softmax": _softmax,
 }

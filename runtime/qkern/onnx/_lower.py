@@ -10,18 +10,18 @@ import numpy as np
 from .._backends.backend import Array
 from .._graph.draft import Draft
 from .._graph.nodes import Graph, Label, NodeError, blaming, refusal
-from .._ops.checks import CODE_RANGES
-from . import _elementwise, _layers, _movement, _pools, _qlinear, _shapes
+from . import _elementwise, _layers, _logic, _movement, _pools, _qlinear, _shapes
 from ._element_types import NUMBERS, element_type, has_arithmetic
 from ._ends import quantizations
 from ._file import File, Node, Source, defaults, read
 from ._operation import AlreadyReported, Operation
+from ._opsets import OLDEST, modernized
 from ._quantization import FLOAT32
 from ._values import Missing, Stored, Value, constant
 
 LOWERINGS = {
     operator: lowering
-    for module in (_elementwise, _layers, _movement, _pools, _qlinear, _shapes)
+    for module in (_elementwise, _layers, _logic, _movement, _pools, _qlinear, _shapes)
     for operator, lowering in module.LOWERINGS.items()
 }
 # ONNX Runtime's copies of standard operators, each with the opset that it follows.
@@ -30,33 +30,16 @@ _ALIASES = {
     "com.microsoft.DequantizeLinear": ("DequantizeLinear", 13),
     "com.microsoft.Gelu": ("Gelu", 20),
 }
-# Before opset 13 these had other inputs or another meaning.
-_CHANGED = {"Clip", "Pad", "Resize", "Slice", "Softmax", "Split", "Squeeze", "Unsqueeze"}
 # These do no arithmetic, so they also take strings, complex numbers and narrow types such as int4.
 _ANY_TYPE = {*_movement.LOWERINGS, "Shape", "Cast"} - {"Pad"}
-_QUANTIZE = (
-    "onnxruntime.quantization.quantize_static(source, destination, calibration_data_reader, "
-    "per_channel=True)"
-)
 
 
 def import_graph(source: Source) -> Graph:
     file = read(source)
-    _require_quantized(file)
+    if file.opset < OLDEST:
+        raise ValueError(f"the model has opset {file.opset}; it must have {OLDEST} or later")
     with np.errstate(all="ignore"):
         return _Importer(file).graph()
-
-
-def _require_quantized(file: File) -> None:
-    if any(node.operator == "DynamicQuantizeLinear" for node in file.nodes):
-        raise ValueError(
-            "the model is quantized dynamically (it has DynamicQuantizeLinear nodes), and must be "
-            f"quantized statically: start from the float model, and call {_QUANTIZE}"
-        )
-    dtypes = {item.dtype for item in file.inputs} | {a.dtype for a in file.constants.values()}
-    quantizes = any("Linear" in node.operator for node in file.nodes)
-    if not quantizes and not any(dtype in CODE_RANGES for dtype in dtypes):
-        raise ValueError(f"this is a float model; to quantize it, call {_QUANTIZE}")
 
 
 class _Importer:
@@ -122,8 +105,6 @@ class _Importer:
             operator, opset = form.operator, 13
         if operator not in LOWERINGS:
             raise ValueError("this operator is not supported")
-        if opset < 13 and operator in _CHANGED:
-            raise ValueError(f"it needs opset 13 or later, and the model has {opset}")
         if node.fault:
             raise ValueError(node.fault)
         inputs = [self._find(name) if name else None for name in node.inputs]
@@ -139,6 +120,6 @@ class _Importer:
             self._draft,
             self._filters,
         )
-        lowering = LOWERINGS[operator]
+        lowering, operation = LOWERINGS[operator], modernized(operator, opset, operation)
         results = _qlinear.lower_form(form, lowering, operation) if form else lowering(operation)
         return [results] if isinstance(results, Value) else list(results)

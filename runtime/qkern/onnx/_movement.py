@@ -48,16 +48,13 @@ def _split(node: Operation) -> list[Value]:
 
 def _concat(node: Operation) -> Value:
     values = [node.input(index) for index in range(len(node.inputs))]
-    first = node.input(0)
-    if any(value.dtype != first.dtype for value in values):
-        index = next(i for i, value in enumerate(values) if value.dtype != first.dtype)
-        raise node.refusal(0 if first.dtype == FLOAT32 else index, "its inputs differ in type")
+    dtype = node.common_type()
 
     def join(*parts: Stored) -> Stored:
         return node.emit("concat", parts, parts[0].dtype, axis=node.attributes["axis"])
 
     plain = join(*(value.plain() for value in values))
-    if first.dtype != FLOAT32:
+    if dtype != FLOAT32:
         return plain
     return Deferred(plain, lambda output, bounds, *codes: join(*codes), sources=values)
 
@@ -85,13 +82,12 @@ def _pad(node: Operation) -> Value:
 
 def _resize(node: Operation) -> Value:
     node.choice("mode", ["nearest"])
-    node.attributes.setdefault("keep_aspect_ratio_policy", "stretch")  # new in opset 18
     return moved(
         node,
         "resize",
         _arguments(node, 2, 3),
         origin=node.choice("coordinate_transformation_mode", ORIGINS),
-        rounding=node.choice("nearest_mode", ROUNDINGS),
+        rounding=node.choice("nearest_mode", [*ROUNDINGS, "by_scale"]),
         policy=node.choice("keep_aspect_ratio_policy", POLICIES),
         axes=node.attributes.get("axes", []),
     )
@@ -110,4 +106,7 @@ LOWERINGS: dict[str, Lowering] = {
     "Concat": _concat,
     "Pad": _pad,
     "Resize": _resize,
+    "Upsample": _resize,
+    "Expand": partial(_simple, "expand", 2),
+    "Tile": partial(_simple, "tile", 2),
 }

@@ -11,7 +11,10 @@ import numpy as np
 from .._backends.backend import Array
 from .._graph.draft import Draft
 from .._graph.nodes import Label
+from .._graph.operators.numbers import BOOL, PREDICATES
 from .._ops.checks import integer
+from ._element_types import is_float
+from ._quantization import FLOAT32
 from ._values import Dequantized, Missing, Stored, Value, apply, constant
 
 
@@ -39,9 +42,24 @@ class Operation:
     def refusal(self, index: int, reason: str) -> Exception:
         """The error for an input of the wrong kind."""
         value = self.input(index)
-        if isinstance(getattr(value, "source", value), Missing):
+        if isinstance(getattr(value, "source", None) or value.plain(), Missing):
             return AlreadyReported()
         return ValueError(reason)
+
+    def common_type(self, *indices: int) -> np.dtype[Any]:
+        """That of these inputs, or of all, which must have the same."""
+        first, *others = indices or range(len(self.inputs))
+        dtype = self.input(first).dtype
+        for index in others:
+            if (other := self.input(index).dtype) != dtype:
+                unsure = first if dtype == FLOAT32 else index  # as a refused node's result is
+                raise self.refusal(unsure, f"its inputs are {dtype} and {other}")
+        return dtype
+
+    def floats(self, index: int) -> Value:
+        if not is_float((value := self.input(index)).dtype):
+            raise self.refusal(index, f"its input is {value.dtype}; it must be a float")
+        return value
 
     def quantized(self, index: int) -> Dequantized:
         if not isinstance(value := self.input(index), Dequantized):
@@ -83,6 +101,18 @@ class Operation:
         self, operator: str, inputs: Sequence[Stored], dtype: np.dtype[Any], /, **attributes: Any
     ) -> Stored:
         return apply(self.label, operator, inputs, dtype, **attributes)
+
+    def calculate(self, function: str, x: Stored, other: Any = None, /, **more: Any) -> Stored:
+        """`other` is a tensor, a number, or None."""
+        if other is not None and not isinstance(other, Stored):
+            other = self.store(np.array(other, x.dtype))
+        dtype = BOOL if function in PREDICATES else x.dtype
+        return self.emit(
+            "calculate", [x, other] if other else [x], dtype, function=function, **more
+        )
+
+    def cast(self, x: Stored, dtype: np.dtype[Any]) -> Stored:
+        return x if x.dtype == dtype else self.emit("cast", [x], dtype)
 
     def store(self, array: Array) -> Stored:
         return constant(self.draft, self.label, array)

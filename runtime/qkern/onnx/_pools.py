@@ -16,7 +16,7 @@ from .._ops.activations import all_codes
 from .._ops.checks import CODE_RANGES
 from ._movement import moved
 from ._operation import Lowering, Operation
-from ._quantization import FLOAT32, INT64, Quantization
+from ._quantization import INT64, Quantization
 from ._values import Bounds, Deferred, Dequantized, Mapped, Stored, Value, clamped
 from ._window import window_of
 
@@ -50,10 +50,8 @@ def _max_pool(node: Operation) -> list[Value]:
 
 
 def _average(node: Operation, operator: str, **attributes: Any) -> Value:
-    x = node.input(0)
-    if x.dtype != FLOAT32:
-        raise node.refusal(0, f"its input is {x.dtype}; it must be float32 or quantized")
-    floats = node.emit(operator, [x.plain()], FLOAT32, **attributes)
+    x = node.floats(0)
+    floats = node.emit(operator, [x.plain()], x.dtype, **attributes)
     if not isinstance(x, Dequantized):
         return floats
 
@@ -71,7 +69,7 @@ def _average_pool(node: Operation) -> Value:
 
 
 def _reduce_mean(node: Operation) -> Value:
-    given = node.optional_constant(1, "axes")  # an attribute before opset 18
+    given = node.optional_constant(1, "axes")
     axes = node.attributes.get("axes", []) if given is None else given.reshape(-1).tolist()
     if not axes and node.attributes.get("noop_with_empty_axes"):
         return node.input(0)

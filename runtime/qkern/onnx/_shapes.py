@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 import numpy as np
 
-from ._element_types import NUMBERS, element_type, is_float
+from ._element_types import NUMBERS, element_type
 from ._operation import Lowering, Operation
 from ._quantization import FLOAT32, INT64
 from ._values import Mapped, Value
@@ -45,18 +43,9 @@ def _cast(node: Operation) -> Value:
     return x if x.dtype == dtype else node.emit(operator, [x.plain()], dtype)
 
 
-def _rounding(function: str, node: Operation) -> Value:
-    x = node.input(0)
-    return (
-        node.emit("calculate", [x.plain()], x.dtype, function=function) if is_float(x.dtype) else x
-    )
-
-
 LOWERINGS: dict[str, Lowering] = {
     "Constant": _constant,
     "ConstantOfShape": _constant_of_shape,
     "Shape": _shape,
     "Cast": _cast,
-    "Floor": partial(_rounding, "floor"),
-    "Ceil": partial(_rounding, "ceil"),
 }

@@ -115,12 +115,27 @@ enum {
   QK_FUNCTION_DIVIDE,
   QK_FUNCTION_MINIMUM,
   QK_FUNCTION_MAXIMUM,
+  QK_FUNCTION_PRODUCT, /* as MULTIPLY, but of the taps of x alone */
+  QK_FUNCTION_EQUAL,   /* the comparisons give 1 or 0 */
+  QK_FUNCTION_LESS,
+  QK_FUNCTION_LESS_OR_EQUAL,
+  QK_FUNCTION_PRELU,     /* x, times the other if x is negative */
+  QK_FUNCTION_REMAINDER, /* with the sign of x */
+  QK_FUNCTION_MODULO,    /* with the sign of the other */
+  QK_FUNCTION_POWER,
   QK_FUNCTION_CAST, /* this and the rest take x alone, and the rest take only floats */
+  QK_FUNCTION_IS_NAN,
+  QK_FUNCTION_ABSOLUTE,
+  QK_FUNCTION_SIGN,
   QK_FUNCTION_FLOOR,
   QK_FUNCTION_CEIL,
   QK_FUNCTION_ROUND,
   QK_FUNCTION_SQRT,
   QK_FUNCTION_EXP,
+  QK_FUNCTION_LOG,
+  QK_FUNCTION_SOFTPLUS,
+  QK_FUNCTION_SIN,
+  QK_FUNCTION_COS,
   QK_FUNCTION_ERF,
   QK_FUNCTION_TANH,
   QK_FUNCTION_SIGMOID,

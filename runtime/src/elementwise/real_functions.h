@@ -4,6 +4,10 @@
 #define QK_REAL_FUNCTIONS_H
 
 double qk_exp(double x);
+double qk_ln(double x);
+double qk_ln1p(double x); /* ln(1 + x) */
+double qk_sin(double x);
+double qk_cos(double x);
 double qk_sqrt(double x);
 double qk_tanh(double x);
 /* The chance that a standard normal variable is below x. */

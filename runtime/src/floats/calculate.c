@@ -10,6 +10,13 @@ enum { TASKS_PER_WORKER = 4, FEW_RESULTS = 8 };
 
 static double round_down(double x) { return qk_round(x) > x ? qk_round(x) - 1 : qk_round(x); }
 
+static double absolute(double x) { return x <= 0 ? 0 - x : x; }
+
+/* qk_exp stops at 700, a little short of the largest double. */
+static double exponential(double x) {
+  return x < -700 ? 0 : x > 700 ? qk_exp(x / 2) * qk_exp(x / 2) : qk_exp(x);
+}
+
 /* Near zero it takes the series, since the distribution has lost those digits. */
 static double error_function(double x) {
   if (x > -1e-3 && x < 1e-3) return 1.1283791670955126 * x * (1 - x * x / 3 * (1 - 0.3 * x * x));
@@ -17,13 +24,20 @@ static double error_function(double x) {
 }
 
 static double evaluate(int32_t function, double x, double alpha) {
-  if (x != x) return x;
+  if (x != x) return function == QK_FUNCTION_IS_NAN ? 1 : x;
   switch (function) {
+    case QK_FUNCTION_IS_NAN: return 0;
+    case QK_FUNCTION_ABSOLUTE: return absolute(x);
+    case QK_FUNCTION_SIGN: return (x > 0) - (x < 0);
     case QK_FUNCTION_FLOOR: return x == 0 ? x : round_down(x);
     case QK_FUNCTION_CEIL: return x == 0 ? x : -round_down(-x);
     case QK_FUNCTION_ROUND: return qk_round(x);
     case QK_FUNCTION_SQRT: return qk_sqrt(x);
-    case QK_FUNCTION_EXP: return x < -700 ? 0 : qk_exp(x);
+    case QK_FUNCTION_EXP: return exponential(x);
+    case QK_FUNCTION_LOG: return qk_ln(x);
+    case QK_FUNCTION_SOFTPLUS: return (x > 0 ? x : 0) + qk_ln1p(exponential(-absolute(x)));
+    case QK_FUNCTION_SIN: return qk_sin(x);
+    case QK_FUNCTION_COS: return qk_cos(x);
     case QK_FUNCTION_ERF: return error_function(x);
     case QK_FUNCTION_TANH: return qk_tanh(x);
     case QK_FUNCTION_SIGMOID: return 1 / (1 + qk_exp(-x));
@@ -43,6 +57,42 @@ static double evaluate(int32_t function, double x, double alpha) {
   else                                                                          \
     for (size_t i = 0; i < count; i++) x = *a, y = b[i], *a = (expression);     \
   break
+/* For the functions that never reduce. */
+#define PAIRWISE(expression)                                                  \
+  for (size_t i = 0; i < count; i++) x = a[i], y = b[i], a[i] = (expression); \
+  break
+
+/* As C's pow. Small whole powers are products, so a square is exactly x * x. */
+static double real_power(double x, double y) {
+  double size = absolute(x), result = 1;
+  bool is_whole = qk_round(y) == y;
+  if (is_whole && absolute(y) <= 64) {
+    for (unsigned n = (unsigned)absolute(y); n; n /= 2, x *= x) result *= n % 2 ? x : 1;
+    return y < 0 ? 1 / result : result;
+  }
+  if (x == 1) return 1;
+  if (x != x || y != y) return x + y;
+  if (x < 0 && size <= DBL_MAX && !is_whole) return qk_sqrt(x); /* NaN */
+  if (size != 1) result = y == 0.5 ? qk_sqrt(size) : exponential(y * qk_ln(size));
+  bool is_odd = is_whole && qk_round(y / 2) != y / 2;
+  return is_odd && (x < 0 || 1 / x < 0) ? -result : result;
+}
+
+/* As C's fmod: long division, in which every subtraction is exact. */
+static double real_remainder(double x, double y) {
+  double rest = absolute(x), divisor = absolute(y), part = divisor;
+  if (!(rest <= DBL_MAX && divisor > 0)) return qk_sqrt(-1); /* NaN */
+  if (rest < divisor) return x;
+  while (part * 2 <= rest) part *= 2;
+  for (; part >= divisor; part /= 2) rest -= rest >= part ? part : 0;
+  return x < 0 ? -rest : rest;
+}
+
+static double real_modulo(double x, double y) {
+  double rest = real_remainder(x, y);
+  if (rest == 0) return y < 0 ? -0.0 : 0.0;
+  return (rest < 0) != (y < 0) ? rest + y : rest;
+}
 
 static void combine_reals(int32_t function, double *restrict a, size_t step, const double *b,
                           size_t count) {
@@ -50,8 +100,16 @@ static void combine_reals(int32_t function, double *restrict a, size_t step, con
   switch (function) {
     case QK_FUNCTION_ADD: COMBINE(x + y);
     case QK_FUNCTION_SUBTRACT: COMBINE(x - y);
+    case QK_FUNCTION_PRODUCT:
     case QK_FUNCTION_MULTIPLY: COMBINE(x * y);
     case QK_FUNCTION_DIVIDE: COMBINE(x / y);
+    case QK_FUNCTION_EQUAL: PAIRWISE(x == y);
+    case QK_FUNCTION_LESS: PAIRWISE(x < y);
+    case QK_FUNCTION_LESS_OR_EQUAL: PAIRWISE(x <= y);
+    case QK_FUNCTION_PRELU: PAIRWISE(x < 0 ? x * y : x);
+    case QK_FUNCTION_REMAINDER: PAIRWISE(real_remainder(x, y));
+    case QK_FUNCTION_MODULO: PAIRWISE(real_modulo(x, y));
+    case QK_FUNCTION_POWER: PAIRWISE(y == 2 ? x * x : real_power(x, y));
     case QK_FUNCTION_MINIMUM: COMBINE(x < y || x != x ? x : y);
     default: COMBINE(x > y || x != x ? x : y);
   }
@@ -63,6 +121,23 @@ static uint64_t quotient(uint64_t x, uint64_t y, uint64_t sign) {
   return (x ^ y) & sign ? 0 - size : size;
 }
 
+static uint64_t whole_remainder(uint64_t x, uint64_t y, uint64_t sign) {
+  return y ? x - quotient(x, y, sign) * y : 0;
+}
+
+static uint64_t whole_modulo(uint64_t x, uint64_t y, uint64_t sign) {
+  uint64_t rest = whole_remainder(x, y, sign);
+  return rest && (rest ^ y) & sign ? rest + y : rest;
+}
+
+/* It wraps. A negative power is a fraction, and so 0, unless x is 1 or -1. */
+static uint64_t whole_power(uint64_t x, uint64_t y, uint64_t sign) {
+  if (y & sign && x != 1 && x != UINT64_MAX) return 0;
+  uint64_t result = 1;
+  for (; y; y /= 2, x *= x) result *= y % 2 ? x : 1;
+  return result;
+}
+
 /* `sign` is the top bit if the integers are signed, and else 0. */
 static void combine_integers(int32_t function, uint64_t *restrict a, size_t step, const uint64_t *b,
                              size_t count, uint64_t sign) {
@@ -70,8 +145,16 @@ static void combine_integers(int32_t function, uint64_t *restrict a, size_t step
   switch (function) {
     case QK_FUNCTION_ADD: COMBINE(x + y);
     case QK_FUNCTION_SUBTRACT: COMBINE(x - y);
+    case QK_FUNCTION_PRODUCT:
     case QK_FUNCTION_MULTIPLY: COMBINE(x * y);
     case QK_FUNCTION_DIVIDE: COMBINE(quotient(x, y, sign));
+    case QK_FUNCTION_EQUAL: PAIRWISE(x == y);
+    case QK_FUNCTION_LESS: PAIRWISE((x ^ sign) < (y ^ sign));
+    case QK_FUNCTION_LESS_OR_EQUAL: PAIRWISE((x ^ sign) <= (y ^ sign));
+    case QK_FUNCTION_PRELU: PAIRWISE(x & sign ? x * y : x);
+    case QK_FUNCTION_REMAINDER: PAIRWISE(whole_remainder(x, y, sign));
+    case QK_FUNCTION_MODULO: PAIRWISE(whole_modulo(x, y, sign));
+    case QK_FUNCTION_POWER: PAIRWISE(whole_power(x, y, sign));
     case QK_FUNCTION_MINIMUM: COMBINE((x ^ sign) < (y ^ sign) ? x : y);
     default: COMBINE((x ^ sign) > (y ^ sign) ? x : y);
   }

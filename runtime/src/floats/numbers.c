@@ -69,7 +69,7 @@ void qk_load_chunk(qk_chunk *restrict chunk, size_t count, int32_t type, const c
                    ptrdiff_t stride) {
   const ptrdiff_t n = (ptrdiff_t)count;
   switch (type) {
-    case QK_TYPE_BOOL:
+    case QK_TYPE_BOOL: EACH(uint8_t, chunk->whole[i] = from[at] != 0);
     case QK_TYPE_UINT8: LOAD(uint8_t, whole);
     case QK_TYPE_FLOAT16:
     case QK_TYPE_BFLOAT16:

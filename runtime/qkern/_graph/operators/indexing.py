@@ -1,4 +1,4 @@
-"""Picking and rearranging elements, as TensorFlow describes it."""
+"""Picking and rearranging elements, by more than one index or axis at a time."""
 
 from __future__ import annotations
 
@@ -107,6 +107,13 @@ def _broadcast(e: Emitter, x: Tensor, shape: Array) -> Tensor:
     e.check_size(sizes, x.dtype)
     if broadcast_shape(x.shape, sizes) != sizes:
         raise ValueError(f"the shape {x.shape} cannot be broadcast to {sizes}")
+    return x.broadcast(sizes)
+
+
+def _expand(e: Emitter, x: Tensor, shape: Array) -> Tensor:
+    """Unlike with `_broadcast`, a size of 1 or a missing one keeps that of x."""
+    sizes = broadcast_shape(x.shape, tuple(integers(shape)))
+    e.check_size(sizes, x.dtype)
     return x.broadcast(sizes)
 
 
@@ -248,6 +255,7 @@ OPERATORS = {
     "strided_slice": Operator(_strided_slice, 1),
     "reverse": Operator(_reverse, 1),
     "broadcast": Operator(_broadcast, 1),
+    "expand": Operator(_expand, 1),
     "tile": Operator(_tile, 1),
     "space_to_batch": Operator(_space_to_batch, 1),
     "batch_to_space": Operator(_batch_to_space, 1),

@@ -17,7 +17,8 @@ from ..tensors import Tensor, broadcast_shape
 from .movement import gather
 from .operator import Operator
 
-UINT8, FLOAT32, FLOAT64 = map(np.dtype, ("u1", "f4", "f8"))
+BOOL, UINT8, INT64, FLOAT32, FLOAT64 = map(np.dtype, ("?", "u1", "i8", "f4", "f8"))
+PREDICATES = frozenset({"equal", "less", "less_or_equal", "is_nan"})
 
 
 def calculate(
@@ -29,14 +30,28 @@ def calculate(
     alpha: float = 0.0,
     dtype: np.dtype[Any] | None = None,
 ) -> Tensor:
-    """`function` is a QK_FUNCTION_*. The result has x's type, unless it is given another."""
+    """`function` is a QK_FUNCTION_*. The operands are both floats, or both integers.
+
+    Unless it is given a type, the result has that of x, or is bool if the function is a predicate.
+    """
+    if dtype is None:
+        dtype = BOOL if function in PREDICATES else x.dtype
     operands = [x] if other is None else [x, other]
     shape = broadcast_shape(x.shape, operands[-1].shape)
     order = leader(*operands).broadcast(shape).order
-    y = e.empty(shape, x.dtype if dtype is None else dtype, order)
+    y = e.empty(shape, dtype, order)
     spread = [operand.broadcast(shape) for operand in operands]
     e.emit(e.step("calculate", y, *spread, function=function, alpha=alpha))
     return y
+
+
+def where(e: Emitter, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """b + (a - b) * condition on their bits, as integers that wrap. So it is exact for any type."""
+    bits = np.dtype(f"u{a.dtype.itemsize}")
+    first, second = a._replace(dtype=bits), b._replace(dtype=bits)
+    change = calculate(e, first, second, function="subtract")
+    change = calculate(e, change, condition, function="multiply")
+    return calculate(e, second, change, function="add")._replace(dtype=a.dtype)
 
 
 def reduce_windows(
@@ -80,12 +95,18 @@ def _parse(e: Emitter, strings: Array) -> Tensor:
     return e.constant(strings.astype(e.dtype))
 
 
-def _softmax(e: Emitter, x: Tensor, *, axis: int, scale: float | None) -> Tensor:
-    """With a scale, x is codes, whose distances from the largest index a table of powers."""
+def _softmax(
+    e: Emitter, x: Tensor, *, axis: int, scale: float | None, flatten: bool = False
+) -> Tensor:
+    """With a scale, x is codes, whose distances from the largest index a table of powers.
+
+    With `flatten`, the axis and all that follow it count as one.
+    """
     axis = axis_index("axis", axis, x.rank)
+    axes = range(axis, x.rank) if flatten else [axis]
     if not x.size:
         return e.empty(x.shape, e.dtype)
-    top = reduce(e, x, [axis], "maximum", x.dtype)
+    top = reduce(e, x, axes, "maximum", x.dtype)
     if scale is None:
         terms = calculate(
             e, calculate(e, x, top, function="subtract", dtype=FLOAT64), function="exp"
@@ -93,17 +114,20 @@ def _softmax(e: Emitter, x: Tensor, *, axis: int, scale: float | None) -> Tensor
     else:
         powers = calculate(e, e.constant(np.arange(256) * -scale), function="exp")
         terms = look_up_numbers(e, calculate(e, top, x, function="subtract", dtype=UINT8), powers)
-    total = reduce(e, terms, [axis], "add", FLOAT64)
+    total = reduce(e, terms, axes, "add", FLOAT64)
     return calculate(e, terms, total, function="divide", dtype=e.dtype)
 
 
 def mean(e: Emitter, x: Tensor, axes: Sequence[int]) -> Tensor:
+    if not axes:
+        return x
     count = e.constant(np.array(math.prod(x.shape[axis] for axis in axes), FLOAT64))
     return calculate(e, reduce(e, x, axes, "add", FLOAT64), count, function="divide", dtype=x.dtype)
 
 
 OPERATORS = {
     "calculate": Operator(calculate),
+    "where": Operator(where),
     "cast": Operator(_cast),
     "parse": Operator(_parse, 0),
     "softmax": Operator(_softmax),

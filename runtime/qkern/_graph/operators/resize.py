@@ -89,6 +89,7 @@ ORIGINS: dict[str, Callable[[Array, float, int, int], Array]] = {
     "half_pixel": lambda x, scale, old, new: (x + 0.5) / scale - 0.5,
     "pytorch_half_pixel": lambda x, scale, old, new: ((x + 0.5) / scale - 0.5) * (new > 1),
     "half_pixel_symmetric": _symmetric,
+    "tf_half_pixel_for_nn": lambda x, scale, old, new: (x + 0.5) / scale,
 }
 _TIE = 1e-6  # how near to halfway a position must be to count as halfway
 ROUNDINGS: dict[str, Callable[[Array], Array]] = {
@@ -147,6 +148,8 @@ def _sources(origin: str, rounding: str, scale: float, old: int, new: int) -> Ar
     # Rounding decides positions that are whole on paper. A float32 scale, such as 0.6, divides in
     # float32, as in ONNX Runtime. A ratio of sizes is exact once its last digits are dropped.
     positions = ORIGINS[origin](np.arange(new, dtype=type(scale)), scale, old, new)
+    if rounding == "by_scale":  # as ONNX Runtime reads opset 10, which does not say
+        rounding = "ceil" if scale < 1 else "floor"
     nearest = ROUNDINGS[rounding](np.round(positions.astype(np.float64), 9))
     return np.clip(nearest, 0, max(old - 1, 0)).astype(np.uint32)
 
