@@ -257,18 +257,15 @@ def test_everything_unsupported_is_listed_at_once():
     x = b.qdq(b.node("MaxPool", x, name="shapeless"))
     y = b.qdq(b.image(4, 4))
     y = b.qdq(b.node("MatMul", y, y, name="square"))
-    y = b.node("QuantizeLinear", y, 1.0, np.int16(0), name="wide")
+    y = b.node("QuantizeLinear", y, 1.0, np.int32(0), name="wide")
     with pytest.raises(ValueError) as caught:
         load(b.model(x, y, "nowhere"))
     expected = [
         "'sine' (Sinh): this operator is not supported",
         "'smooth' (Resize): mode is 'linear'",
-        "'float' (Conv): its weights are not quantized",
-        "'sideways' (Conv): its weights are quantized along axis 1",
         "'uneven' (Conv): groups is 2",
         "'shapeless' (MaxPool): Required attribute 'kernel_shape'",
-        "'square' (MatMul): its weights must be constant",
-        "'wide' (QuantizeLinear): its output is int16",
+        "'wide' (QuantizeLinear): its output is int32",
         "'nowhere' (output): 'nowhere' is not an input",
     ]
     for line, start in zip(str(caught.value).splitlines()[1:], expected, strict=True):

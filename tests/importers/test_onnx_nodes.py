@@ -47,11 +47,9 @@ EIGHT_BIT = [
 ]
 FLOAT = [name for name, case in CASES.items() if types(case) - {"INT64"} == {"FLOAT"}]
 REFUSED = {
-    r"^(max|average)pool_3d|convtranspose_3d|conv_3d": "3 spatial dimensions",
+    r"^(max|average)pool_3d": "3 spatial dimensions",
     r"resize.*(linear|cubic)": "mode is '(linear|cubic)'",
     r"resize_tf_crop": "mode is",
-    r"gemm_(default_matrix_bias|high_rank_transpose)": "bias has shape",
-    r"gemm_linear_empty_features": "none empty",
 }
 
 

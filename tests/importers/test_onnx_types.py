@@ -66,14 +66,20 @@ def test_quantizing_to_a_narrow_type(b, kind, way):
         y = b.node("QuantizeLinear", x, 1.0, output_dtype=number(kind), name="it")
     else:
         y = b.node("QuantizeLinear", x, 1.0, zero(kind), name="it")
-    assert_refused(b.model(y), kind, "'it' (QuantizeLinear)")
+    if codes := {"INT4": [-8, -3, 3, 7], "UINT4": [0, 0, 3, 15]}.get(kind):
+        assert_right_or_refused(b, b.model(y), kind, "'it' (QuantizeLinear)", codes)
+    else:
+        assert_refused(b.model(y), kind, "'it' (QuantizeLinear)")
 
 
 @narrow_types
 def test_narrow_weights(b, kind):
     weights = b.node("DequantizeLinear", tensor(kind), 1.0, name="it")
-    y = b.node("MatMul", b.qdq(b.image(3, 2)), weights)
-    assert_refused(b.model(y), kind, "'it' (DequantizeLinear)")
+    y = b.node("MatMul", b.qdq(b.input(np.float32([[3, 5]])), 1.0), weights)
+    if "INT4" in kind:
+        assert_right_or_refused(b, b.model(y), kind, "'it' (DequantizeLinear)", [13])
+    else:
+        assert_refused(b.model(y), kind, "'it' (DequantizeLinear)")
 
 
 @pytest.mark.parametrize("operator", ["QuantizeLinear", "DequantizeLinear"])

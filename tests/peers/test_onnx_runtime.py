@@ -148,10 +148,11 @@ def quantized(folder, network, form, dtype, **options):
 
 
 NETWORKS = {
-    "mobilenet": lambda form: Mobile(),
-    "efficientnet": lambda form: Mobile(nn.SiLU, nn.Sigmoid),
-    "unet": lambda form: UNet(transposed=form == "QDQ"),
-    "shuffled": lambda form: Shuffled(),
+    "mobilenet": Mobile,
+    "efficientnet": lambda: Mobile(nn.SiLU, nn.Sigmoid),
+    "unet": UNet,
+    "upsampling unet": lambda: UNet(transposed=False),
+    "shuffled": Shuffled,
 }
 
 
@@ -159,7 +160,7 @@ NETWORKS = {
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("name", NETWORKS)
 def test_random_network(tmp_path, name, form, dtype):
-    path = quantized(tmp_path, NETWORKS[name](form), form, dtype, per_channel=dtype == "uint8")
+    path = quantized(tmp_path, NETWORKS[name](), form, dtype, per_channel=dtype == "uint8")
     x = networks.photographs(64)[:3, :, :40]
     ours, distance = steps_apart(path, x)
     assert distance <= 1.5
@@ -181,11 +182,6 @@ def test_random_network(tmp_path, name, form, dtype):
 def test_the_quantizers_options(tmp_path, options):
     path = quantized(tmp_path, Mobile(), "QDQ", "int8", **options)
     assert steps_apart(path, networks.photographs(48))[1] <= 1.5
-
-
-def test_a_transposed_convolution_left_in_float_is_named(tmp_path):
-    with pytest.raises(ValueError, match=r"grow.*ConvTranspose.*not quantized.*QDQ"):
-        qkern.onnx.load(quantized(tmp_path, UNet(), "QOperator", "uint8"))
 
 
 @pytest.mark.parametrize("rounding", ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"])

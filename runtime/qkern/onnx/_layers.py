@@ -1,4 +1,7 @@
-"""The operators with weights: Conv, ConvTranspose, Gemm and MatMul, and their integer forms."""
+"""The operators with weights: Conv, ConvTranspose, Gemm and MatMul, and their integer forms.
+
+Each runs on the integer kernels if those take its operands, and else on plain numbers.
+"""
 
 from __future__ import annotations
 
@@ -6,239 +9,162 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._backends.backend import Array
-from .._ops.checks import CODE_RANGES, axis_index, integer
+from .._graph.operators.numbers import FLOAT64
+from .._ops.checks import CODE_RANGES, integer
+from . import _float_layers
+from ._float_layers import move_axis
+from ._integer_layer import IntegerLayer
+from ._integer_layer import Product as Product
 from ._movement import moved
 from ._operation import Lowering, Operation
-from ._quantization import FLOAT32, INT8, INT32, INT64, Quantization
-from ._values import (
-    Bounds,
-    Deferred,
-    Dequantized,
-    Parameter,
-    Stored,
-    Value,
-    code_bounds,
-    dequantized,
-)
-from ._window import window_of
+from ._quantization import INT32, INT64, Quantization
+from ._values import Dequantized, Missing, Stored, Value, dequantized
+from ._weights import filters_of, weights_of
+from ._window import output_sizing, window_of
 
-_BIAS_ERROR = 1 / 32  # in output steps: the most that an Add may lose by becoming a bias
-# Each filter or tap may become a group, a phase or a layer, which costs this many weights' work.
-_WORK_OF_A_PART = 256
+_Finish = Callable[[IntegerLayer], Value]
+# Takes a node whose first input is codes. It gives None if the kernels cannot take the weights.
+_OnCodes = Callable[[Operation, _Finish], Value | None]
 
 
-class _Weights(NamedTuple):
-    number: int  # of their node
-    codes: Array
-    quantization: Quantization
+def _layer(
+    node: Operation, operator: str, x: Stored, filters: Any, /, **attributes: Any
+) -> IntegerLayer:
+    scaling = node.quantized(0).quantization.pair
+    return IntegerLayer(node, operator, x, filters, **attributes, input=scaling)
 
 
-def _weights(node: Operation, output_axis: int) -> _Weights:
-    value = node.input(1)
-    if not isinstance(value, Dequantized | Parameter):
-        transposed = node.label.operator == "ConvTranspose"
-        hint = "; ONNX Runtime quantizes this operator only in the QDQ form" * transposed
-        raise node.refusal(1, f"its weights are not quantized{hint}")
-    codes, quantization = node.view(value.source, 1, "weights"), value.quantization
-    if codes.dtype not in CODE_RANGES or quantization.block or not codes.ndim:
-        raise ValueError("its weights must be 8-bit, quantized per tensor or per output channel")
-    if not codes.size:
-        raise ValueError(f"its weights have shape {codes.shape}; they need all axes, none empty")
-    if quantization.axis is not None:
-        axis = axis_index("axis", quantization.axis, codes.ndim)
-        depthwise = codes.shape[:2] == (node.attributes.get("group"), 1) and axis == 0
-        if axis != output_axis % codes.ndim and not depthwise:
-            raise ValueError(
-                f"its weights are quantized along axis {axis}, "
-                f"and its output channels are on axis {output_axis % codes.ndim}"
-            )
-        if quantization.scale.size != codes.shape[axis]:
-            raise ValueError(f"its weights need {codes.shape[axis]} scales, or one")
-    return _Weights(value.source.number, codes, quantization)
-
-
-def _filters(
-    node: Operation, weights: _Weights, arranged: Array, shape: tuple[int, ...], outputs: int
-) -> dict[str, Any]:
-    """The attribute of that name. `arranged` is a view of the codes, in the graph's order."""
-    key = weights.number, arranged.shape, arranged.strides, shape
-    lowest, _ = CODE_RANGES[arranged.dtype]
-    if arranged.size > node.draft.elements:  # so they were made up, as by ConstantOfShape
-        node.draft.spend(_WORK_OF_A_PART * math.prod(shape[:-1]))
-    if key not in node.filters:
-        node.draft.spend(arranged.size)
-        codes = np.array(arranged, order="C").reshape(shape).view(INT8)
-        codes ^= np.int8(0 if lowest else -128)
-        node.filters[key] = codes
-    quantization = weights.quantization
-    return {
-        "weights": node.filters[key],
-        "scales": np.resize(np.asarray(quantization.scale, FLOAT32), outputs),
-        "zero_points": np.resize(
-            np.asarray(quantization.zero_point - lowest - 128, INT32), outputs
-        ),
-        "bias": None,
-        "rounding": "onnx",
-        "groups": node.attributes.get("group", 1),
-    }
-
-
-def _units(node: Operation, filters: dict[str, Any]) -> Array:
-    """What one in a sum stands for, in each output channel."""
-    return np.asarray(filters["scales"] * np.float32(node.quantized(0).quantization.scale))
-
-
-def _bias(node: Operation, value: Value, bias: Array, units: Array, factor: float = 1.0) -> Array:
-    """int32 if it is in the accumulator's units, as quantizers leave it, and else float."""
-    if isinstance(value, Parameter) and value.source.dtype == INT32:
-        own = value.quantization
-        if np.allclose(own.scale * factor, units, 1e-6, 0) and not np.any(own.zero_point):
-            bias = node.view(value.source, 2, "bias")
-    bias = bias if bias.dtype == INT32 else bias.astype(FLOAT32) * np.float32(factor)
-    return np.broadcast_to(bias.reshape(-1), units.shape).copy()
-
-
-def _own_bias(node: Operation, units: Array) -> Array | None:
-    if (value := node.optional(2)) is None:
+def _conv(node: Operation, finish: _Finish) -> Value | None:
+    if (weights := weights_of(node, 0)) is None or weights.codes.ndim > 4:
         return None
-    bias = node.constant(2, "bias")
-    if bias.shape[-1:] not in ((), (1,), units.shape) or math.prod(bias.shape[:-1]) != 1:
-        raise ValueError(f"its bias has shape {bias.shape}; it must be {units.shape}")
-    return _bias(node, value, bias, units, node.attributes.get("beta", 1.0))
-
-
-class Product(Deferred):
-    """The result of a layer that has no bias, so that an Add of a constant can become one."""
-
-    with_bias: Callable[[Value, Array, Stored], Value | None]
-
-
-def _result(
-    node: Operation, operator: str, x: Stored, filters: dict[str, Any], /, **attributes: Any
-) -> Value:
-    """`x` is the codes of the node's first input."""
-    units, spatial = _units(node, filters), len(attributes.get("window", {}).get("kernel", ()))
-    attributes["input"] = node.quantized(0).quantization.pair
-    sums = node.emit(operator, [x], INT32, filters=filters, output=None, bounds=None, **attributes)
-    if node.label.operator in ("ConvInteger", "MatMulInteger"):
-        return sums
-
-    def make(
-        bias: Array | None, more: dict[str, Any], output: Quantization, bounds: Bounds
-    ) -> Stored:
-        scaling = {"output": output.pair, "bounds": code_bounds(bounds, output)}
-        layer = attributes | more | scaling | {"filters": filters | {"bias": bias}}
-        return node.emit(operator, [x], output.dtype, **layer)
-
-    def with_bias(value: Value, array: Array, total: Stored) -> Value | None:
-        along = (len(units), *[1] * spatial)
-        fits = array.size == 1 or (array.size == len(units) and array.shape[-len(along) :] == along)
-        if not fits or (spatial and array.ndim > 2 + spatial) or not np.isfinite(array).all():
-            return None
-        bias = _bias(node, value, array, units)
-        lost = 0 if bias.dtype == INT32 else np.max(abs(bias - np.rint(bias / units) * units))
-        more = {} if spatial else {"least_rank": array.ndim}
-
-        def make_if_close(output: Quantization, bounds: Bounds) -> Stored | None:
-            return make(bias, more, output, bounds) if lost <= _BIAS_ERROR * output.scale else None
-
-        return Deferred(total, make_if_close, x.dtype)
-
-    def each_channel(function: str, floats: Stored, values: Array) -> Stored:
-        other = node.store(values.reshape(-1, *[1] * spatial))
-        return node.emit("calculate", [floats, other], FLOAT32, function=function)
-
-    floats = each_channel("multiply", node.emit("cast", [sums], FLOAT32), units)
-    if (own := _own_bias(node, units)) is None:
-        product = Product(floats, partial(make, None, {}), x.dtype)
-        product.with_bias = with_bias
-        return product
-    offsets = own.astype(FLOAT32) * units if own.dtype == INT32 else own
-    return Deferred(each_channel("add", floats, offsets), partial(make, own, {}), x.dtype)
-
-
-def _conv(node: Operation) -> Value:
-    weights = _weights(node, 0)
     window = window_of(node, weights.codes.shape[2:])
     outputs, inputs, *kernel = weights.codes.shape
     groups = integer("groups", node.attributes["group"], 1)
     if outputs % groups:
         raise ValueError(f"groups is {groups}; it must divide the {outputs} output channels")
     shape = (outputs, *(1, *kernel)[-2:], inputs)
-    filters = _filters(node, weights, np.moveaxis(weights.codes, 1, -1), shape, outputs)
-    return _result(node, "conv", node.quantized(0).source, filters, window=window._asdict())
+    filters = filters_of(node, weights, np.moveaxis(weights.codes, 1, -1), shape, outputs)
+    return finish(_layer(node, "conv", node.quantized(0).source, filters, window=window._asdict()))
 
 
-def _conv_transpose(node: Operation) -> Value:
-    weights = _weights(node, 1)
+def _conv_transpose(node: Operation, finish: _Finish) -> Value | None:
+    if (weights := weights_of(node, 1)) is None or weights.codes.ndim > 4:
+        return None
     window = window_of(node, weights.codes.shape[2:])
     inputs, group_outputs, *kernel = weights.codes.shape
-    groups, count = integer("groups", node.attributes["group"], 1), len(kernel)
+    groups = integer("groups", node.attributes["group"], 1)
     if inputs % groups:
         raise ValueError(f"groups is {groups}; it must divide the {inputs} input channels")
-    extra = node.sizes("output_padding", count, 0)
-    if any(n >= max(steps) for n, *steps in zip(extra, *window[1:3], strict=True)):
-        raise ValueError(f"output_padding is {extra}; it must be less than the stride or dilation")
+    geometry = {"window": window._asdict(), **output_sizing(node, window)}
     arranged = np.moveaxis(weights.codes.reshape(groups, -1, group_outputs, *kernel), 1, -1)
     shape = (groups * group_outputs, *(1, *kernel)[-2:], inputs // groups)
-    return _result(
-        node,
-        "conv_transpose",
-        node.quantized(0).source,
-        _filters(node, weights, arranged, shape, shape[0]),
-        window=window._asdict(),
-        extra=extra,
-        wanted=node.attributes.get("output_shape", [])[-count:] or None,
-    )
+    filters = filters_of(node, weights, arranged, shape, shape[0])
+    return finish(_layer(node, "conv_transpose", node.quantized(0).source, filters, **geometry))
 
 
-def _gemm(node: Operation) -> Value:
+def _gemm(node: Operation, finish: _Finish) -> Value | None:
     alpha, transposed = node.attributes["alpha"], node.attributes["transB"]
-    weights, x = _weights(node, 0 if transposed else 1), node.quantized(0).source
-    if weights.codes.ndim != 2 or not alpha > 0:
-        raise ValueError("its weights must be a matrix, and alpha must be positive")
+    weights, x = weights_of(node, 0 if transposed else 1), node.quantized(0).source
+    if weights is None or weights.codes.ndim != 2 or not math.isfinite(alpha):
+        return None
     codes = weights.codes if transposed else weights.codes.T
-    filters = _filters(node, weights, codes, codes.shape, len(codes))
+    filters = filters_of(node, weights, codes, codes.shape, len(codes))
     filters["scales"] *= np.float32(alpha)
     if node.attributes["transA"]:
-        x = node.emit("move_axis", [x], x.dtype, source=-1, destination=-2)
-    return _result(node, "linear", x, filters, least_rank=0)
+        x = move_axis(node, x, -1, -2)
+    return finish(_layer(node, "linear", x, filters, least_rank=0))
 
 
-def _matmul(node: Operation) -> Value:
-    weights, x = _weights(node, -1), node.quantized(0).source
+def _matmul(node: Operation, finish: _Finish) -> Value | None:
+    if (weights := weights_of(node, -1)) is None:
+        return None
     is_vector = weights.codes.ndim == 1
-    if is_vector and weights.quantization.axis is not None:
-        raise ValueError("its weights are a vector, so they must have one scale")
     codes = weights.codes[None] if is_vector else weights.codes.swapaxes(-1, -2)
-    filters = _filters(node, weights, codes, codes.shape, codes.shape[-2])
-    result = _result(node, "linear", x, filters, least_rank=0)
+    filters = filters_of(node, weights, codes, codes.shape, codes.shape[-2])
+    result = finish(_layer(node, "linear", node.quantized(0).source, filters, least_rank=0))
     if not is_vector:
         return result
     return moved(replace(node, inputs=[result]), "squeeze", [node.store(np.array([-1], INT64))])
 
 
-def _integer(lowering: Lowering, weight_axis: int, node: Operation) -> Any:
-    """The inputs are codes, weights and their zero points; every scale is 1."""
-    operands: list[Value] = []
-    for index, axis in enumerate((0, weight_axis)):
-        source = node.input(index).plain()
-        zero_point = node.optional_constant(index + 2, "zero point")
-        quantization = Quantization.checked(np.ones(()), zero_point, source.dtype, axis)
-        operands.append(dequantized(node.label, source, quantization))
-    return lowering(replace(node, inputs=operands))
+def _has_a_row_of_bias_at_most(node: Operation) -> bool:
+    if (bias := node.optional(2)) is None:
+        return True
+    array = bias.plain().constant
+    return array is not None and math.prod(array.shape[:-1]) == 1
+
+
+def _either(on_codes: _OnCodes, on_floats: Callable[[Operation], Value], node: Operation) -> Value:
+    fits = isinstance(node.input(0), Dequantized) and _has_a_row_of_bias_at_most(node)
+    return (on_codes(node, IntegerLayer.result) if fits else None) or on_floats(node)
+
+
+# ---- The inputs are codes, weights and their zero points; every scale is 1 ----
+
+
+def _codes(node: Operation, index: int) -> Stored:
+    codes, zero_point = node.input(index).plain(), node.optional(index + 2)
+    if codes.dtype not in CODE_RANGES:
+        raise node.refusal(index, f"its input is {codes.dtype}; it must be uint8 or int8")
+    if zero_point and zero_point.dtype != codes.dtype:
+        reason = f"a zero point is {zero_point.dtype}, and its tensor is {codes.dtype}"
+        raise node.refusal(index + 2, reason)
+    return codes
+
+
+def _fixed(node: Operation, index: int, axis: int) -> Value | None:
+    """An operand, if its zero point is constant and has one dimension at most."""
+    codes, given = _codes(node, index), node.optional(index + 2)
+    if given and not given.plain().is_constant:
+        return None
+    zero_point = node.optional_constant(index + 2, "zero point")
+    if zero_point is not None and zero_point.ndim > 1 and zero_point.size > 1:
+        return None
+    quantization = Quantization.checked(np.ones(()), zero_point, codes.dtype, axis)
+    return dequantized(node.label, codes, quantization)
+
+
+def _with_constant_weights(on_codes: _OnCodes, axis: int, node: Operation) -> Value | None:
+    x, weights = _fixed(node, 0, axis), _fixed(node, 1, axis)
+    if weights is None:
+        return None
+    if isinstance(x, Dequantized):
+        return on_codes(replace(node, inputs=[x, weights]), IntegerLayer.sums)
+    codes, zero_point = _codes(node, 0), node.input(2).plain()
+    if not isinstance(codes, Missing) and node.draft.node(codes.number).operator == "pad":
+        codes = move_axis(node, codes, 0, 0)  # or the layer would take the padding for its own
+    x = Dequantized(node.label, codes, Quantization(1.0, 0, codes.dtype))
+    return on_codes(replace(node, inputs=[x, weights]), lambda layer: layer.sums(zero_point))
+
+
+def _integer(
+    on_codes: _OnCodes,
+    on_floats: Callable[[Operation], Value],
+    axes: tuple[int, int],
+    node: Operation,
+) -> Value:
+    """`axes` are those along which the zero point of each operand may vary."""
+    if result := _with_constant_weights(on_codes, axes[1], node):
+        return result
+    operands = []
+    for index, axis in enumerate(axes):
+        x = node.cast(_codes(node, index), FLOAT64)  # which holds every sum exactly
+        if zero_point := node.optional(index + 2):
+            offsets = node.emit("align", [zero_point.plain(), x], zero_point.dtype, axis=axis)
+            x = node.calculate("subtract", x, node.cast(offsets, FLOAT64))
+        operands.append(x)
+    return node.cast(on_floats(replace(node, inputs=operands)).plain(), INT32)
 
 
 LOWERINGS: dict[str, Lowering] = {
-    "Conv": _conv,
-    "ConvTranspose": _conv_transpose,
-    "Gemm": _gemm,
-    "MatMul": _matmul,
-    "ConvInteger": partial(_integer, _conv, 0),
-    "MatMulInteger": partial(_integer, _matmul, -1),
+    "Conv": partial(_either, _conv, _float_layers.conv),
+    "ConvTranspose": partial(_either, _conv_transpose, _float_layers.conv_transpose),
+    "Gemm": partial(_either, _gemm, _float_layers.gemm),
+    "MatMul": partial(_either, _matmul, _float_layers.matmul),
+    "ConvInteger": partial(_integer, _conv, _float_layers.conv, (1, 0)),
+    "MatMulInteger": partial(_integer, _matmul, _float_layers.matmul, (-2, -1)),
 }

@@ -32,6 +32,7 @@ _ALIASES = {
 }
 # These do no arithmetic, so they also take strings, complex numbers and narrow types such as int4.
 _ANY_TYPE = {*_movement.LOWERINGS, "Shape", "Cast"} - {"Pad"}
+_ANY_TYPE |= {"QuantizeLinear", "DequantizeLinear"}  # which check their own
 
 
 def import_graph(source: Source) -> Graph:

@@ -1,4 +1,4 @@
-"""QuantizeLinear, DequantizeLinear, and the operators that have those two built in."""
+"""The operators that quantize and dequantize, and those that have both built in."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._ops.checks import CODE_RANGES
-from ._element_types import element_type
+from ._element_types import NUMBERS, element_type, is_float
+from ._float_layers import move_axis, times
 from ._operation import Lowering, Operation
-from ._quantization import FLOAT32, INT32, UINT8, Quantization
-from ._values import Missing, Stored, Value, dequantized
+from ._quantization import FLOAT32, INT32, INT64, UINT8
+from ._scaling import dequantize, quantize
+from ._values import Stored, Sums, Value
 
 
 class Form(NamedTuple):
@@ -24,6 +25,7 @@ class Form(NamedTuple):
     weight_axis: int = -1
 
 
+_ROWS = -2  # the axis along which the scales of a product's first operand and result may vary
 _ONE, _TWO = slice(0, 1), slice(0, 4, 3)
 FORMS = {
     "QLinearConv": Form("Conv", _TWO, 6, bias=8, weight_axis=0),
@@ -43,58 +45,31 @@ FORMS = {
 def lower_form(form: Form, lowering: Lowering, node: Operation) -> Value:
     attributes = dict(node.attributes)
     channels_last = attributes.pop("channels_last", 0)
-    axis = 0 if attributes.get("transB") else form.weight_axis
+    weight_axis = 0 if attributes.get("transB") else form.weight_axis
     operands: list[Value | None] = []
     for index in range(len(node.inputs))[form.operands]:
         source = node.input(index).plain()
         if channels_last and not operands:
-            source = node.emit("move_axis", [source], source.dtype, source=-1, destination=1)
-        operands.append(_dequantize(node, source, index, axis))
+            source = move_axis(node, source, -1, 1)
+        axis = _ROWS if form.operator == "MatMul" and not operands else weight_axis
+        operands.append(dequantize(node, source, index + 1, axis))
     if form.bias is not None:
-        operands.append(node.optional(form.bias))
+        operands.append(_bias(node, form.bias))
     result = lowering(replace(node, inputs=operands, attributes=attributes))
     result = result if isinstance(result, Value) else result[0]
     if node.optional(form.output) is None and form.operator == "Gemm":
         return result
     dtype = (node.optional(form.output + 1) or node.input(form.operands.start)).dtype
-    codes = _quantize(node, result, form.output, dtype, 1)
-    if not channels_last:
-        return codes
-    return node.emit("move_axis", [codes], dtype, source=1, destination=-1)
+    codes = quantize(node, result, form.output, dtype, _ROWS if form.operator == "MatMul" else 1)
+    return move_axis(node, codes, 1, -1) if channels_last else codes
 
 
-def _quantization(node: Operation, index: int, dtype: np.dtype[Any], axis: int) -> Quantization:
-    scale, zero_point = (
-        node.constant(index, "scale"),
-        node.optional_constant(index + 1, "zero point"),
-    )
-    return Quantization.checked(
-        scale, zero_point, dtype, axis, node.attributes.get("block_size", 0)
-    )
-
-
-def _dequantize(node: Operation, source: Stored, index: int, axis: int) -> Value:
-    if isinstance(source, Missing):
-        zero_point = node.optional(index + 2)
-        source = Missing(source.label, zero_point.dtype if zero_point else UINT8, node.draft)
-    if source.dtype not in (*CODE_RANGES, INT32):
-        raise ValueError(f"its input is {source.dtype}; uint8, int8 and int32 are supported")
-    return dequantized(node.label, source, _quantization(node, index + 1, source.dtype, axis))
-
-
-def _quantize(node: Operation, x: Value, index: int, dtype: np.dtype[Any], axis: int) -> Stored:
-    if dtype not in CODE_RANGES:
-        raise ValueError(f"its output is {dtype}; uint8 and int8 are supported")
-    output = _quantization(node, index, dtype, axis)
-    if output.axis is None:
-        return x.codes(output)
-    return node.emit("quantize_along", [x.plain()], dtype, **output.along)
-
-
-def _require_float32(*dtypes: np.dtype[Any]) -> None:
-    for dtype in dtypes:
-        if dtype != FLOAT32:
-            raise ValueError(f"it works in {dtype}; only float32 is supported")
+def _bias(node: Operation, index: int) -> Value | None:
+    if (bias := node.optional(index)) is None or bias.dtype != INT32:
+        return bias
+    scales = (node.cast(node.input(i).plain(), FLOAT32) for i in (1, 4))
+    units = times(node, node.calculate("multiply", *scales), node.attributes.get("alpha", 1))
+    return Sums(bias.plain(), node.calculate("multiply", node.cast(bias.plain(), FLOAT32), units))
 
 
 def _named_type(node: Operation, attribute: str, default: np.dtype[Any]) -> np.dtype[Any]:
@@ -102,19 +77,43 @@ def _named_type(node: Operation, attribute: str, default: np.dtype[Any]) -> np.d
     return element_type(number) if number else default
 
 
+def _float_type(node: Operation, attribute: str) -> np.dtype[Any]:
+    """It is that of the scale by default."""
+    dtype = _named_type(node, attribute, node.input(1).dtype)
+    if not is_float(dtype) or dtype not in NUMBERS:
+        raise ValueError(f"it works in {dtype}; float16 and float32 are supported")
+    return dtype
+
+
 def _quantize_linear(node: Operation) -> Value:
-    x, zero_point = node.input(0), node.optional(2)
-    _require_float32(x.dtype, _named_type(node, "precision", node.input(1).dtype))
+    zero_point, axis = node.optional(2), node.attributes.get("axis", 1)
+    if (given := node.input(0).dtype) not in NUMBERS:
+        raise ValueError(f"its input is {given}, which is not supported")
     dtype = _named_type(node, "output_dtype", zero_point.dtype if zero_point else UINT8)
-    return _quantize(node, x, 1, dtype, node.attributes.get("axis", 1))
+    return quantize(node, node.input(0), 1, dtype, axis, _float_type(node, "precision"))
 
 
 def _dequantize_linear(node: Operation) -> Value:
-    _require_float32(_named_type(node, "output_dtype", node.input(1).dtype))
-    return _dequantize(node, node.input(0).plain(), 0, node.attributes.get("axis", 1))
+    dtype = _float_type(node, "output_dtype")
+    floats = dequantize(node, node.input(0).plain(), 1, node.attributes.get("axis", 1))
+    return floats if dtype == FLOAT32 else node.cast(floats.plain(), dtype)
+
+
+def dynamic_quantize_linear(node: Operation) -> list[Stored]:
+    """The codes, the scale and the zero point."""
+    x = node.input(0).plain()
+    if x.dtype != FLOAT32:
+        raise node.refusal(0, f"its input is {x.dtype}; it must be float32")
+    chosen = node.emit("choose_quantization", [x], FLOAT32)
+    scale, zero_point = (
+        node.emit("gather", [chosen, node.store(np.array(index, INT64))], FLOAT32, axis=0)
+        for index in (0, 1)
+    )
+    return [node.emit("quantize_by", [x, chosen], UINT8), scale, node.cast(zero_point, UINT8)]
 
 
 LOWERINGS: dict[str, Lowering] = {
     "QuantizeLinear": _quantize_linear,
     "DequantizeLinear": _dequantize_linear,
+    "DynamicQuantizeLinear": dynamic_quantize_linear,
 }

@@ -13,6 +13,15 @@ from .._ops.checks import CODE_RANGES
 UINT8, INT8, INT32, INT64, FLOAT32 = map(np.dtype, ("u1", "i1", "i4", "i8", "f4"))
 
 
+def check_scales(scales: Array, of_weights: bool) -> None:
+    """A dead channel has a scale of 0, and blocks of 4-bit weights often have negative ones."""
+    any_sign = of_weights or scales.size > 1
+    if (bad := scales[~(np.isfinite(scales) & ((scales > 0) | any_sign))]).size:
+        raise ValueError(
+            f"a scale is {bad[0]}; it must be {'positive and ' * (not any_sign)}finite"
+        )
+
+
 @dataclass(frozen=True)
 class Quantization:
     scale: Any  # a float, or a float32 array if there is an axis
@@ -26,12 +35,8 @@ class Quantization:
         scale: Array, zero_point: Array | None, dtype: np.dtype[Any], axis: int, block: int = 0
     ) -> Quantization:
         if zero_point is None:
-            zero_point = np.zeros((), dtype)
-        if zero_point.dtype != dtype:
-            raise ValueError(f"a zero point is {zero_point.dtype}, and its tensor is {dtype}")
+            zero_point = np.zeros((), INT32)
         scale = scale.astype(FLOAT32)
-        if (bad := scale[~(np.isfinite(scale) & (scale > 0))]).size:
-            raise ValueError(f"a scale is {bad[0]}; it must be positive and finite")
         if scale.size == zero_point.size == 1:
             return Quantization(scale.item(), zero_point.item(), dtype)
         if 1 not in (scale.size, zero_point.size) and scale.shape != zero_point.shape:
@@ -40,6 +45,16 @@ class Quantization:
         if scale.ndim != 1 and not block:
             raise ValueError(f"a scale has shape {scale.shape}; it must have one dimension or none")
         return Quantization(scale, zero_point, dtype, axis, block)
+
+    @staticmethod
+    def from_along(attributes: dict[str, Any], dtype: np.dtype[Any]) -> Quantization:
+        scales, zero_points = attributes["scales"], attributes["zero_points"]
+        return Quantization(scales, zero_points, dtype, attributes["axis"], attributes["block"])
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether the integer operators take such codes as activations."""
+        return self.axis is None and self.dtype in CODE_RANGES and self.scale > 0
 
     def stored_as(self, dtype: np.dtype[Any]) -> Quantization:
         """The same real values in codes of either 8-bit type."""

@@ -19,7 +19,6 @@ from .._graph.draft import Draft
 from .._graph.nodes import Label, blaming
 from .._graph.steps import CodeBounds
 from .._ops.activations import all_codes
-from .._ops.checks import CODE_RANGES
 from ._quantization import FLOAT32, Quantization
 
 Bounds = tuple[float, float]
@@ -156,7 +155,7 @@ class Dequantized(Mapped):
 
 
 class Parameter(Value):
-    """Codes with many scales, or int32 ones: weights and biases, as a rule."""
+    """Codes with many scales, or wider ones: weights and biases, as a rule."""
 
     def __init__(self, label: Label, source: Stored, quantization: Quantization) -> None:
         super().__init__(label)
@@ -167,9 +166,19 @@ class Parameter(Value):
         return self._plain
 
 
+class Sums(Value):
+    """The int32 bias of an operator such as QLinearConv, which is in the units of its sums."""
+
+    def __init__(self, source: Stored, floats: Stored) -> None:
+        super().__init__(floats.label)
+        self.source, self._floats = source, floats
+
+    def plain(self) -> Stored:
+        return self._floats
+
+
 def dequantized(label: Label, source: Stored, quantization: Quantization) -> Value:
-    simple = quantization.axis is None and source.dtype in CODE_RANGES
-    return (Dequantized if simple else Parameter)(label, source, quantization)
+    return (Dequantized if quantization.is_simple else Parameter)(label, source, quantization)
 
 
 class Deferred(Value):

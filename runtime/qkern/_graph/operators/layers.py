@@ -2,13 +2,16 @@
 
 Each has the attributes `filters`, which are the fields of a Layer that belong to its weights,
 `input`, and `output` with `bounds`. Without an output quantization, it gives the int32 sums.
+
+"conv" and "linear" may then have a second input: the first one's zero point, for one that comes
+with the run or varies. `input` is (1.0, 0) in that case.
 """
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,12 +19,15 @@ import numpy as np
 
 from ..._backends.backend import Array
 from ..._ops.elementwise import UNQUANTIZED, Quantization
+from ..._ops.layout import Axes
 from ..._ops.pool_windows import Windows
 from ..emitter import Emitter
 from ..steps import CodeBounds, Layer, Step
 from ..tensors import Tensor, broadcast_shape
 from ..window import Window
+from .alignment import align
 from .movement import integers
+from .numbers import calculate
 from .operator import Operator
 
 _WORK_OF_A_STEP = 4096  # planning one takes about as long as computing this many elements
@@ -73,7 +79,33 @@ def _convolve(
     return y
 
 
-def _conv(e: Emitter, x: Tensor, *, filters: Any, window: Any, **scaling: Any) -> Tensor:
+def _sums_less(
+    e: Emitter, sums_of: Callable[[Tensor], Tensor], x: Tensor, zero_point: Tensor, part: Axes
+) -> Tensor:
+    """The sums of x - zero_point. Those of ones in the shape `part` must broadcast to x's.
+
+    A term may wrap, but the result fits int32, and so is exact.
+    """
+    sums, ones = sums_of(x), e.constant(np.ones((), x.dtype)).broadcast(part)
+    offset = calculate(e, zero_point, function="cast", dtype=sums.dtype)
+    excess = calculate(e, sums_of(ones), offset, function="multiply")
+    return calculate(e, sums, excess, function="subtract")
+
+
+def _conv(e: Emitter, x: Tensor, zero_point: Tensor | None = None, **attributes: Any) -> Tensor:
+    def plain(codes: Tensor) -> Tensor:
+        return _plain_conv(e, codes, **attributes)
+
+    if zero_point is None:
+        return plain(x)
+    if zero_point.size != 1:
+        raise ValueError(
+            f"its input's zero point has shape {zero_point.shape}; it must be a scalar"
+        )
+    return _sums_less(e, plain, x, zero_point.viewed((), ()), (1, *x.shape[1:]))
+
+
+def _plain_conv(e: Emitter, x: Tensor, *, filters: Any, window: Any, **scaling: Any) -> Tensor:
     [layer], w = _spatial_layers("conv", filters, window), Window(**window)
     pads = w.pads_for(x.shape)
     sizes = Windows(w.kernel, w.strides, pads, w.dilations, False, True).output_sizes(x.shape[2:])
@@ -138,7 +170,21 @@ def _as_rows(x: Tensor) -> Tensor:
     return x.stored_as((x.size // x.shape[-1], 1, 1, x.shape[-1]))
 
 
-def _linear(e: Emitter, x: Tensor, *, filters: Any, least_rank: int, **scaling: Any) -> Tensor:
+def _linear(e: Emitter, x: Tensor, zero_point: Tensor | None = None, **attributes: Any) -> Tensor:
+    def plain(codes: Tensor) -> Tensor:
+        return _plain_linear(e, codes, **attributes)
+
+    if zero_point is None or not x.rank:
+        return plain(x)
+    row = (1, *x.shape[-1:])[-min(x.rank, 2) :]
+    return _sums_less(
+        e, plain, x, align(e, zero_point, x.sliced(x.rank - 1, slice(1)), axis=-2), row
+    )
+
+
+def _plain_linear(
+    e: Emitter, x: Tensor, *, filters: Any, least_rank: int, **scaling: Any
+) -> Tensor:
     """x @ weights.T. The result has at least `least_rank` dimensions, as a bias may."""
     layers, (*stack, outputs, inputs) = linear_layers(filters), filters["weights"].shape
     if x.shape[-1:] != (inputs,):
