@@ -121,6 +121,10 @@ class _Importer:
             self._draft,
             self._filters,
         )
-        lowering, operation = LOWERINGS[operator], modernized(operator, opset, operation)
+
+        def lowering(plain: Operation) -> Any:
+            """A form has its scales taken out first, or an attribute would overwrite one."""
+            return LOWERINGS[operator](modernized(operator, opset, plain))
+
         results = _qlinear.lower_form(form, lowering, operation) if form else lowering(operation)
         return [results] if isinstance(results, Value) else list(results)
