@@ -17,8 +17,8 @@ FOLDERS = {"qkern": "runtime/qkern", "qkern.codegen": "codegen", "qkern.cli": "c
 PUBLIC = """
     Model load QTensor TargetError quantize target targets set_num_threads
     Linear DynamicLinear Conv1d Conv2d ConvTranspose1d ConvTranspose2d
-    sigmoid hardsigmoid tanh relu hardswish silu gelu leaky_relu elementwise add mul concat
-    pad max_pool1d max_pool2d avg_pool2d adaptive_avg_pool2d interpolate softmax
+    sigmoid hardsigmoid tanh relu hardswish silu gelu leaky_relu elementwise add mul matmul
+    concat pad max_pool1d max_pool2d avg_pool2d adaptive_avg_pool2d interpolate softmax
 """.split()
 
 

@@ -168,6 +168,22 @@ QKERN_API qkern_status qkern_conv_transpose_run(const qkern_context *context,
 QKERN_API qkern_status qkern_conv_transpose_prepare(const qkern_conv_transpose *conv,
                                                     const qkern_tensor *x, qkern_conv_info *info);
 
+/* ---- Matrix products ---- */
+
+typedef struct qkern_matmul_params {
+  uint32_t flags;               /* those of a layer, and the one below */
+  float output_min, output_max; /* real bounds, used with QKERN_CLAMP */
+} qkern_matmul_params;
+
+enum { QKERN_TRANSPOSED_B = 8 }; /* b is {batch, height, columns, depth} */
+
+/* {batch, height, rows, depth} times {batch, height, depth, columns}, where a batch or a height of
+ * 1 repeats. The depth is at most 33025. a, b and y may each be uint8 or int8, and y may be
+ * QKERN_INT32 for the exact sums. params may be NULL. */
+QKERN_API qkern_status qkern_matmul(const qkern_context *context, const qkern_matmul_params *params,
+                                    const qkern_tensor *a, const qkern_tensor *b,
+                                    const qkern_tensor *y);
+
 /* ---- Floats and codes ---- */
 
 /* A scale and a zero point for each index of one dimension, in place of the tensor's own. */

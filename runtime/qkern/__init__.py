@@ -22,6 +22,7 @@ from ._ops.context import set_num_threads, target, targets
 from ._ops.conv import Conv1d, Conv2d, Linear
 from ._ops.conv_transpose import ConvTranspose1d, ConvTranspose2d
 from ._ops.dynamic import DynamicLinear
+from ._ops.matmul import matmul
 from ._ops.padding import pad
 from ._ops.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool1d, max_pool2d
 from ._ops.quantize import quantize
@@ -51,6 +52,7 @@ __all__ = [
     "interpolate",
     "leaky_relu",
     "load",
+    "matmul",
     "max_pool1d",
     "max_pool2d",
     "mul",

@@ -172,6 +172,23 @@ static void add_or_mul(trial *t) {
   finish(t, (adds ? qkern_add : qkern_mul)(&t->context, x, OR_NULL(t, x + 1), &y, bounds), &y);
 }
 
+/* ---- Matrix products ---- */
+
+static void matmul(trial *t) {
+  qkern_tensor a = any_tensor(t), b = any_tensor(t), y = requantized(t, a);
+  const uint32_t roundings[] = {0, QKERN_ONNX_MULTIPLIER, QKERN_TFLITE_ROUNDING};
+  qkern_matmul_params p = {roundings[pick(t, 0, 2)], real(t, 0), real(t, 6)};
+  p.flags = (uint32_t)integer(t, (int32_t)(p.flags | pick(t, 0, 1) * QKERN_CLAMP));
+  y.channels = size(t, 1, 90);
+  b.batch = pick(t, 0, 1) ? a.batch : size(t, 1, 1);
+  b.height = pick(t, 0, 1) ? a.height : size(t, 1, 1);
+  b.width = a.channels, b.channels = y.channels;
+  if (pick(t, 0, 1)) p.flags |= QKERN_TRANSPOSED_B, b.width = y.channels, b.channels = a.channels;
+  if (pick(t, 0, 3) == 0) y.dtype = QKERN_INT32;
+  if (fill(t, &a) && fill(t, &b) && prepare_output(t, &y))
+    finish(t, qkern_matmul(&t->context, OR_NULL(t, &p), OR_NULL(t, &a), OR_NULL(t, &b), &y), &y);
+}
+
 void conv(trial *t), conv_transpose(trial *t), dynamic(trial *t); /* in layers.c */
 
 #define ROW(name) {#name, name}
@@ -183,5 +200,6 @@ const operation operations[] = {
     ROW(concat),     ROW(convert),
     ROW(activation), ROW(clamp),
     ROW(add_or_mul), ROW(resize),
-    ROW(softmax),    {NULL, NULL},
+    ROW(softmax),    ROW(matmul),
+    {NULL, NULL},
 };

@@ -80,6 +80,23 @@ def test_every_bit_of_a_multiplier_counts(operator, dtype, channels):
         np.testing.assert_array_equal(qkern.load(data).run(zero)[0], codes)
 
 
+def test_every_bit_of_a_products_multiplier_counts():
+    """Neighbouring sums of about 2^28 cross from one code to the next."""
+    rng, depth = np.random.default_rng(0), 4000
+    for _ in range(10):
+        file, (sa, sb) = TfliteFile(), np.float32(rng.uniform(1, 2, 2) * 1e-4)
+        a, b = np.full((1, depth), 127, np.int8), np.full((depth, 256), 127, np.int8)
+        a[0, 0], b[0] = -127, np.arange(-128, 128)
+        sy = np.float32(float(sa) * float(sb) * ((a[0] + 128.0) @ (b[:, 128] + 128.0)) / 100.5)
+        operands = [file.input(x.shape, "int8", scale, -128) for x, scale in [(a, sa), (b, sb)]]
+        file.add("BATCH_MATMUL", operands, (1, 256), "int8", sy, adj_x=False)
+        model = qkern.load(data := file.to_bytes())
+        [codes] = micro(data, [a, b], 1)
+        assert set(codes.flat) == {100, 101}
+        feed = {x.name: array for x, array in zip(model.inputs, (a, b), strict=True)}
+        np.testing.assert_array_equal(model.run(feed)[0], codes)
+
+
 @pytest.mark.parametrize(("dtype", "oracle"), [("int8", micro), ("uint8", litert)])
 @pytest.mark.parametrize(
     ("operator", "scales"),

@@ -68,6 +68,7 @@ def results(dtype):
         "relu": qkern.relu(x),
         "add": qkern.add(x, other, *out, activation=(-1, 5)),
         "mul": qkern.mul(x, other, *out),
+        "matmul": qkern.matmul(x, qkern.QTensor(other.codes.swapaxes(2, 3), 1 / 512, 7), *out),
         "concat": qkern.concat([x, other], 1, *out),
         "pad": qkern.pad(x, (2, -1, 0, 3), "reflect"),
         "max_pool": maxima,

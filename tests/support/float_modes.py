@@ -96,6 +96,8 @@ def calls():
         # With a denormal unit, this scale keeps the multiplier finite.
         wide = max(unit * 0.7, 2e-38), np.int32(90)
         made["mul"] = partial(qkern.mul, x, qkern.QTensor(other.codes, 0.03, 9), *wide)
+        columns = qkern.QTensor(other.codes, 0.003, 99)
+        made["matmul"] = partial(qkern.matmul, x, columns, *wide)
         filters = partial(weight, 0.001 if unit > 1e-30 else 0.2)
         row = qkern.QTensor(x.codes[0, :, 0], unit, 100)
         for name, shape, given in [

@@ -233,6 +233,19 @@ def _(c, **sizes):
     c.result([a, b], shape, c.quantization(near), **c.activation())
 
 
+@writes("BATCH_MATMUL", ["int8"])
+def _(c):
+    (batches, batch), (rows, depth, columns) = _broadcasting(c, (0, 3), 3), c.numbers(3, 1, 20)
+    adjoints, constant = {"adj_x": c.flag(), "adj_y": c.flag()}, c.pick(1, None, None)
+    matrices = (rows, depth), (depth, columns)
+    a, b = (
+        c.input([*batches[i], *matrices[i][:: -1 if adjoint else 1]], constant=i == constant)
+        for i, adjoint in enumerate(adjoints.values())
+    )
+    y = c.quantization(a.scale * b.scale * 200 * depth**0.5)
+    c.result([a, b], (*batch, rows, columns), y, **adjoints)
+
+
 @writes("ADD SUB MUL PRELU", CODES, "every_pair")
 def _(c):
     codes = np.arange(256, dtype=np.uint8).view(c.dtype)

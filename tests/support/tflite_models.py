@@ -18,6 +18,7 @@ NONE, RELU, RELU_N1_TO_1, RELU6 = range(4)
 
 # The tables of options whose names do not follow from those of their operators.
 _OPTIONS = {
+    "BATCH_MATMUL": "BatchMatMul",
     "CONV_2D": "Conv2D",
     "DEPTHWISE_CONV_2D": "DepthwiseConv2D",
     "AVERAGE_POOL_2D": "Pool2D",

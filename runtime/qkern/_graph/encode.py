@@ -18,6 +18,7 @@ from .._build.abi import CONSTANTS
 from .._ops.checks import CODE_RANGES
 from .._ops.conv import by_axis
 from .._ops.layer import ROUNDINGS, layer_params
+from .._ops.matmul import matmul_step
 from .nodes import Label
 from .steps import CodeBounds, Layer, Step
 from .tensors import Tensor, loops_over
@@ -241,6 +242,11 @@ def _tflite_average(call: Call, layers: Layers, step: Step) -> bytes:
     return call.struct("qk_average_step", windows=windows, flags=step.params["flags"])
 
 
+def _matmul(call: Call, layers: Layers, step: Step) -> bytes:
+    bounds, flags = _bounded(call, layers, step), ROUNDINGS[step.params["rounding"]]
+    return matmul_step(call, step.params["product"], step.y.strides, bounds, flags)
+
+
 def _no_params(call: Call, layers: Layers, step: Step) -> bytes:
     return b""
 
@@ -249,6 +255,7 @@ _PARAMS: dict[str, Callable[[Call, Layers, Step], bytes]] = {
     "conv": _layer,
     "conv_transpose": _layer,
     "dynamic": _layer,
+    "matmul": _matmul,
     "quantize": _no_params,
     "quantize_dividing": _no_params,
     "quantize_away": _no_params,

@@ -37,6 +37,13 @@ ROUNDINGS = {
 }
 
 
+def rounding_flags(rounding: str) -> int:
+    if not isinstance(rounding, str) or rounding.lower() not in ROUNDINGS:
+        *others, last = map(repr, ROUNDINGS)
+        raise ValueError(f"rounding is {rounding!r}; it must be {', '.join(others)} or {last}")
+    return ROUNDINGS[rounding.lower()]
+
+
 class Description(NamedTuple):
     algorithm: str
     kernel: str
@@ -80,10 +87,7 @@ class Layer:
         self._outputs = outputs
         self._bounds = activation_bounds(activation)
         self._options = options | {"activation": None if activation is None else self._bounds}
-        if not isinstance(rounding, str) or rounding.lower() not in ROUNDINGS:
-            *others, last = map(repr, ROUNDINGS)
-            raise ValueError(f"rounding is {rounding!r}; it must be {', '.join(others)} or {last}")
-        self._flags = ROUNDINGS[rounding.lower()]
+        self._flags = rounding_flags(rounding)
         if self._flags:
             self._options["rounding"] = rounding.lower()
 

@@ -114,9 +114,30 @@ def _fully_connected(op: Operation) -> int:
     return op.emit("squeeze", [y, group])
 
 
+def _batch_matmul(op: Operation) -> int:
+    """Neither operand need be constant."""
+    if not op.takes_codes(0, 1):
+        raise ValueError(f"it is not supported for {op.output.dtype}")
+    operands = [
+        _last_axes_swapped(op, index) if op.option(adjoint) else op.node(index)
+        for index, adjoint in enumerate(("AdjX", "AdjY"))
+    ]
+    inputs, output = (op.quantization(0).pair, op.quantization(1).pair), op.output_quantization.pair
+    return op.emit(
+        "matmul_codes", operands, inputs=inputs, output=output, bounds=None, rounding="tflite"
+    )
+
+
+def _last_axes_swapped(op: Operation, index: int) -> int:
+    if (rank := len(op.input(index).signature)) < 2:
+        raise ValueError(f"input {index} must have two dimensions at least, to be transposed")
+    return op.emit("transpose", [op.node(index)], perm=(*range(rank - 2), rank - 1, rank - 2))
+
+
 LOWERINGS: dict[str, Lowering] = {
     "CONV_2D": partial(_conv, 0),
     "DEPTHWISE_CONV_2D": partial(_conv, 3),
     "TRANSPOSE_CONV": _transpose_conv,
     "FULLY_CONNECTED": _fully_connected,
+    "BATCH_MATMUL": _batch_matmul,
 }

@@ -1,11 +1,6 @@
 /* A layer's epilogue: turns its scales and biases, and those of one job, into what kernels load. */
 #include "conv/requantize.h"
 
-static const qk_requantizer *requantizer_of(const qk_job *job) {
-  bool fixed_point = job->conv->params.flags & QKERN_TFLITE_ROUNDING;
-  return fixed_point ? &qk_fixed_point_requantizer : &qk_float_requantizer;
-}
-
 /* Where the epilogue keeps one channel. */
 typedef struct {
   size_t channel, lane;
@@ -40,19 +35,9 @@ static qkern_status fill_channel(const qk_conv_plan *plan, qk_epilogue *epilogue
       .surplus = plan->packed->surplus ? plan->packed->surplus[at.channel] : 0,
   };
   if (qk_is_code(job->y.dtype))
-    return requantizer_of(job)->fill_lane(job, at.channel, &values, epilogue, at.block, at.lane);
+    return qk_requantizer_of(job)->fill_lane(job, at.channel, &values, epilogue, at.block, at.lane);
   qk_fill_lane(at.block, epilogue->layout.nr, at.lane, &values);
   return QKERN_OK;
-}
-
-static void fill_output(const qk_job *job, struct qk_output *output) {
-  const qkern_tensor *y = &job->y;
-  const qk_requantizer *r = requantizer_of(job);
-  if (qk_is_code(y->dtype))
-    qk_fill_code_output(output, qk_flip(y->dtype), qk_unsigned_zero(y),
-                        r->bound(y, job->bounds.min), r->bound(y, job->bounds.max));
-  else
-    qk_fill_float_output(output, job->bounds.min, job->bounds.max);
 }
 
 static qkern_status fill(const qk_conv_plan *plan, qk_epilogue *epilogue) {
@@ -60,7 +45,7 @@ static qkern_status fill(const qk_conv_plan *plan, qk_epilogue *epilogue) {
   epilogue->y = plan->job.y;
   epilogue->bounds = plan->job.bounds;
   epilogue->finish_in_c = false;
-  fill_output(&plan->job, &epilogue->output);
+  qk_fill_output(&plan->job, &epilogue->output);
   place at;
   for (size_t block = 0; block < block_count(plan); block++)
     for (size_t n = 0; find_place(plan, block, n, &at); n++)
@@ -74,13 +59,9 @@ void qk_set_center(qk_conv_plan *plan, int32_t center) {
   epilogue->center = center;
   place at;
   for (size_t block = 0; change && block < block_count(plan); block++)
-    for (size_t n = 0; find_place(plan, block, n, &at); n++) {
-      uint32_t bias;
-      char *word = at.block + 4 * (QK_CHANNEL_BIAS * epilogue->layout.nr + at.lane);
-      memcpy(&bias, word, 4);
-      bias += change * (uint32_t)plan->job.conv->channels[at.channel].weight_sum;
-      memcpy(word, &bias, 4);
-    }
+    for (size_t n = 0; find_place(plan, block, n, &at); n++)
+      qk_add_to_bias(at.block, epilogue->layout.nr, at.lane,
+                     change * (uint32_t)plan->job.conv->channels[at.channel].weight_sum);
 }
 
 static qk_epilogue *new_epilogue(const qkern_conv *conv, const qk_packed *packed,
@@ -141,7 +122,7 @@ static qkern_status finish_in_c(const void *plan, const qk_run *run) {
   summing.y = run->scratch + p->sums->scratch_size;
   QK_TRY(qk_run_plan(p->sums, &summing));
   for (size_t c = 0; c < y->channels; c++)
-    requantizer_of(&p->job)->scale_sums(&p->job, c, summing.y);
+    qk_requantizer_of(&p->job)->scale_sums(&p->job, c, summing.y);
   store_codes(p, run, summing.y);
   qk_finish(p, run, (qk_block){0, 0, 0, y->batch, y->height, y->width}, 0, y->channels);
   return QKERN_OK;

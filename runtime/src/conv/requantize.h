@@ -17,6 +17,21 @@ typedef struct qk_requantizer {
 
 extern const qk_requantizer qk_float_requantizer, qk_fixed_point_requantizer;
 
+static inline const qk_requantizer *qk_requantizer_of(const qk_job *job) {
+  bool fixed_point = job->conv->params.flags & QKERN_TFLITE_ROUNDING;
+  return fixed_point ? &qk_fixed_point_requantizer : &qk_float_requantizer;
+}
+
+static inline void qk_fill_output(const qk_job *job, struct qk_output *output) {
+  const qkern_tensor *y = &job->y;
+  const qk_requantizer *r = qk_requantizer_of(job);
+  if (qk_is_code(y->dtype))
+    qk_fill_code_output(output, qk_flip(y->dtype), qk_unsigned_zero(y),
+                        r->bound(y, job->bounds.min), r->bound(y, job->bounds.max));
+  else
+    qk_fill_float_output(output, job->bounds.min, job->bounds.max);
+}
+
 static inline qk_reach qk_reach_of_channel(const qk_job *job, size_t c) {
   const qk_channel *channel = &job->conv->channels[c];
   return qk_reach_of(channel->positive, channel->negative, qk_unsigned_zero(&job->x));

@@ -62,6 +62,19 @@ typedef struct qk_copy_step {
   size_t rank, unit;
 } qk_copy_step;
 
+/* No sum of this many products of codes, less their zero points, leaves int32. */
+enum { QK_DEEPEST_PRODUCT = 33025 };
+
+/* y = x @ other, for each index of the batches. The columns of y are adjacent, and its other
+ * strides are positive. */
+typedef struct qk_matmul_step {
+  const qk_axis *batches;
+  size_t rank;
+  qk_axis rows, columns, depth;
+  qkern_bounds bounds;
+  uint32_t flags; /* a layer's rounding */
+} qk_matmul_step;
+
 /* The element types of the steps below, by NumPy's names. */
 enum {
   QK_TYPE_BOOL,

@@ -90,4 +90,13 @@ static inline void qk_fill_lane(void *block, size_t nr, size_t lane, const qk_la
     memcpy((char *)block + 4 * (array * nr + lane), &words[array], 4);
 }
 
+/* The biases lie in the same place in a fixed-point kernel's block. */
+static inline void qk_add_to_bias(void *block, size_t nr, size_t lane, uint32_t amount) {
+  char *word = (char *)block + 4 * (QK_CHANNEL_BIAS * nr + lane);
+  uint32_t bias;
+  memcpy(&bias, word, 4);
+  bias += amount;
+  memcpy(word, &bias, 4);
+}
+
 #endif

@@ -55,6 +55,7 @@ static inline bool qk_pack_gemm_filter(const qk_layout *layout, const qk_filter 
     }
     switch (kr) { /* a constant size turns the copy into one move */
       case 1: qk_spread_run(to, run, k, nr, 1); break;
+      case 2: qk_spread_run(to, run, k, nr, 2); break;
       case 4: qk_spread_run(to, run, k, nr, 4); break;
       case 8: qk_spread_run(to, run, k, nr, 8); break;
       case 16: qk_spread_run(to, run, k, nr, 16); break;

@@ -1,6 +1,7 @@
 /* Steps by their kinds, for Python. A compiled model names each step's planner instead, so it links
  * neither this table nor the operators that it lacks. */
 #include "conv/conv.h"
+#include "conv/matmul.h"
 #include "floats/numbers.h"
 #include "floats/quantize.h"
 #include "graph/executor.h"
@@ -13,6 +14,7 @@ static qk_planner *const planners[] = {
     [QK_STEP_CONV] = qk_plan_conv,
     [QK_STEP_CONV_TRANSPOSE] = qk_plan_conv_transpose,
     [QK_STEP_DYNAMIC] = qk_plan_dynamic,
+    [QK_STEP_MATMUL] = qk_plan_matmul,
     [QK_STEP_QUANTIZE] = qk_plan_quantize,
     [QK_STEP_QUANTIZE_DIVIDING] = qk_plan_quantize_dividing,
     [QK_STEP_QUANTIZE_AWAY] = qk_plan_quantize_away,

@@ -4,6 +4,7 @@ Pickles name them and their attributes, so neither may change its meaning.
 """
 
 from . import (
+    code_products,
     codes,
     float_layers,
     indexing,
@@ -19,6 +20,7 @@ from . import (
 OPERATORS = {
     name: operator
     for module in (
+        code_products,
         codes,
         float_layers,
         indexing,

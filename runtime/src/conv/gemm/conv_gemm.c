@@ -1,5 +1,6 @@
 /* Any convolution, as a direct or an indirect GEMM. */
 #include "conv/gemm/gemm_pack.h"
+#include "gemm/choices.h"
 
 enum {
   WEIGHT_BYTES_IN_CACHE = 128 << 10, /* a task rereads these for every tile, so they stay in L2 */
@@ -35,17 +36,12 @@ static const qk_kernel *thin_kernel(const qk_job *job, const qk_kernel *layout) 
   return qk_find_kernel(job->conv->target, &query);
 }
 
-/* A tile costs the same however few of its rows are used. */
-static bool is_thin(size_t rows, const qk_kernel *kernel) {
-  return rows == 1 || 3 * rows <= kernel->mr;
-}
-
 static const qk_kernel *kernel_of(const qk_job *job, const qk_packed *packed) {
   const qk_kernel *layout = ((const qk_gemm_weights *)packed)->kernel;
   qk_query query = {.role = role_of(job), .layout = layout};
   const qk_kernel *kernel = qk_find_kernel(job->conv->target, &query);
   const qk_kernel *thin = thin_kernel(job, layout);
-  return thin && is_thin(qk_job_pixels(job), kernel) ? thin : kernel;
+  return thin && qk_is_thin(qk_job_pixels(job), kernel) ? thin : kernel;
 }
 
 static void sum_rows(const gemm_plan *g, const struct qk_gemm_args *tile, size_t mr,
@@ -111,7 +107,7 @@ static void run_task(const void *plan, const qk_run *run, size_t task, void *scr
   for (size_t line; (line = qk_pixels_in_line(&cursor));) {
     char *output = qk_cursor_output(&cursor);
     for (size_t done = 0; done < line;) {
-      bool thin = g->thin_kernel && is_thin(line - done, g->kernel);
+      bool thin = g->thin_kernel && qk_is_thin(line - done, g->kernel);
       const qk_kernel *kernel = thin ? g->thin_kernel : g->kernel;
       args.m = qk_min(kernel->mr, line - done);
       qk_pointers rows = {cursor.tables, ((size_t)cursor.left + done) * args.a_stride, 1,
@@ -137,17 +133,6 @@ static void run_task(const void *plan, const qk_run *run, size_t task, void *scr
   }
   qk_finish(&g->base, run, cursor.block, first_group * conv->group_outputs + column,
             (end_group - first_group - 1) * conv->group_outputs + args.n);
-}
-
-/* The last vector of a run steps back to end with it, or starts with it if the run is short. */
-static void plan_row_sums(gemm_plan *g) {
-  size_t k = g->reader.runs.k, width = g->row_sums->block, rest = (k - 1) % width + 1;
-  size_t overlap = k > width ? width - rest : 0;
-  g->summing.taps = g->reader.runs.taps;
-  g->summing.whole = k - rest;
-  g->summing.last = -(ptrdiff_t)overlap;
-  g->summing.flip = g->kernel->traits & QK_SIGNED_INPUT ? 0x80808080 : 0;
-  memset(g->summing.mask + overlap, 0xFF, rest);
 }
 
 /* One task must take it all, and staging must take less time than the pointers did. Plain C is too
@@ -185,7 +170,9 @@ static qkern_status plan(const qkern_context *context, qk_conv_plan *base) {
                             keeps ? SIZE_MAX : least, &scratch_size);
   g->blocks = qk_block_count(&job->y, g->reader.shape);
   g->sums_at = qk_reserve(&scratch_size, mr * sizeof(int32_t));
-  if (g->row_sums) plan_row_sums(g);
+  if (g->row_sums)
+    g->summing = qk_summing(g->row_sums, g->reader.runs.taps, g->reader.runs.k,
+                            g->kernel->traits & QK_SIGNED_INPUT);
 
   size_t parts_wanted = qk_divide_up(tasks_wanted, g->blocks);
   size_t part_blocks = qk_divide_up(groups * base->epilogue->group_blocks, parts_wanted);

@@ -1,25 +1,11 @@
 #include "conv/gemm/gemm_pack.h"
 
-/* Roughly the time for one output pixel, padding included. */
-static double layout_cost(const qkern_conv *conv, const qk_kernel *kernel) {
-  qk_runs runs = qk_runs_of(conv);
-  double depth = (double)runs.taps * (double)qk_round_up(runs.k, kernel->kr);
-  size_t columns = qk_round_up(conv->group_outputs, kernel->nr);
-  size_t ragged = columns > conv->group_outputs ? QK_RAGGED_COLUMN_COST * kernel->nr : 0;
-  return qk_column_cost(depth, kernel->nr, kernel->traits) * (double)columns + (double)ragged;
-}
+#include "gemm/choices.h"
 
-/* The target's first layout, unless a later one is clearly cheaper. */
 static const qk_kernel *cheapest_layout(const qkern_conv *conv, uint32_t without_traits) {
-  qk_query query = {
-      .role = QK_ROUNDED(conv, QK_GEMM), .without_traits = without_traits, .not_borrowed = true};
-  const qk_kernel *best = NULL;
-  for (const qk_kernel *kernel; (kernel = qk_find_kernel(conv->target, &query));
-       query.after = kernel) {
-    if (!best || layout_cost(conv, kernel) < QK_WORTH_CHANGING * layout_cost(conv, best))
-      best = kernel;
-  }
-  return best;
+  qk_query query = {.role = QK_ROUNDED(conv, QK_GEMM), .without_traits = without_traits};
+  qk_runs runs = qk_runs_of(conv);
+  return qk_cheapest_layout(conv->target, query, runs.taps, runs.k, conv->group_outputs);
 }
 
 /* Leaves *result NULL if the kernel would not be exact for these weights. */
