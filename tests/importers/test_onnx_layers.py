@@ -179,8 +179,8 @@ def test_matmul_integer(shapes, constant):
     model = load(b.model(b.node("MatMulInteger", *operands)))
     expected = (x.astype("i4") - (z[:, None] if z.ndim == 1 else z)) @ (w.astype("i4") - v)
     np.testing.assert_array_equal(model.run(b.feeds)[0], expected, strict=True)
-    if "wv" in constant and v.ndim < 2:
-        assert "conv" in [step.kind for step in steps(model, b.feeds)]
+    kind = "conv" if "wv" in constant and v.ndim < 2 else "matmul"
+    assert kind in [step.kind for step in steps(model, b.feeds)]
 
 
 @pytest.mark.parametrize("seed", range(12))

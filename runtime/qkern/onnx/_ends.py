@@ -46,6 +46,8 @@ def _described(node: Node) -> Iterator[tuple[str, int]]:
 def _meaning(scale: Value | None, zero_point: Value | None) -> Quantization | None:
     scales = scale.constant if isinstance(scale, Stored) else None
     zeros = zero_point.constant if isinstance(zero_point, Stored) else None
+    if zero_point and zeros is None:  # it comes with the run
+        return None
     if scales is None or scales.size != 1 or (zeros is not None and zeros.size != 1):
         return None
     return float(scales.item()), 0 if zeros is None else int(zeros.item())

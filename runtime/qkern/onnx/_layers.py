@@ -21,8 +21,8 @@ from ._integer_layer import IntegerLayer
 from ._integer_layer import Product as Product
 from ._movement import moved
 from ._operation import Lowering, Operation
-from ._quantization import INT32, INT64, Quantization
-from ._values import Dequantized, Missing, Stored, Value, dequantized
+from ._quantization import FLOAT32, INT32, INT64, Quantization
+from ._values import Bounds, Deferred, Dequantized, Missing, Stored, Value, code_bounds, dequantized
 from ._weights import filters_of, weights_of
 from ._window import output_sizing, window_of
 
@@ -98,9 +98,34 @@ def _has_a_row_of_bias_at_most(node: Operation) -> bool:
     return array is not None and math.prod(array.shape[:-1]) == 1
 
 
-def _either(on_codes: _OnCodes, on_floats: Callable[[Operation], Value], node: Operation) -> Value:
+def _either(on_codes: _OnCodes, otherwise: Callable[[Operation], Value], node: Operation) -> Value:
     fits = isinstance(node.input(0), Dequantized) and _has_a_row_of_bias_at_most(node)
-    return (on_codes(node, IntegerLayer.result) if fits else None) or on_floats(node)
+    return (on_codes(node, IntegerLayer.result) if fits else None) or otherwise(node)
+
+
+def _codes_product(
+    node: Operation, a: Dequantized, b: Dequantized, dtype: np.dtype[Any], **result: Any
+) -> Stored:
+    operands, inputs = [a.source, b.source], (a.quantization.pair, b.quantization.pair)
+    return node.emit("matmul_codes", operands, dtype, inputs=inputs, **result, rounding="onnx")
+
+
+def _of_activations(node: Operation) -> Value:
+    a, b = node.input(0), node.input(1)
+    if not (isinstance(a, Dequantized) and isinstance(b, Dequantized)):
+        return _float_layers.matmul(node)
+
+    def make(output: Quantization, bounds: Bounds) -> Stored:
+        limits = code_bounds(bounds, output)
+        return _codes_product(node, a, b, output.dtype, output=output.pair, bounds=limits)
+
+    sums = node.cast(_codes_product(node, a, b, INT32, output=None, bounds=None), FLOAT32)
+    unit = np.float32(a.quantization.scale) * np.float32(b.quantization.scale)
+    return Deferred(node.calculate("multiply", sums, unit), make)
+
+
+def matmul(node: Operation) -> Value:
+    return _either(_matmul, _of_activations, node)
 
 
 # ---- The inputs are codes, weights and their zero points; every scale is 1 ----
@@ -141,30 +166,38 @@ def _with_constant_weights(on_codes: _OnCodes, axis: int, node: Operation) -> Va
     return on_codes(replace(node, inputs=[x, weights]), lambda layer: layer.sums(zero_point))
 
 
-def _integer(
-    on_codes: _OnCodes,
-    on_floats: Callable[[Operation], Value],
-    axes: tuple[int, int],
-    node: Operation,
-) -> Value:
-    """`axes` are those along which the zero point of each operand may vary."""
-    if result := _with_constant_weights(on_codes, axes[1], node):
+def _conv_integer(node: Operation) -> Value:
+    if result := _with_constant_weights(_conv, 0, node):
         return result
     operands = []
-    for index, axis in enumerate(axes):
+    for index, axis in enumerate((1, 0)):
         x = node.cast(_codes(node, index), FLOAT64)  # which holds every sum exactly
         if zero_point := node.optional(index + 2):
             offsets = node.emit("align", [zero_point.plain(), x], zero_point.dtype, axis=axis)
             x = node.calculate("subtract", x, node.cast(offsets, FLOAT64))
         operands.append(x)
-    return node.cast(on_floats(replace(node, inputs=operands)).plain(), INT32)
+    return node.cast(_float_layers.conv(replace(node, inputs=operands)).plain(), INT32)
+
+
+def _matmul_integer(node: Operation) -> Value:
+    if result := _with_constant_weights(_matmul, -1, node):
+        return result
+    a, b = _fixed(node, 0, -2), _fixed(node, 1, -1)
+    if isinstance(a, Dequantized) and isinstance(b, Dequantized):
+        return _codes_product(node, a, b, INT32, output=None, bounds=None)
+    codes = [_codes(node, index) for index in (0, 1)]
+    zero_points = [
+        (node.optional(index) or node.store(np.zeros((), x.dtype))).plain()
+        for index, x in enumerate(codes, 2)
+    ]
+    return node.emit("matmul_offset_codes", [*codes, *zero_points], INT32)
 
 
 LOWERINGS: dict[str, Lowering] = {
     "Conv": partial(_either, _conv, _float_layers.conv),
     "ConvTranspose": partial(_either, _conv_transpose, _float_layers.conv_transpose),
     "Gemm": partial(_either, _gemm, _float_layers.gemm),
-    "MatMul": partial(_either, _matmul, _float_layers.matmul),
-    "ConvInteger": partial(_integer, _conv, _float_layers.conv, (1, 0)),
-    "MatMulInteger": partial(_integer, _matmul, _float_layers.matmul, (-2, -1)),
+    "MatMul": matmul,
+    "ConvInteger": _conv_integer,
+    "MatMulInteger": _matmul_integer,
 }

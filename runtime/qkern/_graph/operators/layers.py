@@ -79,7 +79,7 @@ def _convolve(
     return y
 
 
-def _sums_less(
+def sums_less(
     e: Emitter, sums_of: Callable[[Tensor], Tensor], x: Tensor, zero_point: Tensor, part: Axes
 ) -> Tensor:
     """The sums of x - zero_point. Those of ones in the shape `part` must broadcast to x's.
@@ -102,7 +102,7 @@ def _conv(e: Emitter, x: Tensor, zero_point: Tensor | None = None, **attributes:
         raise ValueError(
             f"its input's zero point has shape {zero_point.shape}; it must be a scalar"
         )
-    return _sums_less(e, plain, x, zero_point.viewed((), ()), (1, *x.shape[1:]))
+    return sums_less(e, plain, x, zero_point.viewed((), ()), (1, *x.shape[1:]))
 
 
 def _plain_conv(e: Emitter, x: Tensor, *, filters: Any, window: Any, **scaling: Any) -> Tensor:
@@ -177,7 +177,7 @@ def _linear(e: Emitter, x: Tensor, zero_point: Tensor | None = None, **attribute
     if zero_point is None or not x.rank:
         return plain(x)
     row = (1, *x.shape[-1:])[-min(x.rank, 2) :]
-    return _sums_less(
+    return sums_less(
         e, plain, x, align(e, zero_point, x.sliced(x.rank - 1, slice(1)), axis=-2), row
     )
 
