@@ -50,6 +50,15 @@ GREEDY = {
     "a Pad": lambda b, x: b.node("Pad", x, [0, 0, 30000, 30000] * 2),
     "a Pad that wraps": lambda b, x: b.node("Pad", x, [0, 0, 0, 10**8] * 2, mode="wrap"),
     "a Resize": lambda b, x: b.node("Resize", x, "", [1, 1, 1, 2e7]),
+    "a cubic one": lambda b, x: b.node("Resize", x, "", [1, 1, 1, 2e7], mode="cubic"),
+    "a linear one": lambda b, x: b.node("Resize", x, "", [1, 1, 1, 2e7], mode="linear"),
+    "a Range": lambda b, x: b.node("Range", 0, 2**28, 1),
+    "an Expand": lambda b, x: b.node("Expand", [1.0], HUGE),
+    "a Tile": lambda b, x: b.node("Tile", [1.0, 2.0], [2**27]),
+    "a sum of many": lambda b, x: b.node("ReduceSum", b.node("ConstantOfShape", HUGE)),
+    "a running sum": lambda b, x: b.node("CumSum", b.node("ConstantOfShape", [2**26]), 0),
+    "a triangle": lambda b, x: b.node("Trilu", b.node("ConstantOfShape", [2**28, 1])),
+    "a scatter": lambda b, x: b.node("ScatterND", b.node("ConstantOfShape", HUGE), [[0]], [1.0]),
     "a pool with pads": lambda b, x: b.node("MaxPool", x, kernel_shape=[2, 2], pads=[20000] * 4),
     "a float one": lambda b, x: b.node(
         "AveragePool", b.node("Tanh", x), kernel_shape=[2, 2], pads=[5000] * 4

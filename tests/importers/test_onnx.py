@@ -250,7 +250,7 @@ def test_everything_unsupported_is_listed_at_once():
     b = Builder()
     x = b.qdq(b.node("Sinh", b.image(1, 4, 6, 6), name="sine"))
     x = b.qdq(b.node("Conv", x, b.weights(4, 4, 1, 1), name="fine"))
-    x = b.qdq(b.node("Resize", x, "", [1.0, 1, 2, 2], mode="linear", name="smooth"))
+    x = b.qdq(b.node("Resize", x, "", [1.0, 1, 2, 2], mode="area", name="smooth"))
     x = b.qdq(b.node("Conv", x, np.ones((4, 4, 1, 1)), name="float"))
     x = b.qdq(b.node("Conv", x, b.weights(4, 4, 1, 1, axis=1), name="sideways"))
     x = b.qdq(b.node("Conv", x, b.weights(3, 2, 1, 1), group=2, name="uneven"))
@@ -262,7 +262,7 @@ def test_everything_unsupported_is_listed_at_once():
         load(b.model(x, y, "nowhere"))
     expected = [
         "'sine' (Sinh): this operator is not supported",
-        "'smooth' (Resize): mode is 'linear'",
+        "'smooth' (Resize): mode is 'area'",
         "'uneven' (Conv): groups is 2",
         "'shapeless' (MaxPool): Required attribute 'kernel_shape'",
         "'wide' (QuantizeLinear): its output is int32",
@@ -272,10 +272,27 @@ def test_everything_unsupported_is_listed_at_once():
         assert line.strip().startswith(start)
 
 
+def test_equal_reasons_share_a_line():
+    b = Builder()
+    x = b.image(3)
+    for i, operator in enumerate(["Sinh", "Tan", "Sinh", "Tan", "Sinh", "Sinh", "Sinh"]):
+        x = b.node(operator, x, name=f"n{i}")
+    # Nothing is known of the results' types, so what reads them is not blamed.
+    y = b.node("Where", x, b.node("Relu", b.node("Flatten", x)), [1])
+    with pytest.raises(ValueError) as caught:
+        load(b.model(y, b.node("Equal", [1], b.node("Reshape", x, [3]))))
+    assert str(caught.value).splitlines()[1:] == [
+        "  'n0', 'n2', 'n4' (Sinh) and 2 more: this operator is not supported",
+        "  'n1', 'n3' (Tan): this operator is not supported",
+    ]
+
+
 def test_an_opset_that_is_too_old():
     b = Builder(opset=6)
-    with pytest.raises(ValueError, match="has opset 6; it must have 7 or later"):
-        load(b.model(b.node("Relu", b.image(2, 3, 4))))
+    with pytest.raises(
+        ValueError, match=r"\(Add\): it needs opset 7 or later, and the model has 6"
+    ):
+        load(b.model(b.node("Add", b.image(2, 2), np.ones(2), broadcast=1, axis=0)))
 
 
 @pytest.mark.parametrize("scale", [0.0, -1.0, np.nan, np.inf])

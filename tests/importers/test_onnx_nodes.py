@@ -1,24 +1,33 @@
-"""ONNX's own node tests: the 8-bit ones as they are, and the float ones between Q and DQ."""
+"""ONNX's own node tests: all as they are, and the float ones between Q and DQ too."""
 
 import importlib
+import pkgutil
 import re
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.case import node as node_cases
 from onnx_models import Builder
 
 import qkern.onnx
+from qkern.onnx._lower import LOWERINGS
+from qkern.onnx._qlinear import FORMS
 
+CLAIMED = {name for name in (*LOWERINGS, *FORMS, "If") if onnx.defs.has(name)}
 # Importing a module makes its cases. `collect_testcases` would spend seconds on all the others.
-MODULES = """add averagepool clip concat conv convinteger convtranspose dequantizelinear div elu erf
-flatten gelu gemm globalaveragepool globalmaxpool hardsigmoid hardswish leakyrelu matmul
-matmulinteger maxpool mul pad qlinearconv qlinearmatmul quantizelinear reducemean relu reshape
-resize sigmoid slice softmax split squeeze sub tanh transpose unsqueeze"""
+STEMS = {name.lower() for name in CLAIMED} | {
+    "batchnorm",
+    "greaterequal",
+    "lessequal",
+    "instancenorm",
+}
 with np.errstate(all="ignore"):
-    for module in MODULES.split():
-        importlib.import_module(f"{node_cases.__name__}.{module}")
+    for module in pkgutil.iter_modules(node_cases.__path__):
+        if module.name.replace("_", "").removesuffix("op") in STEMS:
+            importlib.import_module(f"{node_cases.__name__}.{module.name}")
 CASES = {
     case.name.removeprefix("test_"): case
     for case in node_cases._NodeTestCases
@@ -39,23 +48,54 @@ def types(case):
     return {TensorProto.DataType.Name(value.type.tensor_type.elem_type) for value in values}
 
 
-EIGHT_BIT = [
+def operator(case):
+    return case.model.graph.node[0].op_type
+
+
+BETWEEN_Q_AND_DQ = """Abs Add AveragePool Clip Concat Conv ConvTranspose DepthToSpace Div Elu Erf
+Expand Flatten GatherElements GatherND Gelu Gemm GlobalAveragePool GlobalMaxPool HardSigmoid
+HardSwish LeakyRelu MatMul MaxPool Mul Neg Pad ReduceMean Relu Reshape Resize Sigmoid Slice Softmax
+Softplus SpaceToDepth Split Squeeze Sub Tanh Tile Transpose Unsqueeze""".split()
+FLOAT = [
     name
     for name, case in CASES.items()
-    if types(case) & {"UINT8", "INT8"}
-    and types(case) <= {"UINT8", "INT8", "INT32", "INT64", "FLOAT", "FLOAT16"}
+    if operator(case) in BETWEEN_Q_AND_DQ and types(case) - {"INT64"} == {"FLOAT"}
 ]
-FLOAT = [name for name, case in CASES.items() if types(case) - {"INT64"} == {"FLOAT"}]
+# The limits that docs/onnx.md states.
 REFUSED = {
     r"^(max|average)pool_3d": "3 spatial dimensions",
-    r"resize.*(linear|cubic)": "mode is '(linear|cubic)'",
-    r"resize_tf_crop": "mode is",
+    r"resize_tf_crop": "mode is 'tf_crop_and_resize'",
 }
+REFUSED_AS_THEY_ARE = {
+    r"batchnorm.*training_mode|^training_dropout(?!_zero_ratio)": "in training mode",
+    r"^cast.*_to_(BFLOAT16|FLOAT8|FLOAT4|U?INT[42]$|STRING)": "not supported",
+    r"quantizelinear_(e\dm\d|float4)": "supported",
+    r"^equal_string": "its input is object",
+    r"^identity_(sequence|opt)": "is not a tensor",
+    r"^if_(seq|opt)": "operator is not supported",
+    r"^maxpool_with_argmax": "indices only for a quantized input",
+    r"^scatternd.*_(add|multiply|max|min|mean)": "reduction is",
+}
+NUMPYS_TYPES = {*"BOOL FLOAT16 FLOAT DOUBLE STRING".split()}
+NUMPYS_TYPES |= {f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)}
+HAS_NARROW_ARRAYS = tuple(map(int, onnx.__version__.split(".")[:2])) >= (1, 19)
+WEIGHTED = "Conv", "ConvTranspose", "Gemm", "MatMul"
 
 
-def test_the_cases_were_found():
-    assert len(EIGHT_BIT) >= 25 and len(FLOAT) >= 200
-    assert {"qlinearconv", "matmulinteger", "quantizelinear_axis"} <= {*EIGHT_BIT}
+def is_refused(name, model, reasons):
+    for pattern, reason in (REFUSED | reasons).items():
+        if re.search(pattern, name):
+            with pytest.raises(ValueError, match=reason):
+                qkern.onnx.load(model)
+            return True
+    return False
+
+
+def test_every_operator_has_cases_and_is_in_the_manual():
+    assert {operator(case) for case in CASES.values()} >= CLAIMED
+    assert len(CASES) >= 700 and len(FLOAT) >= 200
+    manual = (Path(__file__).parents[2] / "docs/onnx.md").read_text()
+    assert {*re.findall(r"\w+", "".join(re.findall(r"(?m)^\|.*?\|", manual)))} >= CLAIMED
 
 
 def with_known_faults(name):
@@ -65,15 +105,40 @@ def with_known_faults(name):
     return pytest.param(name, marks=[fault] if wraps else [])
 
 
-@pytest.mark.parametrize("name", [with_known_faults(name) for name in EIGHT_BIT])
-def test_eight_bit_case(name):
-    case = CASES[name]
-    (x, *others), expected = arrays(case)
+def with_constants(case):
+    """Its model, in which the inputs that must be constant are."""
     model = type(case.model).FromString(case.model.SerializeToString())
-    first, *rest = model.graph.input
-    model.graph.initializer.extend(map(numpy_helper.from_array, others, [i.name for i in rest]))
-    for got, wanted in zip(qkern.onnx.load(model).run({first.name: x}), expected, strict=True):
-        np.testing.assert_array_equal(got, wanted, strict=True)
+    if re.search("Linear|Pad|Dropout", operator(case)):
+        for item, value in zip(model.graph.input[1:], case.data_sets[0][0][1:], strict=True):
+            is_tensor = isinstance(value, TensorProto)
+            model.graph.initializer.append(
+                value if is_tensor else numpy_helper.from_array(np.asarray(value))
+            )
+            model.graph.initializer[-1].name = item.name
+    return model
+
+
+@pytest.mark.parametrize(
+    "name",
+    [with_known_faults(name) for name, case in CASES.items() if operator(case) in CLAIMED],
+)
+def test_case_as_it_is(name):
+    case, model = CASES[name], with_constants(CASES[name])
+    if is_refused(name, model, REFUSED_AS_THEY_ARE):
+        return
+    if not (HAS_NARROW_ARRAYS or types(case) <= NUMPYS_TYPES):
+        assert is_refused(name, model, {"": "not supported"})
+        return
+    (inputs, expected), loaded = arrays(case), qkern.onnx.load(model)
+    feeds = {item.name: x for item, x in zip(loaded.inputs, inputs, strict=False)}
+    for got, wanted in zip(loaded.run(feeds), expected, strict=True):
+        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+        if "float" in got.dtype.name:
+            np.testing.assert_allclose(
+                got.astype(float), wanted.astype(float), case.rtol, case.atol
+            )
+        else:
+            np.testing.assert_array_equal(got, wanted)
 
 
 def quantization(array):
@@ -88,7 +153,7 @@ def test_float_case_once_quantized(name):
     case = CASES[name]
     (inputs, expected), [node] = arrays(case), case.model.graph.node
     b, values = Builder(opset=max(13, case.model.opset_import[0].version)), iter(inputs)
-    weighted = node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul")
+    weighted = node.op_type in WEIGHTED
     variadic = node.op_type in ("Add", "Sub", "Mul", "Div", "Concat")
     names = []
     for i, given in enumerate(node.input):
@@ -103,11 +168,8 @@ def test_float_case_once_quantized(name):
     pairs = zip(results if len(expected) > 1 else [results], expected, strict=True)
     model = b.model(*(b.qdq(y, *quantization(e)) if e.dtype.kind == "f" else y for y, e in pairs))
 
-    for pattern, reason in REFUSED.items():
-        if re.search(pattern, name):
-            with pytest.raises(ValueError, match=reason):
-                qkern.onnx.load(model)
-            return
+    if is_refused(name, model, {}):
+        return
     for got, wanted in zip(qkern.onnx.load(model).run(b.feeds), expected, strict=True):
         assert got.shape == wanted.shape
         np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance(node, inputs, wanted))

@@ -10,6 +10,8 @@ import numpy as np
 
 from .._ops.elementwise import Quantization
 
+_MOST_NAMES = 3  # of the nodes that are refused for one reason
+
 
 class Label(NamedTuple):
     """What the model's file calls a node."""
@@ -50,6 +52,8 @@ class Graph(NamedTuple):
 class NodeError(ValueError):
     """Why a node cannot be run. The message starts with its label."""
 
+    parts: tuple[Label, str] | None = None  # that label and the reason, if they are known apart
+
 
 @contextmanager
 def blaming(label: Label) -> Iterator[None]:
@@ -58,11 +62,25 @@ def blaming(label: Label) -> Iterator[None]:
     except NodeError:
         raise
     except (ValueError, TypeError, LookupError, ArithmeticError) as error:
-        raise NodeError(f"{label}: {error}") from error
+        blamed = NodeError(f"{label}: {error}")
+        blamed.parts = label, str(error)
+        raise blamed from error
 
 
 def refusal(problems: Iterable[object]) -> ValueError:
-    lines = "".join(f"\n  {problem}" for problem in dict.fromkeys(map(str, problems)))
+    """Nodes with the same operator and the same reason share a line."""
+    groups: dict[tuple[str, str], dict[str, None]] = {}
+    for problem in problems:
+        if isinstance(problem, NodeError) and problem.parts:
+            (name, operator), reason = problem.parts
+            groups.setdefault((operator, reason), {})[repr(name)] = None
+        else:
+            groups["", str(problem)] = {}
+    lines = ""
+    for (operator, reason), names in groups.items():
+        more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
+        nodes = f"{', '.join(list(names)[:_MOST_NAMES])} ({operator}){more}: " * bool(names)
+        lines += f"\n  {nodes}{reason}"
     return ValueError(f"the model cannot be run, because of these nodes:{lines}")
 
 

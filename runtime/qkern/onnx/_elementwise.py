@@ -1,4 +1,4 @@
-"""Activations, arithmetic and Softmax."""
+"""Activations and arithmetic."""
 
 from __future__ import annotations
 
@@ -76,6 +76,7 @@ _ACTIVATIONS: dict[str, _Function] = {
     "HardSigmoid": _hard_sigmoid,
     "HardSwish": lambda node, x: node.calculate("multiply", x, _hard_sigmoid(node, x)),
     "LeakyRelu": partial(_with_alpha, "leaky_relu"),
+    "Log1p": partial(_simple, "log1p"),
     "Mish": _mish,
     "Neg": _negated,
     "Reciprocal": lambda node, x: node.calculate("divide", node.store(np.ones((), x.dtype)), x),
@@ -221,14 +222,6 @@ def _as_table(function: str, node: Operation) -> Mapped | None:
     return None
 
 
-def _softmax(node: Operation) -> Value:
-    x = node.floats(0)
-    axes = {name: node.attributes[name] for name in ("axis", "flatten") if name in node.attributes}
-    if isinstance(x, Dequantized):
-        return node.emit("softmax", [x.source], FLOAT32, **axes, scale=x.quantization.scale)
-    return node.emit("softmax", [x.plain()], x.dtype, **axes, scale=None)
-
-
 LOWERINGS: dict[str, Lowering] = {
     **{name: partial(_activation, function) for name, function in _ACTIVATIONS.items()},
     "Relu": partial(_clamp, low=0, high=math.inf),
@@ -244,5 +237,4 @@ LOWERINGS: dict[str, Lowering] = {
     "Max": partial(_of_many, "maximum", None),
     "Sum": partial(_of_many, "add", "add"),
     "Mean": _mean,
-    "Softmax": _softmax,
 }

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 
 from .._ops.checks import CODE_RANGES
 from .._ops.elementwise import Quantization
-from . import _movement, _qlinear
+from . import _movement, _qlinear, _resize
 from ._file import File, Node
 from ._values import Stored, Value
 
-_KEEP_CODES = {*_movement.LOWERINGS, "MaxPool"}
+_KEEP_CODES = {*_movement.LOWERINGS, *_resize.LOWERINGS, "MaxPool", "ReduceMax", "ReduceMin"}
 
 
 def quantizations(file: File, values: Mapping[str, Value]) -> dict[str, Quantization]:

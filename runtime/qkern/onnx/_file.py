@@ -18,6 +18,7 @@ from .._backends.backend import Array
 from .._formats import UnknownFormat
 from .._graph.nodes import Input
 from ._element_types import UnsupportedType, element_type, is_packed
+from ._functions import inlined
 
 Source = str | os.PathLike[str] | bytes | onnx.ModelProto
 
@@ -30,6 +31,15 @@ class Node:
     outputs: list[str]
     attributes: dict[str, Any]
     fault: str | None  # how it breaks its operator's schema, or why an attribute cannot be read
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A graph that is an attribute of a node. It may read any name from around it."""
+
+    constants: dict[str, Array]
+    nodes: list[Node]
+    outputs: list[str]
 
 
 @dataclass(frozen=True)
@@ -59,7 +69,7 @@ def read(source: Source) -> File:
             f"the model must be a path, bytes or an onnx.ModelProto, not {type(source).__name__}"
         )
     try:
-        return _graph(model, folders)
+        return _graph(inlined(model), folders)
     except ValueError as error:
         raise ValueError(f"cannot read {label}: {error}") from None
 
@@ -114,10 +124,17 @@ def _domain(name: str) -> str:
 
 def _node(node: onnx.NodeProto, context: Any, folders: list[Path]) -> Node:
     try:
-        attributes, fault = {item.name: _attribute(item, folders) for item in node.attribute}, None
+        attributes = {
+            item.name: _branch(item.g, context, folders)
+            if item.type == item.GRAPH
+            else _attribute(item, folders)
+            for item in node.attribute
+        }
+        fault = None
     except UnsupportedType as error:
         attributes, fault = {}, str(error)
-    if not node.domain and node.op_type != "Constant":  # whose data the checker would look for
+    # The checker would look for the data of a Constant, and for the names that a branch reads.
+    if not node.domain and node.op_type not in ("Constant", "If"):
         try:
             onnx.checker.check_node(node, context)
         except onnx.checker.ValidationError as error:
@@ -133,10 +150,20 @@ def _node(node: onnx.NodeProto, context: Any, folders: list[Path]) -> Node:
     )
 
 
+def _branch(graph: onnx.GraphProto, context: Any, folders: list[Path]) -> Branch:
+    return Branch(
+        {tensor.name: _array(tensor, folders) for tensor in graph.initializer},
+        [_node(node, context, folders) for node in graph.node],
+        [value.name for value in graph.output],
+    )
+
+
 def _attribute(attribute: onnx.AttributeProto, folders: list[Path]) -> Any:
     value = onnx.helper.get_attribute_value(attribute)
     if isinstance(value, onnx.TensorProto):
         return _array(value, folders)
+    if attribute.type == attribute.STRINGS:
+        return [item.decode(errors="replace") for item in value]
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 

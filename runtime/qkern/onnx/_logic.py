@@ -1,13 +1,15 @@
-"""Comparisons, logic, and Where."""
+"""Comparisons, logic, and the operators that choose elements by them: Where and Trilu."""
 
 from __future__ import annotations
 
 import math
 from functools import partial
 
+import numpy as np
+
 from .._graph.operators.numbers import BOOL
 from ._operation import Lowering, Operation
-from ._quantization import FLOAT32
+from ._quantization import FLOAT32, INT64
 from ._values import Deferred, Stored, Value
 
 
@@ -48,6 +50,11 @@ def _where(node: Operation) -> Value:
     return Deferred(plain, lambda output, bounds, *codes: choose(*codes), sources=values)
 
 
+def _trilu(node: Operation) -> Value:
+    x, shift = node.input(0).plain(), node.optional(1) or node.store(np.zeros((), INT64))
+    return node.emit("triangle", [x, shift.plain()], x.dtype, upper=bool(node.attributes["upper"]))
+
+
 LOWERINGS: dict[str, Lowering] = {
     "Equal": partial(_compare, "equal"),
     "Less": partial(_compare, "less"),
@@ -61,4 +68,5 @@ LOWERINGS: dict[str, Lowering] = {
     "IsNaN": lambda node: node.calculate("is_nan", node.floats(0).plain()),
     "IsInf": _is_inf,
     "Where": _where,
+    "Trilu": _trilu,
 }

@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnx
 
 from ._operation import Operation
 from ._quantization import INT64
 
-OLDEST = 7  # before it, arithmetic broadcast by other rules
+_OLDEST = 7  # before it, arithmetic broadcast by other rules
 
 
 class _Moved(NamedTuple):
@@ -34,13 +35,18 @@ _MOVED = {
 # What an attribute stood for before the specification had it.
 _IMPLIED: dict[str, dict[str, Any]] = {
     "AveragePool": {"ceil_mode": 0},
+    "DepthToSpace": {"mode": "DCR"},
+    "SpaceToDepth": {"mode": "DCR"},
+    "ScatterND": {"reduction": "none"},
     "MaxPool": {"ceil_mode": 0, "storage_order": 0},
     "Resize": {"keep_aspect_ratio_policy": "stretch"},
 }
-_FIRST_RESIZE = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "by_scale"}
+_FIRST_RESIZE = {"coordinate_transformation_mode": "asymmetric"}
 
 
 def modernized(operator: str, opset: int, node: Operation) -> Operation:
+    if opset < _OLDEST and opset < onnx.defs.get_schema(operator, _OLDEST).since_version:
+        raise ValueError(f"it needs opset {_OLDEST} or later, and the model has {opset}")
     inputs, attributes = list(node.inputs), _IMPLIED.get(operator, {}) | node.attributes
     for name, index, dtype in _AXES if operator.startswith("Reduce") else _MOVED.get(operator, ()):
         if name in attributes:

@@ -1,4 +1,4 @@
-"""The pools and ReduceMean.
+"""The pools.
 
 ONNX Runtime's quantizer leaves one in float if it follows an activation that the tool does not
 know, such as HardSwish. The file then means float arithmetic, and gets it.
@@ -6,6 +6,7 @@ know, such as HardSwish. The file then means float arithmetic, and gets it.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -28,18 +29,21 @@ def _geometry(node: Operation) -> dict[str, Any]:
     return {"window": window._asdict(), "ceil_mode": ceil_mode}
 
 
-def _maximum(node: Operation, operator: str, **attributes: Any) -> Value:
+def extreme(
+    node: Operation, operator: str, arguments: Sequence[Stored] = (), **attributes: Any
+) -> Value:
+    """For an operator that picks the largest elements, or the smallest."""
     x = node.input(0)
     if isinstance(x, Mapped):
         rising = x.table[np.argsort(all_codes(x.source.dtype))]
         if not (rising[1:] >= rising[:-1]).all():  # the largest code need not be the largest value
             node = replace(node, inputs=[Deferred(x.plain(), x.codes)])
-    return moved(node, operator, **attributes)
+    return moved(node, operator, arguments, **attributes)
 
 
 def _max_pool(node: Operation) -> list[Value]:
     geometry, x = _geometry(node), node.input(0)
-    results = [_maximum(node, "max_pool", **geometry)]
+    results = [extreme(node, "max_pool", **geometry)]
     if node.outputs > 1:
         source = x.source if isinstance(x, Dequantized) else x.plain()
         if source.dtype not in CODE_RANGES:
@@ -49,7 +53,7 @@ def _max_pool(node: Operation) -> list[Value]:
     return results
 
 
-def _average(node: Operation, operator: str, **attributes: Any) -> Value:
+def average(node: Operation, operator: str, **attributes: Any) -> Value:
     x = node.floats(0)
     floats = node.emit(operator, [x.plain()], x.dtype, **attributes)
     if not isinstance(x, Dequantized):
@@ -65,21 +69,12 @@ def _average(node: Operation, operator: str, **attributes: Any) -> Value:
 
 def _average_pool(node: Operation) -> Value:
     counts_padding = bool(node.attributes.get("count_include_pad"))
-    return _average(node, "average_pool", **_geometry(node), counts_padding=counts_padding)
-
-
-def _reduce_mean(node: Operation) -> Value:
-    given = node.optional_constant(1, "axes")
-    axes = node.attributes.get("axes", []) if given is None else given.reshape(-1).tolist()
-    if not axes and node.attributes.get("noop_with_empty_axes"):
-        return node.input(0)
-    return _average(node, "mean", axes=axes, keep=bool(node.attributes["keepdims"]))
+    return average(node, "average_pool", **_geometry(node), counts_padding=counts_padding)
 
 
 LOWERINGS: dict[str, Lowering] = {
     "MaxPool": _max_pool,
-    "GlobalMaxPool": partial(_maximum, operator="plane_maximum"),
+    "GlobalMaxPool": partial(extreme, operator="plane_maximum"),
     "AveragePool": _average_pool,
-    "GlobalAveragePool": partial(_average, operator="mean", axes=None, keep=True),
-    "ReduceMean": _reduce_mean,
+    "GlobalAveragePool": partial(average, operator="mean", axes=None, keep=True),
 }

@@ -35,6 +35,7 @@ static double evaluate(int32_t function, double x, double alpha) {
     case QK_FUNCTION_SQRT: return qk_sqrt(x);
     case QK_FUNCTION_EXP: return exponential(x);
     case QK_FUNCTION_LOG: return qk_ln(x);
+    case QK_FUNCTION_LOG1P: return qk_ln1p(x);
     case QK_FUNCTION_SOFTPLUS: return (x > 0 ? x : 0) + qk_ln1p(exponential(-absolute(x)));
     case QK_FUNCTION_SIN: return qk_sin(x);
     case QK_FUNCTION_COS: return qk_cos(x);

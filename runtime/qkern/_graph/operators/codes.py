@@ -11,13 +11,14 @@ from ..._backends.backend import Array
 from ..._build.abi import CONSTANTS
 from ..._ops.activations import all_codes
 from ..._ops.binary import broadcast_plan
+from ..._ops.checks import axis_index
 from ..._ops.elementwise import UNQUANTIZED, Quantization
 from ..._ops.layer import ROUNDINGS
 from ..emitter import Emitter, leader
 from ..steps import CodeBounds
 from ..tensors import Tensor, broadcast_shape
 from .movement import gather
-from .numbers import FLOAT32, calculate
+from .numbers import FLOAT32, INT64, calculate
 from .operator import Operator
 
 _QUANTIZING_STEPS = {"onnx": "quantize_dividing", "tflite": "quantize_away"}
@@ -114,13 +115,36 @@ def _quantize_along(
     return _map(e, "quantize", codes)
 
 
+def _to_floats(e: Emitter, x: Tensor, scales: Tensor, zero_points: Tensor | None) -> Tensor:
+    if zero_points:
+        x = calculate(e, x, zero_points, function="subtract", dtype=INT64)
+    return calculate(
+        e, calculate(e, x, function="cast", dtype=FLOAT32), scales, function="multiply"
+    )
+
+
 def _dequantize_along(
     e: Emitter, x: Tensor, *, scales: Array, zero_points: Array, axis: int | None, block: int
 ) -> Tensor:
-    offsets = _spread(e, zero_points.astype(x.dtype), x, axis, block)
-    steps = calculate(e, x, offsets, function="subtract", dtype=np.dtype(np.int64))
-    floats = calculate(e, steps, function="cast", dtype=FLOAT32)
-    return calculate(e, floats, _spread(e, scales, x, axis, block), function="multiply")
+    offsets = _spread(e, zero_points.astype(x.dtype), x, axis, block) if zero_points.any() else None
+    return _to_floats(e, x, _spread(e, scales, x, axis, block), offsets)
+
+
+def _gather_dequantized(
+    e: Emitter, x: Tensor, indices: Tensor, *, at: int, scales: Array, zero_points: Array, axis: int
+) -> Tensor:
+    """Dequantizes only what it gathers along the axis `at`, so that a table stays codes."""
+    at = axis_index("axis", at, x.rank)
+
+    def picked(values: Array) -> Tensor:
+        spread = _spread(e, values, x, axis, 0)
+        shape = (*[1] * (x.rank - spread.rank), *spread.shape)
+        if shape[at] > 1:
+            return gather(e, e.reshape(spread, shape), indices, axis=at)
+        return e.reshape(spread, (*shape[:at], *[1] * indices.rank, *shape[at + 1 :]))
+
+    offsets = picked(zero_points) if zero_points.any() else None
+    return _to_floats(e, gather(e, x, indices, axis=at), picked(scales), offsets)
 
 
 OPERATORS = {
@@ -128,6 +152,7 @@ OPERATORS = {
     "dequantize": Operator(_dequantize),
     "quantize_along": Operator(_quantize_along),
     "dequantize_along": Operator(_dequantize_along),
+    "gather_dequantized": Operator(_gather_dequantized),
     "look_up": Operator(_look_up),
     "add": Operator(partial(_combine, "add")),
     "sub": Operator(partial(_combine, "add", rounding="tflite", subtracts=True)),

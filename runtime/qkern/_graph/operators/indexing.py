@@ -12,8 +12,8 @@ from ..._backends.backend import Array
 from ..._ops.checks import axis_index
 from ..._ops.layout import inverse
 from ..emitter import Emitter
-from ..tensors import Tensor, broadcast_shape
-from .movement import axes_of, gather, integers, without_axes
+from ..tensors import Tensor, broadcast_shape, dense_strides
+from .movement import axes_of, concat, gather, integers, without_axes
 from .numbers import calculate
 from .operator import Operator
 from .padding import Pairs, padded
@@ -139,20 +139,68 @@ def _checked(e: Emitter, indices: Tensor, size: int) -> Tensor:
     return gather(e, e.constant(np.arange(size, dtype=_INT64)), indices, axis=0)
 
 
-def _gather_nd(e: Emitter, x: Tensor, indices: Tensor) -> Tensor:
-    """The last axis of the indices holds a place in the first axes of x."""
-    if not indices.rank or not 0 < indices.shape[-1] <= x.rank:
+def _gather_nd(e: Emitter, x: Tensor, indices: Tensor, *, batch_axes: int = 0) -> Tensor:
+    """The last axis of the indices holds a place in the first axes of x.
+
+    Before those, x may have `batch_axes` that go together with the first axes of the indices.
+    """
+    last, batch = indices.rank - 1, x.shape[:batch_axes]
+    if not 0 <= batch_axes <= last or not 0 < indices.shape[-1] <= x.rank - batch_axes:
         raise ValueError(f"indices of shape {indices.shape} do not fit the shape {x.shape}")
-    depth, last = indices.shape[-1], indices.rank - 1
-    columns = [
-        _checked(e, without_axes(indices.sliced(last, slice(i, i + 1)), [last]), x.shape[i])
-        for i in range(depth)
-    ]
-    places = columns[0]
-    for column, size in zip(columns[1:], x.shape[1:], strict=False):
-        places = calculate(e, places, e.constant(np.array(size, _INT64)), function="multiply")
-        places = calculate(e, places, column, function="add")
+    if indices.shape[:batch_axes] != batch:
+        raise ValueError(f"the shapes {x.shape} and {indices.shape} share no {batch_axes} axes")
+    depth, places = batch_axes + indices.shape[-1], None
+    if batch:
+        e.spend(math.prod(batch))
+        numbers = np.arange(math.prod(batch), dtype=_INT64)
+        places = e.constant(numbers.reshape(*batch, *[1] * (last - batch_axes)))
+    for i, size in enumerate(x.shape[batch_axes:depth]):
+        column = _checked(e, without_axes(indices.sliced(last, slice(i, i + 1)), [last]), size)
+        places = calculate(e, _times(e, places, size), column, function="add") if places else column
+    assert places
     return gather(e, e.reshape(x, (math.prod(x.shape[:depth]), *x.shape[depth:])), places, axis=0)
+
+
+def _times(e: Emitter, places: Tensor, factor: int) -> Tensor:
+    if factor == 1:
+        return places
+    return calculate(e, places, e.constant(np.array(factor, _INT64)), function="multiply")
+
+
+def _gather_elements(e: Emitter, x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
+    """NumPy's take_along_axis, but the indices may cover only the start of the other axes."""
+    axis = axis_index("axis", axis, x.rank)
+    others = [i for i in range(x.rank) if i != axis]
+    if indices.rank != x.rank or any(indices.shape[i] > x.shape[i] for i in others):
+        raise ValueError(f"indices of shape {indices.shape} do not fit the shape {x.shape}")
+    strides = dense_strides(x.shape, 1)
+    e.spend(2 * math.prod(indices.shape[i] or 1 for i in others))
+    firsts = np.zeros([1] * x.rank, _INT64)
+    for i in others:
+        steps = np.arange(indices.shape[i], dtype=_INT64) * strides[i]
+        firsts = firsts + steps.reshape(len(steps), *[1] * (x.rank - 1 - i))
+    places = _times(e, _checked(e, indices, x.shape[axis]), strides[axis])
+    places = calculate(e, places, e.constant(firsts), function="add")
+    return gather(e, e.reshape(x, (x.size,)), places, axis=0)
+
+
+def _scatter_nd(e: Emitter, x: Tensor, updates: Tensor, indices: Array) -> Tensor:
+    """x, with the updates in the places that `_gather_nd` would read. It gathers from both."""
+    depth = indices.shape[-1] if indices.ndim and indices.dtype.kind == "i" else 0
+    if not 0 < depth <= x.rank or updates.shape != (*indices.shape[:-1], *x.shape[depth:]):
+        shapes = f"indices of shape {indices.shape} and updates of shape {updates.shape}"
+        raise ValueError(f"{shapes} do not fit the shape {x.shape}")
+    outer, inner, count = x.shape[:depth], x.shape[depth:], indices.size // depth
+    rows = math.prod(outer)
+    e.spend(rows + 4 * indices.size)
+    places, sizes = indices.reshape(count, depth).astype(_INT64), np.array(outer, _INT64)
+    if (outside := ((places < -sizes) | (places >= sizes)).any(1)).any():
+        raise ValueError(f"index {places[outside][0].tolist()} is out of bounds for {x.shape}")
+    sources = np.arange(rows, dtype=_INT64)
+    flat = (places % sizes * dense_strides(outer, 1)).sum(1)
+    np.maximum.at(sources, flat, np.arange(rows, rows + count))  # the last update of a place wins
+    both = concat(e, e.reshape(x, (rows, *inner)), e.reshape(updates, (count, *inner)), axis=0)
+    return gather(e, both, e.constant(sources.reshape(outer)), axis=0)
 
 
 def _gather_batched(
@@ -190,18 +238,24 @@ def _image_shape(x: Tensor) -> Sequence[int]:
     return x.shape
 
 
-def _depth_to_space(e: Emitter, x: Tensor, *, block: int) -> Tensor:
-    batch, height, width, channels = _image_shape(x)
-    split = batch, height, width, block, block, channels // block**2
-    joined = batch, height * block, width * block, split[-1]
+def _depth_to_space(e: Emitter, x: Tensor, *, block: int, by_channel: bool = False) -> Tensor:
+    """The depth has each place's channels together or, `by_channel`, each channel's places."""
+    batch, height, width, depth = _image_shape(x)
+    channels = depth // block**2
+    split = batch, height, width, block, block, channels
+    if by_channel and channels * block**2 == depth:
+        x = e.reshape(x, (*split[:3], channels, block, block)).transposed((0, 1, 2, 4, 5, 3))
+    joined = batch, height * block, width * block, channels
     return _with_middle_swapped(e, x, split, joined, block)
 
 
-def _space_to_depth(e: Emitter, x: Tensor, *, block: int) -> Tensor:
+def _space_to_depth(e: Emitter, x: Tensor, *, block: int, by_channel: bool = False) -> Tensor:
     batch, height, width, channels = _image_shape(x)
     split = batch, height // block, block, width // block, block, channels
-    joined = batch, height // block, width // block, channels * block**2
-    return _with_middle_swapped(e, x, split, joined, block)
+    pixels = batch, height // block, width // block
+    y = _with_middle_swapped(e, x, split, (*pixels, block**2, channels), block)
+    y = y.transposed((0, 1, 2, 4, 3)) if by_channel else y
+    return e.reshape(y, (*pixels, channels * block**2))
 
 
 # ---- Between pixels and the batch. Converters put these around a layer to dilate it. ----
@@ -260,6 +314,8 @@ OPERATORS = {
     "space_to_batch": Operator(_space_to_batch, 1),
     "batch_to_space": Operator(_batch_to_space, 1),
     "gather_nd": Operator(_gather_nd),
+    "gather_elements": Operator(_gather_elements),
+    "scatter_nd": Operator(_scatter_nd, 2),
     "gather_batched": Operator(_gather_batched),
     "depth_to_space": Operator(_depth_to_space),
     "space_to_depth": Operator(_space_to_depth),

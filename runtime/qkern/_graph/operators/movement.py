@@ -41,6 +41,12 @@ def _fill(e: Emitter, shape: Array, *, value: Array) -> Tensor:
     return e.constant(value).broadcast(sizes)
 
 
+def _choose(e: Emitter, a: Tensor, b: Tensor, condition: Array) -> Tensor:
+    if condition.size != 1:
+        raise ValueError(f"its condition has shape {condition.shape}; it must be one value")
+    return a if condition.item() else b
+
+
 def _flatten(e: Emitter, x: Tensor, *, axis: int) -> Tensor:
     if not -x.rank <= axis <= x.rank:
         raise ValueError(f"axis is {axis}, and its input has shape {x.shape}")
@@ -78,9 +84,11 @@ def without_axes(x: Tensor, axes: Sequence[int]) -> Tensor:
     return x.transposed([axis for axis in range(x.rank) if axis not in axes])
 
 
-def _squeeze(e: Emitter, x: Tensor, axes: Array) -> Tensor:
-    ones = [axis for axis, size in enumerate(x.shape) if size == 1]
-    return without_axes(x, axes_of(integers(axes), x.rank) if axes.size else ones)
+def _squeeze(e: Emitter, x: Tensor, axes: Array, *, if_possible: bool = False) -> Tensor:
+    chosen = axes_of(integers(axes), x.rank)
+    if if_possible or not axes.size:
+        chosen = [axis for axis in chosen if x.shape[axis] == 1]
+    return without_axes(x, chosen)
 
 
 def _unsqueeze(e: Emitter, x: Tensor, axes: Array) -> Tensor:
@@ -154,6 +162,7 @@ OPERATORS = {
     "constant": Operator(lambda e, value: e.constant(value)),
     "shape": Operator(_shape, reads_elements=False),
     "fill": Operator(_fill, 0),
+    "choose": Operator(_choose, 2),
     "flatten": Operator(_flatten),
     "reshape": Operator(_reshape, 1),
     "transpose": Operator(_transpose),

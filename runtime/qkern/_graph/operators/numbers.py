@@ -14,7 +14,7 @@ from ..._ops.checks import axis_index
 from ..._ops.layout import inverse
 from ..emitter import Emitter, leader
 from ..tensors import Tensor, broadcast_shape
-from .movement import gather
+from .movement import gather, integers
 from .operator import Operator
 
 BOOL, UINT8, INT64, FLOAT32, FLOAT64 = map(np.dtype, ("?", "u1", "i8", "f4", "f8"))
@@ -45,13 +45,15 @@ def calculate(
     return y
 
 
+def _bits(x: Tensor) -> Tensor:
+    return x._replace(dtype=np.dtype(f"u{x.dtype.itemsize}"))
+
+
 def where(e: Emitter, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     """b + (a - b) * condition on their bits, as integers that wrap. So it is exact for any type."""
-    bits = np.dtype(f"u{a.dtype.itemsize}")
-    first, second = a._replace(dtype=bits), b._replace(dtype=bits)
-    change = calculate(e, first, second, function="subtract")
+    change = calculate(e, _bits(a), _bits(b), function="subtract")
     change = calculate(e, change, condition, function="multiply")
-    return calculate(e, second, change, function="add")._replace(dtype=a.dtype)
+    return calculate(e, _bits(b), change, function="add")._replace(dtype=a.dtype)
 
 
 def reduce_windows(
@@ -91,6 +93,30 @@ def _cast(e: Emitter, x: Tensor) -> Tensor:
     return calculate(e, x, function="cast", dtype=e.dtype)
 
 
+def _range(e: Emitter, start: Array, limit: Array, step: Array) -> Tensor:
+    if not start.size == limit.size == step.size == 1:
+        raise ValueError("its start, limit and step must be single numbers")
+    wide = INT64 if e.dtype.kind in "iu" else FLOAT64
+    first, end, delta = (value.astype(wide).item() for value in (start, limit, step))
+    if not delta or not math.isfinite(first + end + delta):
+        raise ValueError(f"it cannot count from {first} to {end} in steps of {delta}")
+    count = max(-((first - end) // delta) if wide == INT64 else math.ceil((end - first) / delta), 0)
+    e.spend(2 * count)
+    return e.constant((np.arange(count, dtype=wide) * delta + first).astype(e.dtype))
+
+
+def _triangle(e: Emitter, x: Tensor, shift: Array, *, upper: bool) -> Tensor:
+    """Zeros below a diagonal of each matrix, or above it. `shift` moves it to the right."""
+    if x.rank < 2 or shift.size != 1:
+        raise ValueError(f"it has {shift.size} diagonals for the shape {x.shape}")
+    rows, columns = x.shape[-2:]
+    e.spend(rows + columns)
+    diagonal = np.arange(rows, dtype=INT64)[:, None] + min(max(integers(shift)[0], -rows), columns)
+    places = e.constant(diagonal), e.constant(np.arange(columns, dtype=INT64))
+    kept = calculate(e, *places[:: 1 if upper else -1], function="less_or_equal")
+    return calculate(e, _bits(x), kept, function="multiply")._replace(dtype=x.dtype)
+
+
 def _parse(e: Emitter, strings: Array) -> Tensor:
     return e.constant(strings.astype(e.dtype))
 
@@ -118,16 +144,20 @@ def _softmax(
     return calculate(e, terms, total, function="divide", dtype=e.dtype)
 
 
-def mean(e: Emitter, x: Tensor, axes: Sequence[int]) -> Tensor:
+def mean(e: Emitter, x: Tensor, axes: Sequence[int], dtype: np.dtype[Any] | None = None) -> Tensor:
+    """It keeps the axes. The result has x's type, unless it is given another."""
+    dtype = x.dtype if dtype is None else dtype
     if not axes:
-        return x
+        return calculate(e, x, function="cast", dtype=dtype)
     count = e.constant(np.array(math.prod(x.shape[axis] for axis in axes), FLOAT64))
-    return calculate(e, reduce(e, x, axes, "add", FLOAT64), count, function="divide", dtype=x.dtype)
+    return calculate(e, reduce(e, x, axes, "add", FLOAT64), count, function="divide", dtype=dtype)
 
 
 OPERATORS = {
     "calculate": Operator(calculate),
     "where": Operator(where),
+    "triangle": Operator(_triangle, 1),
+    "range": Operator(_range, 0),
     "cast": Operator(_cast),
     "parse": Operator(_parse, 0),
     "softmax": Operator(_softmax),

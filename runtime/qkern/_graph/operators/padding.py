@@ -33,6 +33,12 @@ def _pad(e: Emitter, x: Tensor, pads: Array, axes: Array, *, mode: str, fill: Ar
     pairs, shape = pairs_of(pads, axes, x.rank), x.shape
     for axis, (before, after) in enumerate(pairs):
         start, end = max(-before, 0), shape[axis] + min(after, 0)
+        if start > end and mode == "constant" and shape[axis] + before + after >= 0:
+            start, end, pairs[axis] = (
+                0,
+                0,
+                (shape[axis] + before + after, 0),
+            )  # only padding is left
         if start > end:
             raise ValueError(f"pads is {integers(pads)}, which crops more than shape {shape} has")
         x = x.sliced(axis, slice(start, end))

@@ -127,9 +127,14 @@ def _average_pool(
     geometry = _windows(x, window, ceil_mode, counts_padding)
     if scaling:
         return _average_codes(e, x, geometry, 0, **scaling)
-    ones = e.constant(np.ones((), FLOAT64)).broadcast((1, 1, *x.shape[2:]))
-    counts = _pool_numbers(e, ones, geometry, "add", counts_padding, 0)
-    sums = _pool_numbers(e, x, geometry, "add", 0, 0)
+    sums, one = _pool_numbers(e, x, geometry, "add", 0, 0), e.constant(np.ones((), FLOAT64))
+    counts = one
+    for i, size in enumerate(x.shape[2:]):  # a window's area is the product of its sides
+        parts: list[Any] = [sizes[i : i + 1] for sizes in geometry[:4]]
+        line = Windows._make([*parts, *geometry[4:]])
+        sides = _pool_numbers(e, one.broadcast((1, 1, size)), line, "add", counts_padding, 0)
+        sides = e.reshape(sides, (sides.size, *[1] * (x.rank - 3 - i)))
+        counts = calculate(e, counts, sides, function="multiply")
     return calculate(e, sums, counts, function="divide", dtype=x.dtype)
 
 
@@ -150,8 +155,8 @@ def _sum_codes(e: Emitter, x: Tensor, *, axes: Sequence[int], keep: bool, **scal
     return y if keep else without_axes(y, chosen)
 
 
-def _reduce(e: Emitter, x: Tensor, *, axes: Sequence[int], keep: bool, function: str) -> Tensor:
-    """`function` is "add", "maximum" or "minimum", of plain numbers."""
+def reduce_axes(e: Emitter, x: Tensor, *, axes: Sequence[int], keep: bool, function: str) -> Tensor:
+    """`function` is "add", "product", "maximum" or "minimum", of plain numbers."""
     chosen = axes_of(axes, x.rank)
     if function == "maximum" and x.dtype in CODE_RANGES:
         y = _pool_axes(e, x, chosen, lambda e, rows, whole: _pool_codes(e, "max_pool", rows, whole))
@@ -189,6 +194,6 @@ OPERATORS = {
     "average_pool": Operator(_average_pool),
     "mean": Operator(_mean),
     "sum_codes": Operator(_sum_codes),
-    "reduce": Operator(_reduce),
+    "reduce": Operator(reduce_axes),
     "size_product": Operator(_size_product, 0),
 }

@@ -17,7 +17,7 @@ from .numbers import FLOAT32, UINT8
 from .operator import Operator
 
 
-def _resized(
+def resized(
     e: Emitter, kind: str, x: Tensor, sizes: dict[int, int], rule: Rule, **params: Any
 ) -> Tensor:
     """`sizes` has the new size of one or two axes."""
@@ -53,7 +53,7 @@ def _nearest(
     half_pixel: bool,
 ) -> Tensor:
     rule = Rule("nearest", bool(align_corners), bool(half_pixel))
-    return _resized(e, "nearest", x, _new_sizes(x, sizes, axes), rule, sources={})
+    return resized(e, "nearest", x, _new_sizes(x, sizes, axes), rule, sources={})
 
 
 def _bilinear(
@@ -70,7 +70,7 @@ def _bilinear(
     if align_corners and half_pixel:
         raise ValueError("it cannot have both aligned corners and half-pixel centres")
     rule = Rule("bilinear_tflite", bool(align_corners), bool(half_pixel))
-    return _resized(e, "bilinear", x, _new_sizes(x, sizes, axes), rule)
+    return resized(e, "bilinear", x, _new_sizes(x, sizes, axes), rule)
 
 
 # ---- ONNX ----
@@ -101,17 +101,10 @@ ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 POLICIES = {"stretch": None, "not_larger": min, "not_smaller": max}
 
 
-def _resize(
-    e: Emitter,
-    x: Tensor,
-    scales: Array,
-    sizes: Array,
-    *,
-    origin: str,
-    rounding: str,
-    policy: str,
-    axes: Sequence[int],
-) -> Tensor:
+def changes_of(
+    e: Emitter, x: Tensor, scales: Array, sizes: Array, policy: str, axes: Sequence[int]
+) -> dict[int, tuple[float, int]]:
+    """The scale and the new size of each axis that changes."""
     axes = axes_of(axes, x.rank)
     old = [x.shape[axis] for axis in axes]
     if sorted((scales.size, sizes.size)) != [0, len(axes)]:
@@ -129,6 +122,21 @@ def _resize(
         raise ValueError(f"its scales are {[*map(float, factors)]}; they must be positive")
     changes = {axis: (f, m) for axis, f, m in zip(axes, factors, new, strict=True) if f != 1}
     e.check_size([changes.get(i, (1, size))[1] for i, size in enumerate(x.shape)], x.dtype)
+    return changes
+
+
+def _resize(
+    e: Emitter,
+    x: Tensor,
+    scales: Array,
+    sizes: Array,
+    *,
+    origin: str,
+    rounding: str,
+    policy: str,
+    axes: Sequence[int],
+) -> Tensor:
+    changes = changes_of(e, x, scales, sizes, policy, axes)
     # Two axes at a time if they are neighbours, from the innermost, since outer ones copy rows.
     waiting, order = [axis for axis in x.order if axis in changes], x.order
     while waiting:
@@ -140,7 +148,7 @@ def _resize(
             e.spend(4 * length)
             tables[name] = _sources(origin, rounding, factor, x.shape[axis], length)
         lengths = {axis: changes[axis][1] for axis in group}
-        x = _resized(e, "nearest", x, lengths, Rule("nearest"), sources=tables)
+        x = resized(e, "nearest", x, lengths, Rule("nearest"), sources=tables)
     return x
 
 

@@ -29,7 +29,7 @@ def _softmax_codes(
     return y
 
 
-def _arg_max(e: Emitter, x: Tensor, *, axis: int) -> Tensor:
+def arg_max(e: Emitter, x: Tensor, *, axis: int) -> Tensor:
     axis = axis_index("axis", axis, x.rank)
     if e.dtype not in (np.int32, np.int64):
         raise ValueError(f"its result is {e.dtype}; it must be int32 or int64")
@@ -41,4 +41,4 @@ def _arg_max(e: Emitter, x: Tensor, *, axis: int) -> Tensor:
     return without_axes(y, [axis])
 
 
-OPERATORS = {"softmax_codes": Operator(_softmax_codes), "arg_max": Operator(_arg_max)}
+OPERATORS = {"softmax_codes": Operator(_softmax_codes), "arg_max": Operator(arg_max)}
