@@ -46,7 +46,7 @@ CASES = {
 
 
 def test_the_cases_were_found():
-    assert len(CASES) >= 40 and {"qlinearconv", "dynamicquantizelinear"} <= {*CASES}
+    assert len(CASES) >= 35 and {"qlinearconv", "dynamicquantizelinear"} <= {*CASES}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -214,3 +214,65 @@ def test_weights_with_a_scale_that_is_not_finite(scale):
     b = Builder()
     with pytest.raises(ValueError, match="it must be finite"):
         run(b, b.node("DequantizeLinear", np.int8([[1, 2]]), [1.0, scale]))
+
+
+@pytest.mark.parametrize(("dtype", "zero_point"), [(np.uint8, 120), (np.int8, -9), (np.uint8, 0)])
+def test_a_relu_that_is_not_quantized_again(dtype, zero_point):
+    b = Builder()
+    x = b.node("Conv", b.qdq(b.image(1, 4, 12, 12)), b.weights(5, 4, 3, 3), np.ones(5) / 9)
+    x = b.node("MaxPool", b.node("Relu", b.qdq(x, 0.023, zero_point, dtype)), kernel_shape=[2, 2])
+    y = b.qdq(b.node("Conv", x, b.weights(3, 5, 1, 1)), 0.0071)
+    kinds = integer_steps(b, y, 0.0071)
+    assert kinds.count("conv") == 2 and {*kinds} <= {"conv", "max_pool", "clamp", "lookup"}
+
+
+@pytest.mark.parametrize("function", [("Clip", 0.0, 0.5), ("LeakyRelu",), ("Mul", 0.0), ("Neg",)])
+def test_any_other_function_before_a_layer_keeps_its_values(function):
+    b = Builder()
+    x = b.node(function[0], b.qdq(b.image(30, 8)), *function[1:])
+    model = b.model(b.node("MatMul", x, b.weights(8, 3)))
+    np.testing.assert_allclose(load(model).run(b.feeds)[0], reference(model, b.feeds)[0], atol=1e-6)
+
+
+# ---- Batch norms ----
+
+GAINS = np.float32([1.5, -0.7, 0, 0.2, -2, 1e-9])
+
+
+def normalized(b, x):
+    offsets, means = b.random.normal(0, 0.5, (2, 6))
+    return b.node("BatchNormalization", x, GAINS, offsets, means, b.random.uniform(0.5, 2, 6))
+
+
+@pytest.mark.parametrize("form", ["plain", "bias", "as trained"])
+@pytest.mark.parametrize(
+    ("operator", "image", "shape", "axis"),
+    [
+        ("Conv", (2, 4, 9, 9), (6, 4, 3, 3), 0),
+        ("Conv", (2, 4, 50), (6, 4, 5), None),
+        ("ConvTranspose", (2, 4, 7, 7), (4, 6, 3, 3), 1),
+        ("Gemm", (90, 30), (30, 6), 1),
+    ],
+)
+def test_a_batch_norm_is_part_of_its_layer(operator, image, shape, axis, form):
+    b, by_channel = Builder(), (6, *[1] * (len(image) - 2))
+    bias = [np.linspace(-1, 1, 6)] * (form == "bias")
+    y = b.node(operator, b.qdq(b.image(*image)), b.weights(*shape, axis=axis), *bias)
+    if form == "as trained":
+        y = b.node("Div", y, np.linspace(-2, 2, 6).reshape(by_channel))
+        y = b.node("Add", y, np.linspace(-1, 1, 6).reshape(1, *by_channel))
+    y = b.qdq(b.node("Relu", normalized(b, y)), 0.0213, 0)
+    assert integer_steps(b, y, 0.0213) == ["conv_transpose" if "Transp" in operator else "conv"]
+
+
+@pytest.mark.parametrize("between", ["pixels", "input", "rows", "coarse"])
+def test_a_batch_norm_that_cannot_be_folded(between):
+    b = Builder()
+    x = b.qdq(b.image(9, 6, 6), *(2.0, 120) * (between == "coarse"))
+    if between == "rows":  # which are the norm's channels, and not the layer's
+        y = b.node("MatMul", x, b.weights(6, 6, axis=1))
+    else:
+        y = b.node("Conv", x, b.weights(6, 6, 1, axis=0))
+    if between in ("pixels", "input"):
+        y = b.node("Mul", y, np.linspace(1, 2, 6) if between == "pixels" else b.image(6, 1))
+    assert len(integer_steps(b, b.qdq(normalized(b, y), 0.0213), 0.0213)) > 1

@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from onnx_models import Builder
+from onnx_models import Builder, steps
+from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import nn
 from torch.nn import functional
 
@@ -134,16 +135,20 @@ class Shuffled(nn.Module):
         return self.mix(self.line(y.flatten(2)).transpose(1, 2)).softmax(-1)
 
 
-def quantized(folder, network, form, dtype, **options):
+def exported(folder, network):
     torch.manual_seed(0)
     for parameter in network.parameters():
         nn.init.kaiming_normal_(parameter) if parameter.ndim > 1 else nn.init.normal_(
             parameter, 0, 0.1
         )
-    samples = networks.photographs(48)
-    networks.export(network.eval(), samples[:1], folder / "float.onnx")
+    networks.export(network.eval(), networks.photographs(48)[:1], folder / "float.onnx")
+    return folder / "float.onnx"
+
+
+def quantized(folder, network, form, dtype, **options):
+    source, samples = exported(folder, network), networks.photographs(48)
     path = folder / f"{form.lower()}-{dtype}.onnx"
-    networks.quantize(folder / "float.onnx", path, samples, form, dtype, **options)
+    networks.quantize(source, path, samples, form, dtype, **options)
     return path
 
 
@@ -182,6 +187,65 @@ def test_random_network(tmp_path, name, form, dtype):
 def test_the_quantizers_options(tmp_path, options):
     path = quantized(tmp_path, Mobile(), "QDQ", "int8", **options)
     assert steps_apart(path, networks.photographs(48))[1] <= 1.5
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("name", ["/features/features.0/Conv", "/head/head.2/Gemm"])
+def test_a_layer_left_in_float(tmp_path, name, form):
+    path = quantized(tmp_path, Mobile(), form, "uint8", nodes_to_exclude=[name])
+    graph, x = onnx.load(path).graph, networks.photographs(48)
+    [weights] = [node.input[1] for node in graph.node if node.name == name]
+    assert weights in [tensor.name for tensor in graph.initializer]
+    assert error_beside_onnx_runtimes(tmp_path / "float.onnx", path, {"x": x}) <= 1.15
+
+
+def error_beside_onnx_runtimes(source, path, feeds):
+    """Each is the root mean square of the differences from the float model."""
+    [exact], [theirs] = (session(model).run(None, feeds) for model in (source, path))
+    [ours] = qkern.load(path).run(feeds)
+    assert np.std(theirs - exact) < 0.3 * np.std(exact)  # or any answer would do
+    return np.linalg.norm(ours - exact) / np.linalg.norm(theirs - exact)
+
+
+class Encoder(nn.Module):
+    """A small vision transformer."""
+
+    def __init__(self):
+        super().__init__()
+        self.patches, self.norm = nn.Conv2d(3, 32, 8, 8, 2), nn.LayerNorm(32)
+        self.project, self.join = nn.Linear(32, 96), nn.Linear(32, 32)
+        self.mix = nn.Sequential(nn.LayerNorm(32), nn.Linear(32, 64), nn.GELU(), nn.Linear(64, 32))
+
+    def forward(self, x):
+        x = self.patches(x).flatten(2).transpose(1, 2)
+        q, k, v = self.project(self.norm(x)).unflatten(2, (3, 4, 8)).permute(2, 0, 3, 1, 4)
+        y = (q @ k.transpose(2, 3) * 4).softmax(-1) @ v
+        x = x + self.join(y.transpose(1, 2).flatten(2))
+        return x + self.mix(x)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_attention_is_on_the_integer_kernels(tmp_path, form):
+    path, feeds = quantized(tmp_path, Encoder(), form, "uint8"), {"x": networks.photographs(48)}
+    assert error_beside_onnx_runtimes(tmp_path / "float.onnx", path, feeds) <= 1.15
+    products = [step for step in steps(qkern.load(path), feeds) if step.kind == "matmul"]
+    assert [step.y.dtype for step in products] == [np.uint8] * 2
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"per_channel": True, "weight_type": QuantType.QUInt8},
+        {"extra_options": {"MatMulConstBOnly": False}},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("network", [Encoder, Mobile])
+def test_dynamic_quantization(tmp_path, network, options):
+    source, path = exported(tmp_path, network()), tmp_path / "dynamic.onnx"
+    quantize_dynamic(source, path, **options)
+    assert error_beside_onnx_runtimes(source, path, {"x": networks.photographs(48)}) <= 1.15
 
 
 @pytest.mark.parametrize("rounding", ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"])

@@ -21,6 +21,8 @@ from ._element_types import UnsupportedType, element_type, is_packed
 from ._functions import inlined
 
 Source = str | os.PathLike[str] | bytes | onnx.ModelProto
+# ONNX Runtime puts these operators of its own in ONNX's domain, until the opset that has them.
+_STRAYS = {"LayerNormalization": 17, "SimplifiedLayerNormalization": math.inf}
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,8 @@ def read(source: Source) -> File:
 @lru_cache(maxsize=1024)
 def defaults(operator: str, opset: int) -> dict[str, Any]:
     """The specification's default for each attribute that has one."""
+    if "." in operator:  # of another domain, so its lowering knows them
+        return {}
     try:
         attributes = onnx.defs.get_schema(operator, opset).attributes.items()
     except onnx.defs.SchemaError:
@@ -133,8 +137,11 @@ def _node(node: onnx.NodeProto, context: Any, folders: list[Path]) -> Node:
         fault = None
     except UnsupportedType as error:
         attributes, fault = {}, str(error)
+    domain = node.domain
+    if not _domain(domain) and context.opset_imports[""] < _STRAYS.get(node.op_type, 0):
+        domain = "com.microsoft"
     # The checker would look for the data of a Constant, and for the names that a branch reads.
-    if not node.domain and node.op_type not in ("Constant", "If"):
+    if not domain and node.op_type not in ("Constant", "If"):
         try:
             onnx.checker.check_node(node, context)
         except onnx.checker.ValidationError as error:
@@ -142,7 +149,7 @@ def _node(node: onnx.NodeProto, context: Any, folders: list[Path]) -> Node:
             fault = str(error).partition("\n")[0] or "it does not fit its operator's schema"
     return Node(
         node.name or next(iter(node.output), ""),
-        f"{node.domain}.{node.op_type}" if _domain(node.domain) else node.op_type,
+        f"{domain}.{node.op_type}" if _domain(domain) else node.op_type,
         list(node.input),
         list(node.output),
         attributes,

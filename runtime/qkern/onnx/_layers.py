@@ -22,7 +22,17 @@ from ._integer_layer import Product as Product
 from ._movement import moved
 from ._operation import Lowering, Operation
 from ._quantization import FLOAT32, INT32, INT64, Quantization
-from ._values import Bounds, Deferred, Dequantized, Missing, Stored, Value, code_bounds, dequantized
+from ._values import (
+    Bounds,
+    Deferred,
+    Dequantized,
+    Missing,
+    Stored,
+    Value,
+    as_codes,
+    code_bounds,
+    dequantized,
+)
 from ._weights import filters_of, weights_of
 from ._window import output_sizing, window_of
 
@@ -99,6 +109,7 @@ def _has_a_row_of_bias_at_most(node: Operation) -> bool:
 
 
 def _either(on_codes: _OnCodes, otherwise: Callable[[Operation], Value], node: Operation) -> Value:
+    node = replace(node, inputs=[as_codes(node.input(0)), *node.inputs[1:]])
     fits = isinstance(node.input(0), Dequantized) and _has_a_row_of_bias_at_most(node)
     return (on_codes(node, IntegerLayer.result) if fits else None) or otherwise(node)
 
@@ -111,7 +122,7 @@ def _codes_product(
 
 
 def _of_activations(node: Operation) -> Value:
-    a, b = node.input(0), node.input(1)
+    a, b = node.input(0), as_codes(node.input(1))
     if not (isinstance(a, Dequantized) and isinstance(b, Dequantized)):
         return _float_layers.matmul(node)
 

@@ -11,7 +11,10 @@ from .._backends.backend import Array
 from .._graph.draft import Draft
 from .._graph.nodes import Graph, Label, NodeError, blaming, refusal
 from . import (
+    _attention,
+    _einsum,
     _elementwise,
+    _fused,
     _layers,
     _logic,
     _movement,
@@ -33,7 +36,10 @@ from ._values import Missing, Stored, Value, constant
 LOWERINGS = {
     operator: lowering
     for module in (
+        _attention,
+        _einsum,
         _elementwise,
+        _fused,
         _layers,
         _logic,
         _movement,
@@ -51,6 +57,7 @@ _ALIASES = {
     "com.microsoft.QuantizeLinear": ("QuantizeLinear", 13),
     "com.microsoft.DequantizeLinear": ("DequantizeLinear", 13),
     "com.microsoft.Gelu": ("Gelu", 20),
+    "com.microsoft.LayerNormalization": ("LayerNormalization", 17),
 }
 # These do no arithmetic, so they also take strings, complex numbers and narrow types such as int4.
 _ANY_TYPE = {*_movement.LOWERINGS, *_resize.LOWERINGS} - {"Pad"}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._graph.operators.numbers import FLOAT64
+from ._batch_norm import folded
 from ._element_types import element_type, is_float
 from ._operation import Lowering, Operation
 from ._quantization import FLOAT32
@@ -50,7 +51,7 @@ def _batch_norm(node: Operation) -> Value:
     deviation = node.calculate("sqrt", node.calculate("add", variance, node.attributes["epsilon"]))
     gain = node.calculate("divide", scale, deviation)
     offset = node.calculate("subtract", bias, node.calculate("multiply", mean, gain))
-    return node.emit("scale_channels", [x, gain, offset], x.dtype)
+    return folded(node, node.emit("scale_channels", [x, gain, offset], x.dtype))
 
 
 def _lp_norm(node: Operation) -> Value:

@@ -19,6 +19,7 @@ from .._graph.draft import Draft
 from .._graph.nodes import Label, blaming
 from .._graph.steps import CodeBounds
 from .._ops.activations import all_codes
+from .._ops.checks import CODE_RANGES
 from ._quantization import FLOAT32, Quantization
 
 Bounds = tuple[float, float]
@@ -152,6 +153,25 @@ class Dequantized(Mapped):
 
     def over(self, source: Stored) -> Mapped:
         return Dequantized(self.label, source, self.quantization)
+
+
+def as_codes(value: Value) -> Value:
+    """As Dequantized, if it is a function of codes that gives only multiples of one scale.
+
+    A ReLU does, which is why quantization-aware training does not quantize its result again.
+    """
+    if not isinstance(value, Mapped) or isinstance(value, Dequantized):
+        return value
+    table, dtype = value.table, value.source.dtype
+    scale = abs(table[table != 0]).min(initial=np.inf)
+    if not (np.isfinite(table).all() and np.isfinite(scale)):
+        return value
+    # With this zero point the largest value keeps its code, so a ReLU becomes a mere clamp.
+    zero_point = all_codes(dtype)[table.argmax()] - np.rint(float(table.max()) / float(scale))
+    quantization = Quantization(float(scale), int(np.clip(zero_point, *CODE_RANGES[dtype])), dtype)
+    if (quantization.to_floats(quantization.to_codes(table)) != table).any():
+        return value
+    return Dequantized(value.label, value.codes(quantization), quantization)
 
 
 class Parameter(Value):

@@ -4,39 +4,51 @@ Pickles name them and their attributes, so neither may change its meaning.
 """
 
 from . import (
+    alignment,
     code_products,
     codes,
+    dynamic,
     float_layers,
+    heads,
     indexing,
     interpolation,
     layers,
     movement,
     normalization,
     numbers,
+    offset_products,
     padding,
     pools,
+    products,
     reductions,
     resize,
     scores,
+    subscripts,
 )
 
 OPERATORS = {
     name: operator
     for module in (
+        alignment,
         code_products,
         codes,
+        dynamic,
         float_layers,
+        heads,
         indexing,
         interpolation,
         layers,
         movement,
         normalization,
         numbers,
+        offset_products,
         padding,
         pools,
+        products,
         reductions,
         resize,
         scores,
+        subscripts,
     )
     for name, operator in module.OPERATORS.items()
 }

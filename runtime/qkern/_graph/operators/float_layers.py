@@ -13,7 +13,7 @@ from ..._ops.pool_windows import Windows
 from ..emitter import Emitter
 from ..tensors import Tensor
 from ..window import Window
-from . import alignment, dynamic, offset_products, products
+from . import products
 from .layers import linear_layers, transposed_sizes
 from .movement import integers
 from .operator import Operator
@@ -158,8 +158,4 @@ OPERATORS = {
     "convolve": Operator(_convolve),
     "convolve_transposed": Operator(_convolve_transposed),
     "dynamic_linear": Operator(_dynamic_linear, layers=linear_layers),
-    **alignment.OPERATORS,
-    **dynamic.OPERATORS,
-    **offset_products.OPERATORS,
-    **products.OPERATORS,
 }
