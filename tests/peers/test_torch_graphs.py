@@ -180,6 +180,7 @@ def converted(function, x):
 
 SIZED = {
     "interpolate": lambda f, x: functional.interpolate(functional.max_pool2d(x, 2), x.shape[2:]),
+    "bilinear": lambda f, x: functional.interpolate(x[..., 1:], x.shape[2:], mode="bilinear"),
     "pool": lambda f, x: functional.avg_pool2d(x, x.size()[2:]),
     "1-D pool": lambda f, x: functional.avg_pool1d(x[:, 0], x.size(3)),
     "adaptive": lambda f, x: functional.adaptive_avg_pool2d(x, (None, x.size(3) // 2)),

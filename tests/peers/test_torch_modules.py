@@ -35,6 +35,36 @@ def assert_same_bytes(model, x):
     torch.testing.assert_close(convert(model)(x), expected, rtol=0, atol=0)
 
 
+class UNet(nn.Module):
+    def __init__(self, upsample):
+        super().__init__()
+        self.down, self.bottom = nn.Conv2d(3, 8, 3, padding=1), nn.Conv2d(8, 16, 3, padding=1)
+        self.upsample, self.join, self.up = upsample, FloatFunctional(), nn.Conv2d(24, 4, 3, 1, 1)
+
+    def forward(self, x):
+        skipped = self.down(x).relu()
+        deep = self.upsample(self.bottom(functional.max_pool2d(skipped, 2)).relu())
+        return self.up(self.join.cat([skipped, deep], 1))
+
+
+@pytest.mark.parametrize(
+    "upsample",
+    [
+        nn.Upsample(scale_factor=2, mode="bilinear"),
+        nn.Upsample((24, 20), mode="bilinear", align_corners=True),
+        nn.UpsamplingBilinear2d(scale_factor=2),
+        Forward(lambda f, x: functional.interpolate(x, [24, 20], mode="bilinear")),
+    ],
+)
+def test_a_u_net_with_bilinear_upsampling_is_within_a_step(upsample):
+    x = torch.randn(2, 3, 24, 20)
+    model = quantized(UNet(upsample), x)
+    expected = model(x)
+    assert len(expected.unique()) > 100
+    step = model.module.up.scale
+    torch.testing.assert_close(convert(model)(x), expected, rtol=0, atol=1.001 * step)
+
+
 class Network(nn.Module):
     def __init__(self):
         super().__init__()

@@ -122,3 +122,51 @@ def test_nearest_interpolation(mode, rank):
             {"size": rng.integers(1, 40, rank - 2).tolist()},
         ):
             assert_same(pair, functional.interpolate, mode=mode, **options)
+
+
+@pytest.mark.parametrize("align_corners", [None, False, True])
+def test_bilinear_interpolation_is_within_a_step(align_corners):
+    rng = np.random.default_rng(4)
+    for index in range(100):
+        shape, dtype = (2, 5, *rng.integers(2, 12, 2)), list(TYPES)[index % 2]
+        pair = random_pair(rng, shape, dtype, 0.1, channels_last=index % 4 > 1)
+        factors = rng.choice([0.5, 1.5, 2, 2.1, 3.3], 2).tolist()
+        for options in (
+            {"scale_factor": factors},
+            {"scale_factor": factors[0]},
+            {"scale_factor": factors, "recompute_scale_factor": True},
+            {"size": rng.integers(1, 40, 2).tolist()},
+            {"size": 13},
+        ):
+            options |= {"mode": "bilinear", "align_corners": align_corners}
+            assert differences(pair, functional.interpolate, **options).max() <= 1, options
+
+
+def test_bilinear_interpolation_of_one_pixel_repeats_it():
+    """PyTorch's mixes up the channels."""
+    ours = both(torch.arange(6.0).view(2, 3, 1, 1), 1.0, 0, torch.quint8)[1]
+    result = functional.interpolate(ours, (4, 5), mode="bilinear").dequantize()
+    assert torch.equal(result, ours.dequantize().expand(2, 3, 4, 5))
+
+
+@pytest.mark.parametrize("options", [{"mode": "bicubic"}, {"mode": "bilinear", "antialias": True}])
+def test_other_interpolations_are_refused(options):
+    ours = both(torch.zeros(1, 1, 4, 4), 1.0, 0, torch.quint8)[1]
+    with pytest.raises(NotImplementedError, match=f"{options['mode']} interpolation"):
+        functional.interpolate(ours, 2, **options)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize(
+    "shapes", [((9, 40), (40, 7)), ((2, 3, 9, 40), (3, 40, 17)), ((40,), (2, 40, 30))]
+)
+def test_matmul_is_within_a_step(shapes, dtype):
+    rng = np.random.default_rng(5)
+    (a, our_a), (b, our_b) = (random_pair(rng, shape, dtype, 0.013) for shape in shapes)
+    theirs = torch.ao.nn.quantized.QFunctional()
+    theirs.scale, theirs.zero_point = 0.9, sum(TYPES[dtype]) // 2
+    stub = torch.ao.nn.quantized.Quantize(1.0, 0, dtype)
+    ours = convert(torch.nn.ModuleList([stub, theirs]))[1]
+    expected = theirs.matmul(a, b).int_repr().int()
+    assert len(expected.unique()) > 10
+    torch.testing.assert_close(ours.matmul(our_a, our_b).int_repr().int(), expected, rtol=0, atol=1)

@@ -42,6 +42,7 @@ PIECES = {
     "ceil mode": lambda: nn.MaxPool2d(3, 2, ceil_mode=True),
     "add": lambda: Forward(lambda f, x: f.add(x, torch.sigmoid(x))),
     "mul": lambda: Forward(lambda f, x: f.mul(x, x.transpose(2, 3))),
+    "matmul": lambda: Forward(lambda f, x: f.matmul(x[:, :, :5], x.transpose(2, 3))),
     "small add_scalar": lambda: Forward(lambda f, x: f.add_scalar(x, 0.5)),
     "large add_scalar": lambda: Forward(lambda f, x: f.add_scalar(x, 7.0)),
     "negative add_scalar": lambda: Forward(lambda f, x: f.add_scalar(x, -7.0)),
@@ -86,7 +87,11 @@ PIECES = {
     "viewed": lambda: Forward(lambda f, x: x.view(x.size(0), -1, 2).expand(3, -1, -1, -1)[1]),
     "attributes": lambda: Forward(lambda f, x: x.data.mT.flatten(1).T.to(x.dtype).T),
 }
-# PyTorch has no quantized operator for these.
+# PyTorch has no quantized operator for these, or one that rounds in another way.
 ONLY_OURS = {
+    "bilinear": lambda: nn.UpsamplingBilinear2d(scale_factor=2),
+    "bilinear, stretched": lambda: nn.Upsample(None, (2.1, 1.5), "bilinear", None, True),
+    "linear rows": lambda: nn.Sequential(nn.Flatten(2), nn.Upsample(70, mode="linear")),
+    "matmul with a vector": lambda: Forward(lambda f, x: f.matmul(x[0, 0, 0], x)),
     "replicated": lambda: nn.Sequential(nn.Conv2d(4, 4, 2), nn.ReplicationPad2d((1, 2, 0, 3))),
 }

@@ -155,11 +155,16 @@ def _interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Any:
+    recompute = bool(recompute_scale_factor)
+    if mode in ("linear", "bilinear"):
+        if antialias:
+            raise _refuse(f"{mode} interpolation with antialias")
+        return _operators.blend(x, size, scale_factor, mode, bool(align_corners), recompute)
     if not mode.startswith("nearest"):
         raise _refuse(f"{mode} interpolation")
     if align_corners is not None or antialias:
         raise ValueError(f"{mode} interpolation takes neither align_corners nor antialias")
-    return _operators.interpolate(x, size, scale_factor, mode, bool(recompute_scale_factor))
+    return _operators.interpolate(x, size, scale_factor, mode, recompute)
 
 
 def _dtype(x: Codes) -> Any:

@@ -154,7 +154,7 @@ class Functional(Quantizing):
         return Quantized(_operators.mul_scalar(unwrapped(x), y))
 
     def matmul(self, x: Quantized, y: Quantized) -> Quantized:
-        raise NotImplementedError("qkern.torch cannot convert FloatFunctional.matmul")
+        return Quantized(_operators.matmul(unwrapped(x), unwrapped(y), *self._output()))
 
 
 class FloatFunctional(Module):

@@ -16,8 +16,6 @@ _OFFSETS = {"nearest": 0.0, "nearest-exact": 0.5}
 
 @in_default_float_mode
 def interpolate(codes: Array, size: Any, factors: Any, mode: str, recompute: bool) -> Array:
-    # A graph gives a single value as a sequence of one.
-    size, factors = (v[0] if type(v) is tuple and len(v) == 1 else v for v in (size, factors))
     plain = torch.from_numpy(codes.view(np.uint8))
     result: Array = (
         torch.nn.functional.interpolate(plain, size, factors, mode, None, recompute or None)

@@ -9,9 +9,10 @@ import torch
 
 from .._backends.backend import Array
 from .._backends.float_mode import in_default_float_mode
-from .._ops import activations, binary, padding, pooling
+from .._ops import activations, binary, padding, pooling, resize
 from .._ops.checks import activation_bounds
 from .._ops.concat import concat as concat_codes
+from .._ops.matmul import matmul as multiply_matrices
 from .._ops.quantize import quantize as quantize_floats
 from .._ops.tensor import QTensor, wrap
 from . import _averages, _nearest, _results
@@ -107,6 +108,11 @@ def mul(x: QTensor, y: QTensor, scale: Scalar, zero_point: Scalar) -> QTensor:
     return binary.mul(x, y, scale, zero_point)
 
 
+@operator(_results.matrix_product)
+def matmul(x: QTensor, y: QTensor, scale: Scalar, zero_point: Scalar) -> QTensor:
+    return multiply_matrices(x, y, scale, zero_point)
+
+
 @operator(_results.same)
 @in_default_float_mode
 def add_scalar(x: QTensor, y: Scalar) -> QTensor:
@@ -156,8 +162,31 @@ def pad(x: QTensor, pad: Sizes, mode: str = "constant", value: Scalar | None = N
 def interpolate(
     x: QTensor, size: Sizes | None, scale_factor: Reals | None, mode: str, recompute: bool
 ) -> QTensor:
-    codes = _nearest.interpolate(x.codes, size, scale_factor, mode, recompute)
+    codes = _nearest.interpolate(x.codes, _unpacked(size), _unpacked(scale_factor), mode, recompute)
     return wrap(codes, x.scale, x.zero_point)
+
+
+@operator(_results.interpolated)
+@in_default_float_mode
+def blend(
+    x: QTensor,
+    size: Sizes | None,
+    scale_factor: Reals | None,
+    mode: str,
+    align_corners: bool,
+    recompute: bool,
+) -> QTensor:
+    """Linear or bilinear interpolation."""
+    size, scale_factor = _unpacked(size), _unpacked(scale_factor)
+    if recompute and size is None and scale_factor is not None:
+        sizes = np.multiply(x.shape[2:], scale_factor)
+        size, scale_factor = [int(n) for n in sizes], None
+    return resize.interpolate(x, size, scale_factor, mode, align_corners)
+
+
+def _unpacked(value: Any) -> Any:
+    """A graph gives a single value as a sequence of one."""
+    return value[0] if type(value) is tuple and len(value) == 1 else value
 
 
 @operator(_results.shuffled)

@@ -30,3 +30,16 @@ def released_state_upgraded(
     yield
     if len(errors) > earlier_errors:
         layer.bias = own_bias
+
+
+def upgrade_float_weight(layer: Any, state: dict[str, Any], prefix: str, errors: list[str]) -> None:
+    """That release left a `Conv1D` in float, so its weight is quantized now."""
+    if f"{prefix}weight_codes" in state or (old := state.pop(f"{prefix}weight", None)) is None:
+        return
+    try:
+        filters = layer._filters_of(old)
+    except (ValueError, TypeError) as error:
+        errors.append(f"the state of {prefix[:-1] or 'the model'} is unfit: {error}")
+    else:
+        arrays = {"codes": filters.codes, "scale": filters.scale, "zero_point": filters.zero_point}
+        state.update({f"{prefix}weight_{key}": torch.tensor(a) for key, a in arrays.items()})

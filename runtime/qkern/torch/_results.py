@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from .._ops.layout import Axes, memory_order
+from .._ops.matmul import product_of
 
 Shape = Sequence[Any]
 
@@ -56,6 +57,12 @@ def broadcast(a: torch.Tensor, b: torch.Tensor, *_: Any) -> torch.Tensor:
     sizes = (1,) * (len(shape) - a.dim()) + _examples(a.shape)
     a_axes, b_axes = ([i for i in order if sizes[i] > 1] for order in (a_order, b_order))
     return _empty(a, shape, b_order if sizes != _examples(shape) and a_axes == b_axes else a_order)
+
+
+def matrix_product(a: torch.Tensor, b: torch.Tensor, *_: Any) -> torch.Tensor:
+    order = product_of(*map(_examples, (a.shape, a.stride(), b.shape, b.stride()))).order
+    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return _empty(a, (*batch, *a.shape[-2:-1], *(b.shape[-1:] if b.dim() > 1 else ())), order)
 
 
 def joined(tensors: Sequence[torch.Tensor], dim: int, *_: Any) -> torch.Tensor:
