@@ -1,9 +1,12 @@
 """Einsum, and what is refused of ONNX Runtime's fused operators."""
 
+import pickle
+
 import numpy as np
 import pytest
 from onnx_models import Builder, steps
 
+from qkern._ops.context import default_backend, using
 from qkern.onnx import load
 
 SIZES = {"b": 2, "h": 3, "i": 4, "j": 5, "k": 6, "d": 7, "z": 0, "Q": 2}
@@ -82,3 +85,40 @@ def test_what_is_left_out_is_named(operator, inputs, options, message):
     y = b.node(operator, *map(names.get, inputs), **options)
     with pytest.raises(ValueError, match=message):
         run(b, y if isinstance(y, str) else y[0])
+
+
+def encoder():
+    """Each way in which a layer can run outside the static integer kernels."""
+    b, own = Builder(), {"domain": "com.microsoft"}
+    w, normal = b.random.integers(-128, 128, (8, 24), np.int8), b.random.normal
+    x = b.node("ConvTranspose", b.image(2, 4, 3), normal(size=(4, 3, 2)), strides=[2], group=2)
+    x = b.node("Conv", x, normal(size=(8, 6, 3)), normal(size=8), pads=[1, 0])
+    x = b.node("Einsum", x, normal(size=(8, 8)), equation="bct,cd->btd")
+    codes, scale, zero_point = b.node("DynamicQuantizeLinear", x, outputs=3)
+    inputs = codes, w, normal(size=24), scale, 1e-3, np.int32([5, 3]), zero_point
+    y = b.node("QAttention", *inputs, num_heads=2, **own)
+    y = b.node("SkipLayerNormalization", y, x, normal(size=8), **own)
+    turned = b.node("Transpose", codes, perm=[0, 2, 1])
+    return b.model(y, b.node("MatMulInteger", codes, turned, zero_point, zero_point)), b.feeds
+
+
+def test_every_target_gives_the_same_bytes(target):
+    model, feeds = encoder()
+    got = pickle.loads(pickle.dumps(load(model))).run(feeds)
+    with using(default_backend()):
+        native = load(model).run(feeds)
+    assert all(np.isfinite(y).all() and len(np.unique(y)) > 20 for y in native)
+    assert [y.tobytes() for y in got] == [y.tobytes() for y in native]
+
+
+def test_damaged_files_give_an_error_or_a_result():
+    (model, feeds), random, refused = encoder(), np.random.default_rng(0), 0
+    data = model.SerializeToString()
+    for _ in range(150):
+        damaged = bytearray(data)
+        damaged[random.integers(len(data))] = random.integers(256)
+        try:
+            load(damaged).run(feeds)
+        except (ValueError, TypeError):
+            refused += 1
+    assert 30 < refused < 150

@@ -113,6 +113,24 @@ def test_sixteen_bit_activations():
     assert "conv" not in integer_steps(b, y, 1e-4 * 1.01)
 
 
+def test_four_bit_activations_and_weights():
+    b = Builder()
+    zero = TensorProto(name="zero", data_type=TensorProto.INT4, raw_data=b"\x01")
+    packed = b.random.integers(0, 256, 12, np.uint8)
+    w = TensorProto(name="w", data_type=TensorProto.INT4, dims=(8, 3), raw_data=packed.tobytes())
+    pair, scales = (b.constant(0.25), b.constant(zero)), [0.5, 1, -2]
+    x = b.node("DequantizeLinear", b.node("QuantizeLinear", b.image(9, 8), *pair), *pair)
+    model = b.model(b.node("MatMul", x, b.node("DequantizeLinear", w, scales)))
+    if not HAS_INT4:
+        with pytest.raises(ValueError, match="int4 is not supported"):
+            load(model)
+        return
+    codes = (np.stack([packed << 4, packed], 1).view(np.int8) >> 4).reshape(8, 3)
+    expected = np.rint(b.feeds["x"] * 4).clip(-9, 6) / 4 @ (codes * scales)
+    np.testing.assert_array_equal(load(model).run(b.feeds)[0], expected)
+    assert "conv" in [step.kind for step in steps(load(model), b.feeds)]
+
+
 # ---- Products of two activations ----
 
 

@@ -161,7 +161,7 @@ enum {
 
 /* y = function(x, other), worked out in 64 bits and then given y's type. With `taps` there is no
  * other: the function combines that many elements of x, `tap_step` bytes apart, in order. Only
- * MULTIPLY of floats takes both: it adds up the products of the taps of x and of the other. */
+ * MULTIPLY takes both: it adds up the products of the taps of x and of the other. */
 typedef struct qk_calculate_step {
   double alpha; /* of ELU and LEAKY_RELU */
   const qk_axis *axes;

@@ -206,7 +206,10 @@ static void add_products(const calculate_plan *p, qk_chunk *sums, const char *x,
   for (ptrdiff_t tap = 0; tap < (ptrdiff_t)s->taps; tap++) {
     qk_load_chunk(a, count, s->x_type, x + tap * s->tap_step, p->inner.x);
     qk_load_chunk(b, count, s->other_type, other + tap * s->other_tap_step, p->inner.other);
-    for (size_t i = 0; i < count; i++) sums->real[i] += a->real[i] * b->real[i];
+    if (qk_is_real_type(s->x_type))
+      for (size_t i = 0; i < count; i++) sums->real[i] += a->real[i] * b->real[i];
+    else
+      for (size_t i = 0; i < count; i++) sums->whole[i] += a->whole[i] * b->whole[i];
   }
 }
 

@@ -7,7 +7,6 @@ import numpy as np
 from ..emitter import Emitter
 from ..tensors import Tensor, broadcast_shape
 from .movement import without_axes
-from .numbers import calculate, reduce
 from .operator import Operator
 
 
@@ -16,9 +15,6 @@ def dot(e: Emitter, a: Tensor, b: Tensor) -> Tensor:
     if not a.rank or a.shape[-1:] != b.shape[-1:] or not a.shape[-1]:
         raise ValueError(f"its input has shape {a.shape}; its last dimension must be {b.shape[-1]}")
     shape = broadcast_shape(a.shape[:-1], b.shape[:-1])
-    if a.dtype.kind in "iu":  # C multiplies and adds in one step only for floats
-        terms = calculate(e, a, b, function="multiply")
-        return without_axes(reduce(e, terms, [len(shape)], "add", a.dtype), [len(shape)])
     firsts = [
         without_axes(x.sliced(x.rank - 1, slice(1)), [x.rank - 1]).broadcast(shape) for x in (a, b)
     ]
