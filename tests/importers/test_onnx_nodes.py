@@ -95,17 +95,25 @@ def is_refused(name, model, reasons):
 
 
 def test_every_operator_has_cases_and_is_in_the_manual():
-    assert {operator(case) for case in CASES.values()} >= CLAIMED
+    tested = {operator(case) for case in CASES.values()}
+    assert CLAIMED - tested <= {"LpNormalization"}  # which has no cases in onnx 1.16
     assert len(CASES) >= 700 and len(FLOAT) >= 200
     manual = (Path(__file__).parents[2] / "docs/onnx.md").read_text()
     assert {*re.findall(r"\w+", "".join(re.findall(r"(?m)^\|.*?\|", manual)))} >= CLAIMED
 
 
-def with_known_faults(name):
-    """Older releases of onnx expect an int8 QLinearMatMul to wrap where it must saturate."""
+def with_known_faults(name, modes="linear|cubic"):
+    """Older releases of onnx expect an int8 QLinearMatMul to wrap where it must saturate.
+
+    They also align a Resize's corners to a fractional size, so that the last is not the input's.
+    The linear case hides that once it is quantized, by saturating.
+    """
+    misses = re.match(f"resize_downsample_scales_({modes})_align_corners", name) and (
+        arrays(CASES[name])[1][0].flat[-1] % 1 > 0.01
+    )
     wraps = re.match(r"qlinearmatmul_.D_int8", name) and -128 not in arrays(CASES[name])[1][0]
     fault = pytest.mark.xfail(reason="the case is wrong", raises=AssertionError, strict=True)
-    return pytest.param(name, marks=[fault] if wraps else [])
+    return pytest.param(name, marks=[fault] if wraps or misses else [])
 
 
 def with_constants(case):
@@ -152,7 +160,7 @@ def quantization(array):
     return float(scale), round(-low / scale)
 
 
-@pytest.mark.parametrize("name", FLOAT)
+@pytest.mark.parametrize("name", [with_known_faults(name, "cubic") for name in FLOAT])
 def test_float_case_once_quantized(name):
     case = CASES[name]
     (inputs, expected), [node] = arrays(case), case.model.graph.node

@@ -160,3 +160,19 @@ def test_the_bytes_are_the_same_on_arm(name):
         emulated = qkern.load(b.model(*outputs)).run(b.feeds)
     for output, got, wanted in zip(outputs, emulated, native, strict=True):
         assert got.tobytes() == wanted.tobytes(), output
+
+
+def test_random_einstein_sums():
+    random, sizes = np.random.default_rng(8), dict(zip("abcdE", (2, 3, 4, 1, 2), strict=True))
+    for _ in range(100):
+        terms = ["".join(random.choice([*sizes], random.integers(4))) for _ in range(2)]
+        terms, dots = terms[: random.integers(1, 3)], "..." * random.integers(2)
+        names = random.permutation(sorted({*"".join(terms)}))[: random.integers(4)]
+        equation = ", ".join(dots + term for term in terms)
+        equation += f"->{''.join(names)}{dots}" * random.integers(2)
+        batches = [[(), (1,), (3,), (2, 3)][random.integers(4) * bool(dots)] for _ in terms]
+        shapes = [(*b, *map(sizes.get, term)) for b, term in zip(batches, terms, strict=True)]
+        dtype = random.choice(["f4", "i8"])
+        inputs = [random.integers(-3, 4, shape).astype(dtype) for shape in shapes]
+        got = run("Einsum", *inputs, equation=equation)
+        np.testing.assert_array_equal(got, np.einsum(equation, *inputs), equation, strict=True)

@@ -163,3 +163,10 @@ def test_multi_head_attention(mask):
         fused(b, "MultiHeadAttention", *parts, num_heads=HEADS, unidirectional=1, scale=0.2),
         fused(b, "MultiHeadAttention", parts[0], *split, num_heads=HEADS),
     )
+
+
+def test_a_choice_between_codes():
+    b, zero = Builder(), np.uint8(128)
+    operands = b.input(codes(b, 5, 8)), 0.1, zero, codes(b, 8), 0.37, zero
+    y = b.node("QLinearWhere", normal(b, 5, 1) > 0, *operands, 0.23, zero, domain="com.microsoft")
+    agrees(b, b.node("Cast", y, to=1))

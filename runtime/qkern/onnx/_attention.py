@@ -116,6 +116,17 @@ def _attention(node: Operation) -> Value:
     return node.emit("join_heads", [y, parts[0]], dtype)
 
 
+def _rotary_embedding(node: Operation) -> Value:
+    dtype, x, given = node.common_type(0, 1, 2), node.floats(0).plain(), node.attributes
+    angles = [node.input(1), node.input(2)]
+    if positions := node.optional(3):
+        angles = [part(node, "Gather", table, positions, axis=0) for table in angles]
+    heads = node.emit("split_heads", [x], dtype, count=given.get("num_heads") or None)
+    options = {"width": given["rotary_embedding_dim"], "interleaved": bool(given["interleaved"])}
+    y = node.emit("rotate", [heads, *(table.plain() for table in angles)], dtype, **options)
+    return node.emit("join_heads", [y, x], dtype)
+
+
 # ---- ONNX Runtime's ----
 
 
@@ -184,6 +195,7 @@ def _multi_head_attention(node: Operation) -> Value:
 
 LOWERINGS: dict[str, Lowering] = {
     "Attention": _attention,
+    "RotaryEmbedding": _rotary_embedding,
     "com.microsoft.Attention": _float_attention,
     "com.microsoft.QAttention": _quantized_attention,
     "com.microsoft.MultiHeadAttention": _multi_head_attention,

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _elementwise, _layers, _movement, _qlinear
+from . import _elementwise, _layers, _logic, _movement, _qlinear
 from ._float_layers import times
 from ._movement import moved
 from ._operation import Lowering, Operation
@@ -20,7 +20,7 @@ from ._values import Stored, Value
 
 _PARTS = {
     name: lowering
-    for module in (_elementwise, _layers, _movement, _qlinear)
+    for module in (_elementwise, _layers, _logic, _movement, _qlinear)
     for name, lowering in module.LOWERINGS.items()
 }
 _EPSILON = 1e-12  # ONNX Runtime's default
@@ -45,7 +45,7 @@ def size_of(node: Operation, x: Value, axis: int) -> Stored:
     return node.emit("shape", [x.plain()], INT64, start=axis, end=axis + 1 or None)
 
 
-# ---- Activations ----
+# ---- Elementwise ----
 
 
 def _gelu(approximate: str, node: Operation) -> Value:
@@ -56,6 +56,12 @@ def _quick_gelu(node: Operation) -> Value:
     x = node.floats(0)
     alpha = node.store(np.array(node.attributes.get("alpha", 1.702), x.dtype))
     return part(node, "Mul", x, part(node, "Sigmoid", part(node, "Mul", x, alpha)))
+
+
+def _quantized_where(node: Operation) -> Value:
+    a, b = (part(node, "DequantizeLinear", *node.inputs[i : i + 3]) for i in (1, 4))
+    y = part(node, "Where", node.input(0), a, b)
+    return part(node, "QuantizeLinear", y, node.input(7), node.input(8))
 
 
 # ---- Products ----
@@ -155,6 +161,7 @@ LOWERINGS: dict[str, Lowering] = {
     "com.microsoft.BiasGelu": partial(_gelu, "none"),
     "com.microsoft.FastGelu": partial(_gelu, "tanh"),
     "com.microsoft.QuickGelu": _quick_gelu,
+    "com.microsoft.QLinearWhere": _quantized_where,
     "com.microsoft.FusedMatMul": _fused_matmul,
     "com.microsoft.MatMulIntegerToFloat": lambda node: scaled_product(node, *range(7)),
     "com.microsoft.DynamicQuantizeMatMul": _dynamic_matmul,

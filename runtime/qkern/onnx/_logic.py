@@ -1,4 +1,4 @@
-"""Comparisons, logic, and the operators that choose elements by them: Where and Trilu."""
+"""Comparisons, logic, and the operators that choose elements by them, such as Where."""
 
 from __future__ import annotations
 
@@ -55,6 +55,12 @@ def _trilu(node: Operation) -> Value:
     return node.emit("triangle", [x, shift.plain()], x.dtype, upper=bool(node.attributes["upper"]))
 
 
+def _one_hot(node: Operation) -> Value:
+    indices, depth, values = (node.input(index).plain() for index in range(3))
+    inputs = [node.cast(indices, INT64), values, depth]
+    return node.emit("one_hot", inputs, values.dtype, axis=node.attributes["axis"])
+
+
 LOWERINGS: dict[str, Lowering] = {
     "Equal": partial(_compare, "equal"),
     "Less": partial(_compare, "less"),
@@ -68,5 +74,6 @@ LOWERINGS: dict[str, Lowering] = {
     "IsNaN": lambda node: node.calculate("is_nan", node.floats(0).plain()),
     "IsInf": _is_inf,
     "Where": _where,
+    "OneHot": _one_hot,
     "Trilu": _trilu,
 }

@@ -22,6 +22,7 @@ from . import (
     products,
     reductions,
     resize,
+    rotary,
     scores,
     subscripts,
 )
@@ -47,6 +48,7 @@ OPERATORS = {
         products,
         reductions,
         resize,
+        rotary,
         scores,
         subscripts,
     )

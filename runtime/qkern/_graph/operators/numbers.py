@@ -117,6 +117,20 @@ def _triangle(e: Emitter, x: Tensor, shift: Array, *, upper: bool) -> Tensor:
     return calculate(e, _bits(x), kept, function="multiply")._replace(dtype=x.dtype)
 
 
+def _one_hot(e: Emitter, indices: Tensor, values: Tensor, depth: Array, *, axis: int) -> Tensor:
+    """`values` are for off and on. An index may count from the end; one out of range is off."""
+    if depth.size != 1 or values.shape != (2,) or (count := int(depth.item())) < 1:
+        raise ValueError("it needs one positive depth, and two values")
+    axis = axis_index("axis", axis, indices.rank + 1)
+    e.spend(2 * count)
+    indices = e.reshape(indices, (*indices.shape[:axis], 1, *indices.shape[axis:]))
+    places = np.arange(count, dtype=INT64).reshape(count, *[1] * (indices.rank - 1 - axis))
+    hits = (
+        calculate(e, indices, e.constant(p), function="equal") for p in (places, places - count)
+    )
+    return gather(e, values, calculate(e, *hits, function="maximum", dtype=UINT8), axis=0)
+
+
 def _parse(e: Emitter, strings: Array) -> Tensor:
     return e.constant(strings.astype(e.dtype))
 
@@ -157,6 +171,7 @@ OPERATORS = {
     "calculate": Operator(calculate),
     "where": Operator(where),
     "triangle": Operator(_triangle, 1),
+    "one_hot": Operator(_one_hot, 2),
     "range": Operator(_range, 0),
     "cast": Operator(_cast),
     "parse": Operator(_parse, 0),
