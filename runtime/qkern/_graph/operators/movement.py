@@ -14,6 +14,7 @@ from ..tensors import Tensor
 from .operator import Operator
 
 _MOST_INTEGERS = 2**16
+_FEW = 64  # integers, as in a shape
 
 
 def integers(array: Array) -> list[int]:
@@ -129,6 +130,10 @@ def concat(e: Emitter, *parts: Tensor, axis: int) -> Tensor:
     for part in parts:
         if part.rank != first.rank or (part.shape[:axis], part.shape[axis + 1 :]) != (outer, inner):
             raise ValueError(f"cannot join shapes {first.shape} and {part.shape} on axis {axis}")
+    # Models build many shapes like this for each new input size, and a step for each would be slow.
+    is_shape = first.dtype.kind == "i" and first.rank == 1
+    if is_shape and all(p.is_constant for p in parts) and sum(p.size for p in parts) <= _FEW:
+        return e.constant(np.concatenate([e.value(part) for part in parts]))
     order = leader(*[part for part in parts if not part.is_constant] or parts).order
     y = e.empty((*outer, sum(part.shape[axis] for part in parts), *inner), first.dtype, order)
     copies, start = [], 0
