@@ -24,6 +24,7 @@ TRAITS = {
     "repeats_pairs": "holds the first half of a step for four filters, then their second halves",
     "adds_quickly": "has the loop that `quick` asks for",
     "splits_pairs": "has the first word of every lane in a panel's line, and then the second words",
+    "flushes_denormals": "takes denormals for zero, and sets a flag in the FPSCR when it does",
 }
 
 # The runtime's convolution algorithms, best first, and whether a target may borrow their kernels.

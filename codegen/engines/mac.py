@@ -30,6 +30,7 @@ class MacEngine(ABC):
     """Multiplies rows of A by int8 weights packed as [k / kr][nr][kr]."""
 
     summary: str  # how it multiplies, for the kernel's banner
+    element = 1  # bytes of a number in A
     kr: int
     step: int  # the depth of one `accumulate` in the main loop, a multiple of kr
     nr_multiple: int

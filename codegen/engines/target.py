@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ..isa.base import Isa
 from .binary import BinaryEngine
 from .depthwise import DepthwiseEngine
+from .floats import FloatEngine
 from .lookup import LookupEngine, Shuffle
 from .mac import MacEngine, Tile
 from .panel import PanelEngine, PanelTransposer
@@ -92,6 +93,7 @@ class Target:
     shuffle: Shuffle | None = None
     products: type[ProductEngine] | None = None
     binary: type[BinaryEngine] | None = None
+    floats: type[FloatEngine] | None = None
     panels: Panels | None = None
     winograd: Winograd | None = None
     roundings: tuple[type[Rounding], ...] = (FloatRounding,)

@@ -43,8 +43,10 @@ class Op(Enum):
     I32_TO_F32 = auto()
     TRUNCATE_F32 = auto()  # to int32
     ADD_F32 = auto()
+    SUBTRACT_F32 = auto()
     MULTIPLY_F32 = auto()
     DIVIDE_F32 = auto()
+    SQUARE_ROOT_F32 = auto()
     MAX_F32 = auto()
     MIN_F32 = auto()
 

@@ -2,7 +2,7 @@
 
     sums + bias --> CODES:  scale and round --> add the zero point --> clamp
                     FLOATS: scale, by channel and by pixel --> add the offset --> clamp
-                    SUMS:   as they are
+                    SUMS:   as they are, like the PRODUCTS of floats
 
 Most kernels start their sums from the bias, which costs nothing. The others add it through their
 `Parameters`.
@@ -27,11 +27,13 @@ class Result:
     suffix: str
     formula: str
     element_size: int
+    is_quantized: bool = True  # whether the operands were, so that channels have parameters
 
 
 CODES = Result("", "requantize(bias + A @ W)", 1)
 SUMS = Result("_i32", "bias + A @ W, as int32", 4)
 FLOATS = Result("_f32", "dequantize(A @ W) + offset, as float", 4)
+PRODUCTS = Result("", "A @ W, all of floats", 4, is_quantized=False)
 
 
 @dataclass(frozen=True)

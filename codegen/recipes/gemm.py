@@ -40,6 +40,7 @@ GEMM_ARGS = Struct(
 # General registers that are needed beside the rows.
 _OTHER_REGISTERS = 8  # args, w, columns_left, channels, c, table, taps_left and depth
 _OTHERS_AT_AN_EDGE = 13
+_ZERO_POINTS = "Take away each channel's weight zero point, times the sum of the row."
 
 # It is called at the kernel's entry, and what it returns for each tile.
 RowSource = Callable[[Builder, StructView, int], Callable[[], AbstractContextManager[list[Reg]]]]
@@ -117,7 +118,9 @@ def gemm(
     """C = result(bias + A @ W). `rows` makes it direct or indirect."""
     args, vectors, stride = k.args(GEMM_ARGS), mac.vectors, mac.step * unroll
     w, columns_left = k.load("w", args.weights), k.load("columns_left", args.n)
-    channels = epilogue.block(k.load("channels", args.channels), tile.nr)
+    is_quantized = epilogue.result.is_quantized
+    blocks = k.load("channels", args.channels) if is_quantized else k.general("no_channels")
+    channels = epilogue.block(blocks, tile.nr)
     parameters = ChannelsInLanes(vectors, args, channels, held_output=None)
     c, element_size = k.load("c", args.c), epilogue.result.element_size
     mac.prepare(k)
@@ -127,18 +130,21 @@ def gemm(
         acc = mac.start(k, tile, channels)
         with each_run() as a:
             depth = k.load("depth", args.k)
-            with k.while_at_least("depth", depth, stride, work=tile.mr * tile.nr * stride):
+            work = tile.mr * tile.nr * stride // mac.element
+            with k.while_at_least("depth", depth, stride, work):
                 mac.accumulate(k, acc, a, w, stride)
-            tail = k.repeat("depth_tail", depth, mac.kr)
-            with k.when("depth_tail", depth, "!=", 0), k.part(Part.EDGES), tail:
-                _step_back_to_fit(k, a, depth, mac.kr)
-                mac.accumulate(k, acc, a, w, mac.kr)
+            if stride > mac.element:
+                tail = k.repeat("depth_tail", depth, mac.kr)
+                with k.when("depth_tail", depth, "!=", 0), k.part(Part.EDGES), tail:
+                    _step_back_to_fit(k, a, depth, mac.kr)
+                    mac.accumulate(k, acc, a, w, mac.kr)
 
         with k.part(Part.EPILOGUE):
             sums = mac.finish(k, acc, tile, channels)
-            with k.when("zero_points", args.row_sums, "!=", 0):
-                k.comment("Take away each channel's weight zero point, times the sum of the row.")
-                parameters.add_outer_product(k, sums, args.row_sums, "zero_point")
+            if is_quantized:
+                with k.when("zero_points", args.row_sums, "!=", 0):
+                    k.comment(_ZERO_POINTS)
+                    parameters.add_outer_product(k, sums, args.row_sums, "zero_point")
             values = epilogue.apply(k, sums, parameters)
             TileWriter(k, vectors, args, c, columns_left, tile, element_size).store(values)
         k.advance(c, tile.nr * element_size)

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 from compiled_models import Sample, assert_pythons_bytes, build_copy, compile_samples, link_caller
+from encoders import encoder
 from onnx_models import Builder, steps
 from random_graphs import random_graph
 from tflite_cases import KINDS
@@ -50,6 +51,7 @@ def samples():
     chosen = {f"graph{seed}": Sample.of_onnx(*random_graph(seed, 3)) for seed in LARGE_GRAPHS}
     for build in quantizing_each_channel, large_dynamic_layer:
         chosen[build.__name__] = build()
+    chosen["encoder"] = Sample.of_onnx(*encoder())
     seen = set()
     for kind in KINDS:
         sample = Sample.of_tflite(*kind.case(0))

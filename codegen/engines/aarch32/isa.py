@@ -21,7 +21,7 @@ _OPCODES = {
     "neon": {
         "rr": "vst1 vst2 vst3 vst4 vstr",
         "wr": """vld1 vld2 vld3 vld4 vldr vdup vmov vmvn vmovl vmovn vqmovn vqmovun vcvt vabs vneg
-            vpaddl vrev16 vrev32 vrev64""",
+            vpaddl vrev16 vrev32 vrev64 vsqrt""",
         "xr": "vpadal",
         "xx": "vzip vuzp vtrn vswp",
         "wrr": """vadd vsub vqadd vqsub vaddl vaddw vsubl vsubw vpadd vmax vmin vpmax vpmin vand

@@ -8,6 +8,7 @@ from ..mac import Tile
 from ..target import Cores, GemmRow, Machine, Target
 from .binary import AArch32Binary
 from .depthwise import AArch32Depthwise, AArch32NarrowDepthwise
+from .floats import AArch32Floats
 from .isa import AARCH32
 from .lookup import AArch32Lookup, shuffle
 from .mac import AArch32Pairs, AArch32RepeatedPairs, AArch32Widening
@@ -44,6 +45,7 @@ NEON = Target(
     shuffle=shuffle,
     products=AArch32Products,
     binary=AArch32Binary,
+    floats=AArch32Floats,
     winograd=winograd_with(AArch32Words),
     roundings=NEON_ROUNDINGS,
 )

@@ -35,10 +35,13 @@ _MNEMONICS = {
     Op.I32_TO_F32: "vcvt.f32.s32",
     Op.TRUNCATE_F32: "vcvt.s32.f32",
     Op.ADD_F32: "vadd.f32",
+    Op.SUBTRACT_F32: "vsub.f32",
     Op.MULTIPLY_F32: "vmul.f32",
     Op.MAX_F32: "vmax.f32",
     Op.MIN_F32: "vmin.f32",
 }
+# NEON lacks these, so VFP takes the lanes one at a time. It keeps denormals.
+_BY_LANE = {Op.DIVIDE_F32: "vdiv.f32", Op.SQUARE_ROOT_F32: "vsqrt.f32"}
 _MAGIC = 0x4B400000  # 1.5 * 2^23
 
 
@@ -84,13 +87,14 @@ class AArch32Vectors(NeonVectors):
             k.vst1_8([half if size == 8 else value], bare(k, destination))
 
     def operate_on_registers(self, k: Builder, op: Op, *operands: Reg | int) -> None:
-        if op is not Op.DIVIDE_F32:
+        if op not in _BY_LANE:
             k.emit(_MNEMONICS[op], *operands)
             return
-        # NEON cannot divide, so VFP takes the lanes one at a time. It keeps denormals.
         vectors = [operand for operand in operands if isinstance(operand, Reg)]
+        if not vectors[0].same(vectors[1]):  # writing a lane counts as reading the others
+            k.vmov(vectors[0], vectors[1]).is_copy = True
         for lane in range(self.lanes):
-            k.vdiv_f32(*(single(vector, lane) for vector in vectors))
+            k.emit(_BY_LANE[op], *(single(vector, lane) for vector in vectors))
 
     def add_product(self, k: Builder, value: Reg, source: Reg | Mem, splat: Reg) -> None:
         vector = self.load(k, source.note, source) if isinstance(source, Mem) else source

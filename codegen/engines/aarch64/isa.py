@@ -25,7 +25,7 @@ _OPCODES = {
         "rr": "st1 st2 st3 st4",
         "wr": """ld1 ld2 ld3 ld4 ld1r ld2r dup movi mvni mvn abs umov smov fmov ins sxtl sxtl2 uxtl
             uxtl2 xtn sqxtn sqxtun uqxtn scvtf ucvtf fcvtns fcvtzs fabs fneg addv uaddlv saddlv
-            uaddlp saddlp umaxv uminv fmaxv fminv fmaxnmv fminnmv rev16 rev32 rev64""",
+            uaddlp saddlp umaxv uminv fmaxv fminv fmaxnmv fminnmv rev16 rev32 rev64 fsqrt""",
         "xr": "xtn2 sqxtn2 sqxtun2 uqxtn2 uadalp sadalp",
         "wrr": """sqadd sqsub uqadd uqsub addp saddl saddl2 uaddl uaddl2 saddw saddw2 uaddw uaddw2
             ssubl ssubl2 usubl usubl2 ssubw ssubw2 usubw usubw2 smax smin umax umin fadd fsub fdiv

@@ -9,6 +9,7 @@ from ..target import Cores, GemmRow, Machine, Target
 from .binary import AArch64Binary
 from .depthwise import AArch64Depthwise, AArch64NarrowDepthwise
 from .dot import AArch64Dot, AArch64DotDepthwise
+from .floats import AArch64Floats
 from .i8mm import AArch64Matrix
 from .isa import AARCH64
 from .lookup import AArch64Lookup, shuffle
@@ -51,6 +52,7 @@ NEON = Target(
     shuffle=shuffle,
     products=AArch64Products,
     binary=AArch64Binary,
+    floats=AArch64Floats,
     winograd=winograd_with(AArch64Words),
     roundings=NEON_ROUNDINGS,
 )

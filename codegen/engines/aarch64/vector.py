@@ -36,8 +36,10 @@ _MNEMONICS = {
     Op.I32_TO_F32: ("scvtf", 4),
     Op.TRUNCATE_F32: ("fcvtzs", 4),
     Op.ADD_F32: ("fadd", 4),
+    Op.SUBTRACT_F32: ("fsub", 4),
     Op.MULTIPLY_F32: ("fmul", 4),
     Op.DIVIDE_F32: ("fdiv", 4),
+    Op.SQUARE_ROOT_F32: ("fsqrt", 4),
     Op.MAX_F32: ("fmax", 4),
     Op.MIN_F32: ("fmin", 4),
 }

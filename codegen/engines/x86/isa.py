@@ -16,7 +16,7 @@ from .registers import general_name
 _SSE = {
     "sse2": {
         "wr": """movdqa movdqu movd movq movaps movups cvtdq2ps cvtps2dq cvttps2dq pmovmskb
-            movmskps""",
+            movmskps sqrtps""",
         "wrr": "pshufd pshuflw pshufhw pextrw",
         "xr": """paddb paddw paddd paddq paddsb paddsw paddusb paddusw psubb psubw psubd psubq
             psubsb psubsw psubusb psubusw pmullw pmulhw pmulhuw pmuludq pmaddwd psadbw pavgb pavgw
@@ -52,7 +52,7 @@ _OPCODES = {
     },
     "avx512vnni": {
         "wr": "kmovq vmovdqu8 vmovdqu32 vmovdqa32 vbroadcasti32x4 vpmovdb vpmovsdb vpmovusdb",
-        "wrr": "vpxord vpandd vpandnd vpord vextracti32x4 vextracti64x4",
+        "wrr": "vpxord vpandd vpandnd vpord vextracti32x4 vextracti64x4 vblendmps",
         "wrrr": "vinserti32x4 vinserti64x4 vshufi32x4",
     },
 }
@@ -67,6 +67,7 @@ _VEX_ONLY = frozenset(
 )
 _VEX_REGISTERS = 16
 MASK = "k1"  # the one mask register in use; every convention lets a call destroy it
+_CHOOSE_BY_MASK = frozenset({"vblendmps"})
 
 _SIZE_WORDS = {1: "byte", 2: "word", 4: "dword", 8: "qword", 16: "xmmword", 32: "ymmword"}
 _FORM_OF_SIZE = {1: "b", 2: "w", 4: "d", 8: "q"}
@@ -105,7 +106,7 @@ class X86(Isa):
     def instruction(
         self, mnemonic: str, operands: tuple[Operand, ...], features: frozenset[str]
     ) -> Instruction:
-        if mnemonic in _VEX_ONLY and "avx512vnni" in features:
+        if mnemonic in _VEX_ONLY and "avx512vnni" in features and operands[0] != MASK:
             for reg in _vectors_in(operands):
                 if reg.form == "z":
                     raise GeneratorError(f"{mnemonic} cannot take zmm registers")
@@ -120,7 +121,8 @@ class X86(Isa):
             mnemonic = _EVEX_NAMES.get(mnemonic, mnemonic)
         elif instruction.opcode.feature == "avxvnni" and "avxvnni" in features:
             mnemonic = "{vex} " + mnemonic  # or assemblers choose the AVX-512 encoding
-        return super().text(replace(instruction, mnemonic=mnemonic), assignment, features)
+        text = super().text(replace(instruction, mnemonic=mnemonic), assignment, features)
+        return text.replace(",", f"{{{MASK}}},", 1) if mnemonic in _CHOOSE_BY_MASK else text
 
     def vector_form(self, features: frozenset[str]) -> str:
         return "z" if "avx512vnni" in features else "y" if "avx2" in features else "x"

@@ -9,6 +9,7 @@ from .avx512 import Avx512Vectors, Vnni512, Vnni512Depthwise, Vnni512Narrow
 from .binary import Avx2Binary, Sse2Binary
 from .depthwise import Avx2Depthwise, Sse2Depthwise
 from .fixed_point import Avx2FixedPoint, Avx512FixedPoint, Sse2FixedPoint
+from .floats import Avx2Floats, Avx512Floats, Sse2Floats
 from .isa import X86_64
 from .lookup import Avx2Lookup, Sse2Lookup, shuffle
 from .mac import Avx2CodeFolding, Avx2SignFolding, Sse2Widening
@@ -36,6 +37,7 @@ SSE2 = Target(
     lookup=Sse2Lookup,
     products=Sse2Products,
     binary=Sse2Binary,
+    floats=Sse2Floats,
     roundings=(FloatRounding, Sse2FixedPoint),
 )
 
@@ -65,6 +67,7 @@ AVX2 = Target(
     shuffle=shuffle,
     products=Avx2Products,
     binary=Avx2Binary,
+    floats=Avx2Floats,
     panels=Panels(bytes=ByteChains, words=Words, transposer=Avx2Transposer),
     winograd=Winograd(sides=(2, 4), rate=1.44, direct_rate=1.75),
     roundings=(FloatRounding, Avx2FixedPoint),
@@ -128,6 +131,7 @@ AVX512_VNNI = Target(
     ),
     spare_gemm=(GemmRow(Vnni512Narrow, Tile(6, 24), 2), GemmRow(Vnni512Narrow, Tile(1, 24), 4)),
     depthwise=(Vnni512Depthwise,),
+    floats=Avx512Floats,
     winograd=_VNNI_WINOGRAD,
     roundings=(FloatRounding, Avx512FixedPoint),
 )

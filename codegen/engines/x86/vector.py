@@ -31,8 +31,10 @@ _MNEMONICS = {
     Op.I32_TO_F32: "cvtdq2ps",
     Op.TRUNCATE_F32: "cvttps2dq",
     Op.ADD_F32: "addps",
+    Op.SUBTRACT_F32: "subps",
     Op.MULTIPLY_F32: "mulps",
     Op.DIVIDE_F32: "divps",
+    Op.SQUARE_ROOT_F32: "sqrtps",
     Op.MAX_F32: "maxps",
     Op.MIN_F32: "minps",
 }

@@ -93,9 +93,16 @@ class Emitter:
         return Tensor(buffer, 0, shape, dense_strides(shape, dtype.itemsize, order), dtype)
 
     def step(
-        self, kind: str, y: Tensor, x: Tensor, other: Tensor | None = None, /, **params: Any
+        self,
+        kind: str,
+        y: Tensor,
+        x: Tensor,
+        other: Tensor | None = None,
+        /,
+        *more: Tensor,
+        **params: Any,
     ) -> Step:
-        return Step(kind, y, x, other, params, self.label)
+        return Step(kind, y, x, other, params, self.label, (), more)
 
     def emit(self, *steps: Step, work_each: int = 1) -> None:
         """All the steps that write one new buffer. `work_each` is for an element of it."""

@@ -71,7 +71,7 @@ def step_struct(
     layers: Layers,
     step: Step,
     places: Sequence[dict[str, int]] = (),
-    addresses: Sequence[int] = (0, 0, 0),
+    addresses: Sequence[int] = (0,) * CONSTANTS["QK_MOST_OPERANDS"],
 ) -> bytes:
     """A qk_step. One that is run at once has addresses, and one in a program has places."""
     params = _PARAMS[step.kind](call, layers, step)
@@ -171,13 +171,17 @@ def _type(tensor: Tensor) -> int:
     return CONSTANTS[f"QK_TYPE_{tensor.dtype.name.upper()}"]
 
 
+def _function(step: Step) -> int:
+    return CONSTANTS[f"QK_FUNCTION_{step.params['function'].upper()}"]
+
+
 def _calculate(call: Call, layers: Layers, step: Step) -> bytes:
     loops = loops_over(*step.tensors)
     if loops and loops[-1][0] < _SHORT_LOOP:  # C works on chunks of the innermost one
         loops.sort(key=lambda loop: loop[0])
     return call.struct(
         "qk_calculate_step",
-        **step.params | {"function": CONSTANTS[f"QK_FUNCTION_{step.params['function'].upper()}"]},
+        **step.params | {"function": _function(step)},
         y_type=_type(step.y),
         x_type=_type(step.x),
         other_type=_type(step.tensors[-1]),
@@ -247,6 +251,14 @@ def _matmul(call: Call, layers: Layers, step: Step) -> bytes:
     return matmul_step(call, step.params["product"], step.y.strides, bounds, flags)
 
 
+def _arithmetic(call: Call, layers: Layers, step: Step) -> bytes:
+    return call.struct("qk_arithmetic_step", function=_function(step))
+
+
+def _as_given(struct: str, call: Call, layers: Layers, step: Step) -> bytes:
+    return call.struct(struct, **step.params["fields"])
+
+
 def _no_params(call: Call, layers: Layers, step: Step) -> bytes:
     return b""
 
@@ -277,4 +289,14 @@ _PARAMS: dict[str, Callable[[Call, Layers, Step], bytes]] = {
     "softmax": _softmax,
     "arg_max": _arg_max,
     "calculate": _calculate,
+    "arithmetic": _arithmetic,
+    "gelu": _no_params,
+    "sigmoid": partial(_as_given, "qk_sigmoid_step"),
+    "softmax_floats": partial(_as_given, "qk_rows_step"),
+    "layer_norm": partial(_as_given, "qk_rows_step"),
+    "multiply_matrices": partial(_as_given, "qk_multiply_matrices_step"),
+    "attention": partial(_as_given, "qk_attention_step"),
+    "choose_quantization": _no_params,
+    "quantize_by": _no_params,
+    "dynamic_codes": _layer,
 }

@@ -35,7 +35,12 @@ def drop_copies(steps: list[Step]) -> list[Step]:
                 continue
         kept.append(step)
     return [
-        step._replace(y=moved(step.y), x=moved(step.x), other=step.other and moved(step.other))
+        step._replace(
+            y=moved(step.y),
+            x=moved(step.x),
+            other=step.other and moved(step.other),
+            more=tuple(map(moved, step.more)),
+        )
         for step in reversed(kept)
     ]
 

@@ -20,10 +20,11 @@ class Step(NamedTuple):
     params: dict[str, Any]
     label: Label
     shape: Axes = ()  # of its node's result, for users to see
+    more: tuple[Tensor, ...] = ()  # inputs after `other`
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
-        return (self.y, self.x) if self.other is None else (self.y, self.x, self.other)
+        return (self.y, self.x) if self.other is None else (self.y, self.x, self.other, *self.more)
 
     @property
     def results(self) -> tuple[Tensor, ...]:

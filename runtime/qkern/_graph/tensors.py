@@ -108,6 +108,13 @@ class Tensor(NamedTuple):
         own = (0 if n == 1 else stride for n, stride in zip(self.shape, self.strides, strict=True))
         return self.viewed(shape, (*[0] * (len(shape) - self.rank), *own))
 
+    def unrepeated(self) -> Tensor:
+        """Undoes `broadcast`, but keeps the rank."""
+        if 0 not in self.strides:
+            return self
+        pairs = zip(self.shape, self.strides, strict=True)
+        return self.viewed([n if stride else min(n, 1) for n, stride in pairs], self.strides)
+
     def reshaped(self, shape: Sequence[int]) -> Tensor | None:
         """To a shape of its size. None if that would take a copy."""
         if 0 in shape:

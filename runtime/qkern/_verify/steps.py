@@ -15,7 +15,7 @@ Source = tuple[Array, float, int]  # of four dimensions, with a scale and a zero
 
 
 def run_step(
-    kind: str, y: Source, sources: Sequence[Source], struct: str = "", **params: Any
+    kind: str, y: Source, sources: Sequence[Source], struct: str = "", /, **params: Any
 ) -> Array:
     """y's array is only a model for the result. `struct` is the type of the params, if any."""
     backend, result = current_backend(), np.empty_like(y[0], order="C")

@@ -10,6 +10,7 @@ import numpy as np
 from .._backends.backend import Array
 from .._graph.draft import Draft
 from .._graph.nodes import Graph, Label, NodeError, blaming, refusal
+from .._graph.recognition import recognise
 from . import (
     _attention,
     _einsum,
@@ -68,7 +69,7 @@ _ANY_TYPE |= {"QuantizeLinear", "DequantizeLinear"}  # which check their own
 def import_graph(source: Source) -> Graph:
     file = read(source)
     with np.errstate(all="ignore"):
-        return _Importer(file).graph()
+        return recognise(_Importer(file).graph())
 
 
 def _elements(body: File | Branch) -> int:

@@ -125,6 +125,8 @@ qk_magnitudes qk_weigh_filter(const qkern_conv *conv, size_t c);
 qk_planner qk_plan_conv, qk_plan_conv_transpose;
 /* So are those of this 1x1 layer from floats to floats, which quantizes each pixel by itself. */
 qk_planner qk_plan_dynamic;
+/* And of one from codes to floats, whose `other` is the result of qk_plan_choose_quantization. */
+qk_planner qk_plan_dynamic_codes;
 
 /* The checks that convolutions share with transposed ones. */
 qkern_status qk_check_layer_tensors(const qkern_tensor *x, const qkern_tensor *y);

@@ -1,35 +1,16 @@
 /* Dynamic linear layers: scan, quantize, and a GEMM that writes floats. */
-#include "conv/conv.h"
+#include "conv/dynamic.h"
+
 #include "floats/quantize.h"
 
 #define SMALLEST_SCALE 6.1e-5
 
-enum { SPARE_ROWS = 128 /* the tallest tile */, TASKS_PER_WORKER = 4 };
-
-typedef struct {
-  const qkern_conv *conv;
-  qkern_bounds bounds;
-  float least_scale, greatest_scale; /* of the weights */
-  bool has_denormals;                /* among the scales, the biases and the bounds */
-} dynamic_layer;
+enum { TASKS_PER_WORKER = 4 };
 
 struct qkern_dynamic {
   qkern_conv *conv;
-  dynamic_layer surveyed;
+  qk_dynamic_layer surveyed;
 };
-
-static bool is_denormal(double value) { return value != 0 && value > -FLT_MIN && value < FLT_MIN; }
-
-static dynamic_layer survey(const qkern_conv *conv, qkern_bounds bounds) {
-  dynamic_layer layer = {conv, bounds, FLT_MAX, 0,
-                         is_denormal(bounds.min) || is_denormal(bounds.max)};
-  for (const qk_channel *c = conv->channels; c < conv->channels + conv->params.out_channels; c++) {
-    if (c->scale < layer.least_scale) layer.least_scale = c->scale;
-    if (c->scale > layer.greatest_scale) layer.greatest_scale = c->scale;
-    layer.has_denormals |= is_denormal(c->scale) || is_denormal(c->bias);
-  }
-  return layer;
-}
 
 qkern_status qkern_dynamic_create(const qkern_context *context, const qkern_conv_params *p,
                                   qkern_dynamic **result) {
@@ -49,7 +30,7 @@ qkern_status qkern_dynamic_create(const qkern_context *context, const qkern_conv
     return qk_no_memory();
   }
   qkern_bounds bounds = {conv->params.output_min, conv->params.output_max};
-  *layer = (qkern_dynamic){conv, survey(conv, bounds)};
+  *layer = (qkern_dynamic){conv, qk_survey_layer(conv, bounds)};
   return QKERN_OK;
 }
 
@@ -74,25 +55,17 @@ static void cover(qk_span span, float *scale, int32_t *zero_point) {
   *zero_point = (int32_t)qk_round(-low / step);
 }
 
-/* Its own tasks take rows of x. The scratch starts with that of its parts. */
+/* Its own tasks take rows of x. */
 typedef struct {
-  qk_plan head;
-  dynamic_layer layer;
-  qk_plan *floats, *sums; /* the same GEMM, for either kind of result */
+  qk_dynamic_plan product;
   const qk_kernel *range, *quantize;
-  size_t rows, depth, task_rows;
-  size_t codes_at, scales_at, zero_points_at, spans_at;
+  size_t depth, task_rows, codes_at, spans_at;
   bool per_row;
 } dynamic_plan;
 
-static qk_row_quantization rows_in(const dynamic_plan *p, const qk_run *run) {
-  return (qk_row_quantization){qk_at(run->scratch, p->scales_at),
-                               qk_at(run->scratch, p->zero_points_at)};
-}
-
 static void scan_rows(const void *plan, const qk_run *run, size_t task, void *scratch) {
   const dynamic_plan *p = plan;
-  size_t first = task * p->task_rows, rows = qk_min(p->task_rows, p->rows - first);
+  size_t first = task * p->task_rows, rows = qk_min(p->task_rows, p->product.rows - first);
   qk_span *span = (qk_span *)qk_at(run->scratch, p->spans_at) + task;
   (void)scratch;
   *span = (qk_span){0, 0};
@@ -102,12 +75,12 @@ static void scan_rows(const void *plan, const qk_run *run, size_t task, void *sc
 /* A row with its own scale is quantized straight after its scan, while it is still in cache. */
 static void quantize_rows(const void *plan, const qk_run *run, size_t task, void *scratch) {
   const dynamic_plan *p = plan;
-  qk_row_quantization q = rows_in(p, run);
+  qk_row_quantization q = qk_rows_in(&p->product, run);
   struct qk_quantize_args args = {0};
   qk_map_job map = {p->quantize,      &args,
                     sizeof args,      .y.element_size = 1,
                     .input_count = 1, .inputs[0].element_size = 4};
-  size_t first = task * p->task_rows, end = qk_min(p->rows, first + p->task_rows);
+  size_t first = task * p->task_rows, end = qk_min(p->product.rows, first + p->task_rows);
   size_t together = p->per_row ? 1 : end - first;
   (void)scratch;
   for (size_t row = first; row < end; row += together) {
@@ -124,60 +97,24 @@ static void quantize_rows(const void *plan, const qk_run *run, size_t task, void
 }
 
 static void cover_all_rows(const dynamic_plan *p, const qk_run *run) {
-  qk_row_quantization q = rows_in(p, run);
-  qk_run_tasks(&p->head, scan_rows, run);
-  cover(qk_joined_span(qk_at(run->scratch, p->spans_at), p->head.tasks), q.scales, q.zero_points);
-  for (size_t row = 1; row < p->rows; row++)
-    q.scales[row] = q.scales[0], q.zero_points[row] = q.zero_points[0];
-}
-
-/* ARMv7 NEON takes denormals for zero, and CPUs differ in the NaN that 0 * infinity gives. Neither
- * can arise here: even if the bias cancels such a product, what is left is zero or normal. */
-static bool kernels_agree(const dynamic_layer *layer, float scale) {
-  return !layer->has_denormals && layer->least_scale * scale >= 0x1p-100f &&
-         layer->greatest_scale * scale <= FLT_MAX;
-}
-
-/* Turns int32 sums into floats where they lie. */
-static void finish_in_c(const dynamic_plan *p, qk_row_quantization q, char *at) {
-  const qkern_conv *conv = p->layer.conv;
-  const qk_channel *end = conv->channels + conv->params.out_channels;
-  for (size_t row = 0; row < p->rows; row++)
-    for (const qk_channel *c = conv->channels; c < end; c++, at += 4) {
-      uint32_t sum;
-      memcpy(&sum, at, 4);
-      sum -= (uint32_t)q.zero_points[row] * (uint32_t)c->weight_sum;
-      float product = sum ? (float)(int32_t)sum * (c->scale * q.scales[row]) : 0;
-      float value = (float)qk_clamp(product + (float)c->bias, p->layer.bounds.min + 0.0f,
-                                    p->layer.bounds.max + 0.0f);
-      memcpy(at, &value, 4);
-    }
+  qk_row_quantization q = qk_rows_in(&p->product, run);
+  qk_run_tasks(&p->product.head, scan_rows, run);
+  cover(qk_joined_span(qk_at(run->scratch, p->spans_at), p->product.head.tasks), q.scales,
+        q.zero_points);
+  qk_repeat_first_row(&p->product, run);
 }
 
 static qkern_status run_dynamic(const void *plan, const qk_run *run) {
   const dynamic_plan *p = plan;
-  qk_row_quantization q = rows_in(p, run);
-  memset(q.scales + p->rows, 0, 4 * SPARE_ROWS);
-  memset(q.zero_points + p->rows, 0, 4 * SPARE_ROWS);
   if (!p->per_row) cover_all_rows(p, run);
-  qk_run_tasks(&p->head, quantize_rows, run);
-  bool agree = true;
-  for (size_t row = 0; row < p->rows; row++) {
-    if (q.scales[row] == 0) return qk_not_finite();
-    agree &= kernels_agree(&p->layer, q.scales[row]);
-  }
-  qk_run product = {run->context, run->y, run->scratch + p->codes_at, &q, run->scratch};
-  QK_TRY(qk_run_plan(agree ? p->floats : p->sums, &product));
-  if (!agree) finish_in_c(p, q, run->y);
-  return QKERN_OK;
+  qk_run_tasks(&p->product.head, quantize_rows, run);
+  for (size_t row = 0; row < p->product.rows; row++)
+    if (qk_rows_in(&p->product, run).scales[row] == 0) return qk_not_finite();
+  return qk_run_dynamic_product(&p->product, run, run->scratch + p->codes_at);
 }
 
-/* Every run gives the GEMM the same scale and zero point, so its epilogue is made only once. */
-static qkern_tensor codes_of(const qkern_tensor *x) {
-  return (qkern_tensor){NULL, x->batch, x->height, x->width, x->channels, QKERN_UINT8, 1, 0};
-}
-
-static qkern_status result_of(const dynamic_layer *layer, const qkern_tensor *x, qkern_tensor *y) {
+static qkern_status result_of(const qk_dynamic_layer *layer, const qkern_tensor *x,
+                              qkern_tensor *y) {
   QK_REQUIRE(layer, "layer is NULL");
   const qkern_conv_params *p = &layer->conv->params;
   QK_REQUIRE(x->channels == p->in_channels, "x has %zu channels; the weights expect %zu",
@@ -187,7 +124,7 @@ static qkern_status result_of(const dynamic_layer *layer, const qkern_tensor *x,
 }
 
 typedef struct {
-  const dynamic_layer *layer;
+  const qk_dynamic_layer *layer;
   const int8_t *weights; /* for a layer that keeps none */
   bool per_row;
 } dynamic_step;
@@ -205,35 +142,26 @@ static qkern_status plan_dynamic(const qkern_context *context, const qk_operands
   dynamic_plan *p = qk_new_plan(sizeof *p, plan);
   if (!p) return qk_no_memory();
   const qkern_conv *conv = step->layer->conv;
-  p->head.run = run_dynamic;
-  p->layer = *step->layer, p->per_row = step->per_row;
+  p->product.head.run = run_dynamic;
+  p->per_row = step->per_row;
   p->range = qk_best_kernel(conv->target, QK_RANGE);
   p->quantize = qk_best_kernel(conv->target, QK_QUANTIZE);
-  p->depth = x->channels, p->rows = qk_elements(x) / p->depth;
+  p->depth = x->channels, p->product.rows = qk_elements(x) / p->depth;
   size_t workers =
       qk_plan_workers(context, *plan, (p->per_row ? 0.4 : 0.2) * (double)qk_elements(x));
-  p->task_rows = qk_divide_up(p->rows, workers > 1 ? workers * TASKS_PER_WORKER : 1);
-  qk_plan_tasks(*plan, quantize_rows, qk_divide_up(p->rows, p->task_rows), 0);
+  p->task_rows = qk_divide_up(p->product.rows, workers > 1 ? workers * TASKS_PER_WORKER : 1);
+  qk_plan_tasks(*plan, quantize_rows, qk_divide_up(p->product.rows, p->task_rows), 0);
 
-  qkern_tensor codes = codes_of(x);
-  qk_job job = qk_dense_job(conv, &codes, o->y);
-  job.bounds = p->layer.bounds;
-  if (step->weights) job.weights = step->weights;
-  QK_TRY(qk_adopt(*plan, &p->floats, qk_plan_job(context, &job, &p->floats)));
-  p->head.kernel = p->floats->kernel, p->head.algorithm = p->floats->algorithm;
-  job.y.dtype = QKERN_INT32;
-  QK_TRY(qk_adopt(*plan, &p->sums, qk_plan_job(context, &job, &p->sums)));
-  size_t *size = &p->head.scratch_size;
+  QK_TRY(qk_plan_dynamic_product(context, o, step->layer, step->weights, &p->product));
+  size_t *size = &p->product.head.scratch_size;
   p->codes_at = qk_reserve(size, qk_elements(x));
-  p->scales_at = qk_reserve(size, qk_mul(p->rows + SPARE_ROWS, 4));
-  p->zero_points_at = qk_reserve(size, qk_mul(p->rows + SPARE_ROWS, 4));
-  p->spans_at = qk_reserve(size, p->head.tasks * sizeof(qk_span));
+  p->spans_at = qk_reserve(size, p->product.head.tasks * sizeof(qk_span));
   return QKERN_OK;
 }
 
 qkern_status qk_plan_dynamic(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
   const qk_layer_step *given = o->params;
-  dynamic_layer layer = survey(given->layer, given->bounds);
+  qk_dynamic_layer layer = qk_survey_layer(given->layer, given->bounds);
   dynamic_step step = {&layer, given->weights, true};
   return plan_dynamic(context, &(qk_operands){o->y, o->x, NULL, &step}, plan);
 }
@@ -251,7 +179,7 @@ qkern_status qkern_dynamic_prepare(const qkern_dynamic *layer, const qkern_tenso
   QK_TRY(qk_check_description("x", x));
   QK_TRY(result_of(layer ? &layer->surveyed : NULL, x, &y));
   QK_REQUIRE(info, "info is NULL");
-  qkern_tensor codes = codes_of(x);
+  qkern_tensor codes = qk_codes_like(x);
   qk_job job = qk_dense_job(layer->conv, &codes, &y);
   return qk_conv_describe(&job, info);
 }

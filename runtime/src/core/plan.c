@@ -50,6 +50,6 @@ qkern_status qk_run_once(const qkern_context *context, qk_planner *planner, cons
   QK_TRY(qk_require_all_kernels());
   qk_plan *plan = NULL;
   qkern_status status = planner(context, o, &plan);
-  qk_run run = {context, data_of(o->y), data_of(o->x), data_of(o->other), NULL};
+  qk_run run = {context, data_of(o->y), data_of(o->x), data_of(o->other), NULL, {NULL}};
   return qk_use_up(plan, &run, status);
 }

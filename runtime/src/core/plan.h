@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "core/dispatch.h"
+#include "core/steps.h"
 
 /* What to plan. An operator with a third tensor, such as add's second operand, has it in `other`.
  */
@@ -21,7 +22,8 @@ typedef struct qk_run {
   void *y;
   const void *x;
   void *other;
-  char *scratch; /* the plan's scratch_size bytes, aligned for any vector */
+  char *scratch;                      /* the plan's scratch_size bytes, aligned for any vector */
+  const void *more[QK_MORE_OPERANDS]; /* for the few operators that read more than two tensors */
 } qk_run;
 
 /* Each worker has its own aligned scratch, zeroed for its first QK_WIDEST_VECTOR bytes, which it

@@ -5,6 +5,10 @@
 
 #include "qkern.h"
 
+/* A step has y, x and perhaps `other`, and then at most this many inputs, which its params
+ * describe. */
+enum { QK_MORE_OPERANDS = 2 };
+
 /* ---- TFLite's rounding ---- */
 
 /* More flags, beside QKERN_TFLITE_ROUNDING. */
@@ -47,6 +51,44 @@ typedef struct qk_layer_step {
   qkern_tensor addend, sum;
   qkern_bounds sum_bounds;
 } qk_layer_step;
+
+/* ---- Float32, on kernels ---- */
+
+/* y = function(x, other), for a QK_FUNCTION up to MAXIMUM. They broadcast as in qkern_add. */
+typedef struct qk_arithmetic_step {
+  int32_t function;
+} qk_arithmetic_step;
+
+/* y = sigmoid(linear * x + cubic * x^3) */
+typedef struct qk_sigmoid_step {
+  float linear, cubic;
+} qk_sigmoid_step;
+
+/* Of dense rows. A layer normalization also reads its gains and its offsets, a row of each. */
+typedef struct qk_rows_step {
+  size_t rows, size;
+  float epsilon;
+} qk_rows_step;
+
+/* The bytes between matrices, which have two indices, and between their rows and their columns. */
+typedef struct qk_matrices {
+  ptrdiff_t batches[2], row, column;
+} qk_matrices;
+
+/* y = a @ b. The columns of y and of a are adjacent. */
+typedef struct qk_multiply_matrices_step {
+  size_t batches[2], rows, depth, columns;
+  qk_matrices y, a, b;
+} qk_multiply_matrices_step;
+
+/* y = softmax(q @ k * scale + mask) @ v. The columns of y, of q and of the mask are adjacent. */
+typedef struct qk_attention_step {
+  size_t batches[2], queries, depth, keys, value_depth;
+  qk_matrices y, q, k, v, mask;
+  float scale;
+  uint32_t has_mask;
+  uint32_t zeroes_nans; /* of the softmax, which gives them where the mask hides a whole row */
+} qk_attention_step;
 
 /* ---- Strided arrays ---- */
 

@@ -31,6 +31,9 @@ inline double qk_round(double value) {
   return value > -0x1p52 && value < 0x1p52 ? (double)(value + shift) - shift : value;
 }
 
+/* Likewise. As a float, the result is the nearest. */
+double qk_sqrt(double x);
+
 /* The unsigned code that stands for `value` in t. */
 inline uint8_t qk_quantize(const qkern_tensor *t, float value) {
   float steps = value == 0 ? 0 : value * (1 / t->scale);

@@ -26,7 +26,7 @@ void qk_map_run(const qk_map_job *job, size_t size, void *y, const void *const *
   _Alignas(void *) char args[QK_MAP_LARGEST_ARGS];
   memcpy(args, job->args, job->args_size);
   memcpy(args, &head, sizeof head - (QK_MAP_INPUTS - job->input_count) * sizeof(void *));
-  qk_call(job->kernel, args);
+  qk_call_exactly(job->kernel, job->stand_in, args);
   if (is_short) memcpy(y, padded[0], size * job->y.element_size);
 }
 

@@ -2,6 +2,7 @@
 #ifndef QK_MAP_H
 #define QK_MAP_H
 
+#include "core/denormals.h"
 #include "core/plan.h"
 #include "core/tensor.h"
 
@@ -30,7 +31,8 @@ typedef struct qk_map_job {
   qk_array y;
   size_t input_count;
   qk_array inputs[QK_MAP_INPUTS];
-  void *owned; /* NULL, or memory that the rest points to, for the plan to free */
+  void *owned;               /* NULL, or memory that the rest points to, for the plan to free */
+  const qk_kernel *stand_in; /* for a float kernel that needs one: see core/denormals.h */
 } qk_map_job;
 
 /* The plan has its own copy of the job and of its args. */

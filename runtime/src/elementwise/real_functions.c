@@ -21,21 +21,6 @@ double qk_exp(double x) {
   return (1 + small_expm1(x - twos * ln2_high - twos * ln2_low)) * power;
 }
 
-/* Halving the exponent comes within 7%, and each of Newton's steps doubles the correct digits. The
- * result is within a unit in its last place, so as a float it is the nearest. */
-double qk_sqrt(double x) {
-  if (x < 0) return (x - x) / (x - x); /* NaN */
-  if (x == 0 || x > DBL_MAX) return x;
-  if (x < DBL_MIN) return qk_sqrt(x * 0x1p108) * 0x1p-54;
-  uint64_t bits;
-  double root;
-  memcpy(&bits, &x, sizeof bits);
-  bits = (bits >> 1) + ((uint64_t)1023 << 51);
-  memcpy(&root, &bits, sizeof root);
-  for (int step = 0; step < 4; step++) root = (root + x / root) / 2;
-  return root;
-}
-
 double qk_tanh(double x) {
   double grown = x > -0.25 && x < 0.25 ? small_expm1(2 * x) : qk_exp(2 * x) - 1;
   return grown / (grown + 2);

@@ -8,7 +8,6 @@ double qk_ln(double x);
 double qk_ln1p(double x); /* ln(1 + x) */
 double qk_sin(double x);
 double qk_cos(double x);
-double qk_sqrt(double x);
 double qk_tanh(double x);
 /* The chance that a standard normal variable is below x. */
 double qk_normal_distribution(double x);

@@ -11,6 +11,13 @@ qk_planner qk_plan_quantize_dividing;
 /* As TFLite does: the same quotient, with halves rounded away from zero. */
 qk_planner qk_plan_quantize_away;
 
+/* ONNX's DynamicQuantizeLinear, in two steps with no params. The first makes two floats: the scale
+ * and the zero point that cover x. The second has those as its `other`, and makes the codes. */
+qk_planner qk_plan_choose_quantization, qk_plan_quantize_by;
+
+/* Its params are a qkern_per_axis, or NULL. A run writes the lows to y, and the highs to other. */
+qk_planner qk_plan_range;
+
 /* The bits of the lowest and the highest float so far, less their signs. Zeros start a scan. */
 typedef struct qk_span {
   uint32_t below, above;

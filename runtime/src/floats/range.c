@@ -64,7 +64,7 @@ qk_span qk_joined_span(const qk_span *spans, size_t count) {
 }
 
 /* x is [outer][length][inner]. The scratch has a span for each index of the length, or without an
- * axis, one for each task. A run writes the lows to y, and the highs to other. */
+ * axis, one for each task. */
 typedef struct {
   qk_plan head;
   size_t count, length, inner;
@@ -122,7 +122,7 @@ static qkern_status run_scan(const void *plan, const qk_run *run) {
   return QKERN_OK;
 }
 
-static qkern_status plan_range(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
+qkern_status qk_plan_range(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
   const qkern_per_axis *per_axis = o->params;
   QK_TRY(qk_check_floats("x", o->x));
   QK_REQUIRE(o->y->data && o->other->data, "low or high is NULL");
@@ -153,5 +153,5 @@ static qkern_status plan_range(const qkern_context *context, const qk_operands *
 qkern_status qkern_range(const qkern_context *context, const qkern_tensor *x,
                          const qkern_per_axis *per_axis, float *low, float *high) {
   const qkern_tensor lows = {.data = low}, highs = {.data = high};
-  return qk_run_once(context, plan_range, &(qk_operands){&lows, x, &highs, per_axis});
+  return qk_run_once(context, qk_plan_range, &(qk_operands){&lows, x, &highs, per_axis});
 }

@@ -42,7 +42,7 @@ typedef struct qk_compiled_step {
   const void *params;
   int32_t layer; /* -1, or its index. Then the params are a qk_layer_step, which lacks only that. */
   uint32_t tensor_count;
-  qk_compiled_tensor tensors[3];
+  const qk_compiled_tensor *tensors;
 } qk_compiled_step;
 
 /* An input or an output. */

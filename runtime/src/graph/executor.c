@@ -54,11 +54,11 @@ qkern_status qk_program_run(const qkern_context *context, const qk_program *prog
       unwatched = 0;
     }
     unwatched += step->plan->cycles;
-    void *data[3];
-    for (size_t i = 0; i < 3; i++)
+    void *data[QK_MOST_OPERANDS];
+    for (size_t i = 0; i < QK_MOST_OPERANDS; i++)
       data[i] = qk_at(buffers[step->places[i].buffer], step->places[i].offset);
-    qkern_status status =
-        qk_run_plan(step->plan, &(qk_run){&own, data[0], data[1], data[2], buffers[0]});
+    qk_run run = {&own, data[0], data[1], data[2], buffers[0], {data[3], data[4]}};
+    qkern_status status = qk_run_plan(step->plan, &run);
     if (status != QKERN_OK) return blame(step, status);
   }
   return QKERN_OK;

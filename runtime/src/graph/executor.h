@@ -7,7 +7,7 @@
 
 typedef struct qk_planned_step {
   qk_plan *plan; /* NULL if the step has nothing to do */
-  qk_place places[3];
+  qk_place places[QK_MOST_OPERANDS];
   char name[sizeof((qk_step *)NULL)->name];
 } qk_planned_step;
 

@@ -2,6 +2,7 @@
  * neither this table nor the operators that it lacks. */
 #include "conv/conv.h"
 #include "conv/matmul.h"
+#include "floats/float_steps.h"
 #include "floats/numbers.h"
 #include "floats/quantize.h"
 #include "graph/executor.h"
@@ -33,6 +34,16 @@ static qk_planner *const planners[] = {
     [QK_STEP_GATHER] = qk_plan_gather,
     [QK_STEP_NEAREST] = qk_plan_nearest,
     [QK_STEP_BILINEAR] = qk_plan_bilinear,
+    [QK_STEP_ARITHMETIC] = qk_plan_arithmetic,
+    [QK_STEP_GELU] = qk_plan_gelu,
+    [QK_STEP_SIGMOID] = qk_plan_sigmoid,
+    [QK_STEP_SOFTMAX_FLOATS] = qk_plan_softmax_floats,
+    [QK_STEP_LAYER_NORM] = qk_plan_layer_norm,
+    [QK_STEP_MULTIPLY_MATRICES] = qk_plan_multiply_matrices,
+    [QK_STEP_ATTENTION] = qk_plan_attention,
+    [QK_STEP_CHOOSE_QUANTIZATION] = qk_plan_choose_quantization,
+    [QK_STEP_QUANTIZE_BY] = qk_plan_quantize_by,
+    [QK_STEP_DYNAMIC_CODES] = qk_plan_dynamic_codes,
     [QK_STEP_SOFTMAX] = qk_plan_softmax,
     [QK_STEP_ARG_MAX] = qk_plan_arg_max,
     [QK_STEP_CALCULATE] = qk_plan_calculate,
@@ -51,8 +62,13 @@ qkern_status qk_program_add(const qkern_context *context, qk_program *program, c
 }
 
 qkern_status qk_step_run(const qkern_context *context, const qk_step *step) {
+  QK_IN_DEFAULT_FLOAT_MODE(qk_step_run(context, step));
   qk_operands operands = qk_operands_of(step);
-  return qk_run_once(context, planners[step->kind], &operands);
+  const qkern_tensor *t = step->tensors;
+  qk_plan *plan = NULL;
+  qkern_status status = planners[step->kind](context, &operands, &plan);
+  qk_run run = {context, t[0].data, t[1].data, t[2].data, NULL, {t[3].data, t[4].data}};
+  return qk_use_up(plan, &run, status);
 }
 
 qkern_status qk_program_run_whole(const qk_whole_run *run) {

@@ -35,6 +35,16 @@ enum {
   QK_STEP_GATHER,
   QK_STEP_NEAREST,
   QK_STEP_BILINEAR,
+  QK_STEP_ARITHMETIC,
+  QK_STEP_GELU,
+  QK_STEP_SIGMOID,
+  QK_STEP_SOFTMAX_FLOATS,
+  QK_STEP_LAYER_NORM,
+  QK_STEP_MULTIPLY_MATRICES,
+  QK_STEP_ATTENTION,
+  QK_STEP_CHOOSE_QUANTIZATION,
+  QK_STEP_QUANTIZE_BY,
+  QK_STEP_DYNAMIC_CODES,
   QK_STEP_SOFTMAX,
   QK_STEP_ARG_MAX,
   QK_STEP_CALCULATE
@@ -45,10 +55,13 @@ typedef struct qk_place {
   size_t buffer, offset;
 } qk_place;
 
+enum { QK_MOST_OPERANDS = 3 + QK_MORE_OPERANDS };
+
 /* Nothing that it points to is read after planning, except a layer. */
 typedef struct qk_step {
-  qkern_tensor tensors[3]; /* y, x and other; for a step that has axes, they are not read */
-  qk_place places[3];
+  /* y, x, other and any more. Where the params have the sizes, these are not read. */
+  qkern_tensor tensors[QK_MOST_OPERANDS];
+  qk_place places[QK_MOST_OPERANDS];
   size_t tensor_count;
   const void *params;
   int32_t kind;

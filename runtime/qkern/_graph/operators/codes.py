@@ -10,13 +10,13 @@ import numpy as np
 from ..._backends.backend import Array
 from ..._build.abi import CONSTANTS
 from ..._ops.activations import all_codes
-from ..._ops.binary import broadcast_plan
 from ..._ops.checks import axis_index
 from ..._ops.elementwise import UNQUANTIZED, Quantization
 from ..._ops.layer import ROUNDINGS
 from ..emitter import Emitter, leader
 from ..steps import CodeBounds
-from ..tensors import Tensor, broadcast_shape
+from ..tensors import Tensor
+from .arithmetic import paired
 from .movement import gather
 from .numbers import FLOAT32, INT64, calculate
 from .operator import Operator
@@ -74,14 +74,8 @@ def _combine(
     if rounding is not None:
         kind += "_tflite"
         params |= {"flags": ROUNDINGS[rounding] | CONSTANTS["QK_SUBTRACT"] * subtracts}
-    (a, _), (b, _) = pairs
-    shape = broadcast_shape(a.shape, b.shape)
-    plan = broadcast_plan(a.shape, a.strides, b.shape, b.strides)
-    y, sources = e.empty(shape, a.dtype, plan.order), []
-    for (x, quantization), c_shape in zip(pairs, plan.c_shapes, strict=False):
-        x = x.broadcast(shape if plan.spelled_out else (1,) * (y.rank - x.rank) + x.shape)
-        sources.append(e.dense(x, plan.order).stored_as(c_shape).quantized(quantization))
-    e.emit(e.step(kind, y.stored_as(plan.c_shapes[2]).quantized(output), *sources, **params))
+    y, (result, *sources) = paired(e, *(x.quantized(scaling) for x, scaling in pairs))
+    e.emit(e.step(kind, result.quantized(output), *sources, **params))
     return y
 
 

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-import numpy as np
+from typing import Any
 
 from ..emitter import Emitter
 from ..tensors import Tensor
-from .movement import concat, without_axes
-from .numbers import FLOAT32, UINT8, calculate, reduce
+from ..window import Window
+from .float_layers import windows
+from .layers import linear_layers
+from .movement import concat
+from .numbers import FLOAT32, UINT8, calculate
 from .operator import Operator
+
+
+def _as_row(x: Tensor) -> Tensor:
+    return x.stored_as((1, 1, 1, x.size))
 
 
 def _choose_quantization(e: Emitter, x: Tensor) -> Tensor:
@@ -16,30 +23,57 @@ def _choose_quantization(e: Emitter, x: Tensor) -> Tensor:
 
     A scale that would be 0 is 1.
     """
-    if not x.size:
-        return e.constant(np.array([1, 0], FLOAT32))
-    zero, one, top = (e.constant(np.array(number, FLOAT32)) for number in (0, 1, 255))
-    flat = e.dense(x, x.order).stored_as((x.size,))
-    low, high = (
-        calculate(e, reduce(e, flat, [0], function, FLOAT32), zero, function=function)
-        for function in ("minimum", "maximum")
+    y = e.empty((2,), FLOAT32)
+    e.emit(
+        e.step("choose_quantization", _as_row(y), _as_row(e.dense(x, x.order))), work_each=x.size
     )
-    step = calculate(e, calculate(e, high, low, function="subtract"), top, function="divide")
-    is_usable = calculate(e, step, function="cast", dtype=np.dtype(bool))
-    is_usable = calculate(e, is_usable, function="cast", dtype=FLOAT32)
-    scale = calculate(e, step, calculate(e, one, is_usable, function="subtract"), function="add")
-    steps = calculate(e, zero, calculate(e, low, scale, function="divide"), function="subtract")
-    zero_point = calculate(e, calculate(e, steps, top, function="minimum"), function="round")
-    return concat(e, scale, zero_point, axis=0)
+    return y
 
 
 def _quantize_by(e: Emitter, x: Tensor, quantization: Tensor) -> Tensor:
-    scale, zero_point = (without_axes(quantization.sliced(0, slice(i, i + 1)), [0]) for i in (0, 1))
-    steps = calculate(e, calculate(e, x, scale, function="divide"), function="round")
-    return calculate(e, steps, zero_point, function="add", dtype=UINT8)
+    y = e.empty(x.shape, UINT8, x.order)
+    e.emit(e.step("quantize_by", _as_row(y), _as_row(e.dense(x, x.order)), e.dense(quantization)))
+    return y
+
+
+def _dynamic_layer(e: Emitter, codes: Tensor, quantization: Tensor, *, filters: Any) -> Tensor:
+    """The floats that the codes stand for, @ weights.T, with the filters' scales and float bias."""
+    [layer], (outputs, inputs) = linear_layers(filters), filters["weights"].shape
+    if codes.shape[-1:] != (inputs,):
+        raise ValueError(f"its input has shape {codes.shape}; its last dimension must be {inputs}")
+    order = [*(axis for axis in codes.order if axis != codes.rank - 1), codes.rank - 1]
+    y, rows = e.empty((*codes.shape[:-1], outputs), FLOAT32, order), codes.size // inputs
+    step = e.step(
+        "dynamic_codes",
+        y.stored_as((rows, 1, 1, outputs)),
+        e.dense(codes, order).stored_as((rows, 1, 1, inputs)),
+        e.dense(quantization),
+        layer=layer,
+        pads=(0, 0),
+        bounds=None,
+        multiplies=y.size * inputs,
+    )
+    e.emit(step, work_each=inputs)
+    return y
+
+
+def _code_windows(e: Emitter, codes: Tensor, quantization: Tensor, *, window: Any) -> Tensor:
+    """From (batch, channels, ...) to (batch, ..., a filter's size), padded with the zero point."""
+    w = Window(**window)
+    zero_point = quantization.sliced(0, slice(1, 2))
+    zero_point = calculate(e, zero_point, function="cast", dtype=UINT8)
+    for axis, pads in enumerate(w.pads_for(codes.shape), 2):
+        shapes = [(*codes.shape[:axis], size, *codes.shape[axis + 1 :]) for size in pads]
+        before, after = (zero_point.broadcast(shape) for shape in shapes)
+        codes = concat(e, before, codes, after, axis=axis) if any(pads) else codes
+    unpadded = w._replace(pads=((0, 0),) * len(w.kernel), same=None)
+    rows = windows(e, codes, window=unpadded._asdict(), groups=1)
+    return e.reshape(rows, (*rows.shape[:-2], rows.shape[-1]))
 
 
 OPERATORS = {
     "choose_quantization": Operator(_choose_quantization),
     "quantize_by": Operator(_quantize_by),
+    "dynamic_layer": Operator(_dynamic_layer, layers=linear_layers),
+    "code_windows": Operator(_code_windows),
 }

@@ -40,7 +40,7 @@ def _taps(e: Emitter, x: Tensor, w: Window, groups: int) -> Tensor:
     )
 
 
-def _windows(e: Emitter, x: Tensor, *, window: Any, groups: int) -> Tensor:
+def windows(e: Emitter, x: Tensor, *, window: Any, groups: int) -> Tensor:
     """From (batch, channels, ...) to (batch, ..., groups, a filter's size)."""
     taps, count = _taps(e, x, Window(**window), groups), x.rank - 1
     taps = taps.transposed((*range(1, taps.rank), 0))
@@ -153,7 +153,7 @@ def _dynamic_linear(e: Emitter, x: Tensor, *, filters: Any, bounds: tuple[float,
 
 
 OPERATORS = {
-    "windows": Operator(_windows),
+    "windows": Operator(windows),
     "spread": Operator(_spread, 1),
     "convolve": Operator(_convolve),
     "convolve_transposed": Operator(_convolve_transposed),

@@ -14,6 +14,7 @@ from ..._ops.checks import axis_index
 from ..._ops.layout import inverse
 from ..emitter import Emitter, leader
 from ..tensors import Tensor, broadcast_shape
+from .arithmetic import arithmetic, has_kernel
 from .movement import gather, integers
 from .operator import Operator
 
@@ -36,13 +37,18 @@ def calculate(
     """
     if dtype is None:
         dtype = BOOL if function in PREDICATES else x.dtype
-    operands = [x] if other is None else [x, other]
-    shape = broadcast_shape(x.shape, operands[-1].shape)
-    order = leader(*operands).broadcast(shape).order
-    y = e.empty(shape, dtype, order)
-    spread = [operand.broadcast(shape) for operand in operands]
-    e.emit(e.step("calculate", y, *spread, function=function, alpha=alpha))
-    return y
+    whole = broadcast_shape(x.shape, (other or x).shape)
+    e.check_size(whole, dtype)
+    # What the operands only repeat, such as the rows of a mask, is worked out once.
+    operands = [operand.unrepeated() for operand in (x, other) if operand]
+    if other and has_kernel(function, operands[0], operands[1], dtype):
+        y = arithmetic(e, operands[0], operands[1], function)
+    else:
+        shape = broadcast_shape(operands[0].shape, operands[-1].shape)
+        y = e.empty(shape, dtype, leader(*operands).broadcast(shape).order)
+        spread = [operand.broadcast(shape) for operand in operands]
+        e.emit(e.step("calculate", y, *spread, function=function, alpha=alpha))
+    return y if y.shape == whole else y.broadcast(whole)
 
 
 def _bits(x: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..emitter import Emitter
 from ..tensors import Tensor, broadcast_shape
+from .matrices import multiply_matrices
 from .movement import without_axes
 from .operator import Operator
 
@@ -33,6 +34,8 @@ def _with_axis(x: Tensor, axis: int) -> Tensor:
 
 def _product(e: Emitter, a: Tensor, b: Tensor) -> Tensor:
     """(..., rows, depth) by (..., depth, columns). The first axes broadcast, and depth is not 0."""
+    if a.dtype == np.float32:
+        return multiply_matrices(e, a, b)
     columns = b.transposed((*range(b.rank - 2), b.rank - 1, b.rank - 2))
     return dot(e, _with_axis(a, -1), _with_axis(columns, -2))
 
