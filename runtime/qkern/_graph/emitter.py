@@ -18,6 +18,7 @@ from .steps import Step
 from .tensors import Buffer, Tensor, dense_strides
 
 MOST_BYTES = 2**32  # of the arena and the outputs together
+FEW_ELEMENTS = 8  # as in a shape
 _MOST_RANK = 64
 _FREE_WORK = 1024  # as little as this costs less than the node took to read
 
@@ -40,6 +41,7 @@ class Emitter:
         self.label = Label("", "")
         self.dtype: np.dtype[Any] = np.dtype(np.uint8)
         self.is_output = False
+        self._small_constants: dict[tuple[np.dtype[Any], Axes, bytes], Tensor] = {}
         self._copies: dict[tuple[Tensor, Axes], Tensor] = {}
 
     # ---- Constants ----
@@ -56,6 +58,15 @@ class Emitter:
             raise ValueError(f"it needs {work} values before the run, which is too many")
 
     def constant(self, array: Array) -> Tensor:
+        """Small arrays that are equal give one tensor, so that what follows from them is shared."""
+        if array.size > FEW_ELEMENTS or array.dtype.hasobject:
+            return self._new_constant(array)
+        key = array.dtype, array.shape, array.tobytes()
+        if key not in self._small_constants:
+            self._small_constants[key] = self._new_constant(array)
+        return self._small_constants[key]
+
+    def _new_constant(self, array: Array) -> Tensor:
         dtype = array.dtype
         if dtype.hasobject:
             first = len(self.strings)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -86,6 +86,7 @@ def step_struct(
     )
 
 
+@lru_cache(maxsize=4096)
 def step_name(label: Label, room: int) -> str:
     """In at most `room` bytes. It is the node's own name that is cut short."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from .nodes import Graph, Label, Node, blaming
 from .operators import OPERATORS
 from .steps import Step
 from .tensors import Buffer, Tensor, dense_strides
+
+_PLAIN = frozenset({int, bool, str, type(None)})  # attributes that are the same if they are equal
 
 
 class Given(NamedTuple):
@@ -52,7 +54,8 @@ def lower_node(e: Emitter, node: Node, inputs: Sequence[Tensor], is_output: bool
         result: Tensor = operator.lower(
             e, *inputs[:count], *map(e.value, inputs[count:]), **node.attributes
         )
-    e.steps[first:] = [step._replace(shape=result.shape) for step in e.steps[first:]]
+    for position in range(first, len(e.steps)):
+        e.steps[position] = e.steps[position]._replace(shape=result.shape)
     return result
 
 
@@ -62,12 +65,26 @@ def lower(graph: Graph, given: Sequence[Given | Array], budget: float) -> Lowere
         _input(value, item.dtype) if isinstance(value, Given) else e.constant(value)
         for value, item in zip(given, graph.inputs, strict=True)
     ]
+    folded: dict[Hashable, Tensor] = {}
     for number, node in enumerate(graph.nodes[len(given) :], len(given)):
-        tensors.append(lower_node(e, node, [tensors[i] for i in node.inputs], number in ends))
+        inputs = [tensors[i] for i in node.inputs]
+        key = _key_of_constant(node, inputs)
+        tensors.append(folded.get(key) or lower_node(e, node, inputs, number in ends))
+        if key:
+            folded[key] = tensors[-1]
     outputs = [_output(e, name, tensors[number]) for name, number in graph.outputs]
     return Lowered(
         _without_dead_steps(e.steps), tensors[: len(given)], outputs, e.strings, e.starved
     )
+
+
+def _key_of_constant(node: Node, inputs: Sequence[Tensor]) -> Hashable:
+    """Each layer of a model repeats the same arithmetic on shapes, which need be done only once."""
+    if all(x.is_constant for x in inputs) and _PLAIN.issuperset(
+        map(type, node.attributes.values())
+    ):
+        return node.operator, node.dtype, *inputs, *node.attributes.items()
+    return None
 
 
 def _input(given: Given, dtype: np.dtype[np.generic]) -> Tensor:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,8 @@ import numpy as np
 from .._ops.elementwise import Quantization
 
 _MOST_NAMES = 3  # of the nodes that are refused for one reason
+
+_REFUSALS = ValueError, TypeError, LookupError, ArithmeticError
 
 
 class Label(NamedTuple):
@@ -55,16 +56,22 @@ class NodeError(ValueError):
     parts: tuple[Label, str] | None = None  # that label and the reason, if they are known apart
 
 
-@contextmanager
-def blaming(label: Label) -> Iterator[None]:
-    try:
-        yield
-    except NodeError:
-        raise
-    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
-        blamed = NodeError(f"{label}: {error}")
-        blamed.parts = label, str(error)
-        raise blamed from error
+class blaming:
+    """Gives an error the label of its node. As a class, it costs a plan less than a generator."""
+
+    __slots__ = ("_label",)
+
+    def __init__(self, label: Label) -> None:
+        self._label = label
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, _REFUSALS) and not isinstance(error, NodeError):
+            blamed = NodeError(f"{self._label}: {error}")
+            blamed.parts = self._label, str(error)
+            raise blamed from error
 
 
 def refusal(problems: Iterable[object]) -> ValueError:

@@ -151,7 +151,12 @@ def _product_case(rng: Rng, make: _Maker, rows: int, depth: int, columns: int) -
     stored = make(rng, batch, *(depth, columns)[:: -1 if is_transposed else 1])
     b = stored.swapaxes(1, 2) if is_transposed else stored
     y = np.ascontiguousarray(reference.matmul(a, b))
-    sizes: dict[str, Any] = {"batches": [1, batch], "rows": rows, "depth": depth, "columns": columns}
+    sizes: dict[str, Any] = {
+        "batches": [1, batch],
+        "rows": rows,
+        "depth": depth,
+        "columns": columns,
+    }
     about = f"{list(a.shape)} @ {list(b.shape)}", "multiply_matrices", y, [a, stored]
     return _step_case(*about, "qk_multiply_matrices_step", **sizes, **_strides(y=y, a=a, b=b))
 
