@@ -28,7 +28,8 @@ OLDEST_TESTS := tests/released tests/importers tests/graph tests/cli \
   $(addprefix tests/ops/test_,tensor.py quantize.py layer_arguments.py)
 
 .PHONY: all generate verify test lint types test-slow test-peers test-oldest test-platforms
-.PHONY: bench bench-layers bench-models bench-tflite bench-arm test-predictions clean peachpy
+.PHONY: bench bench-layers bench-models bench-encoders bench-tflite bench-arm
+.PHONY: test-predictions clean peachpy
 .NOTPARALLEL:
 
 all: generate verify
@@ -77,13 +78,16 @@ test-oldest: packages-verify build/uv/stamp
 	$(OLDEST)/bin/python tests/support/oldest_versions.py
 	$(OLDEST)/bin/python -m pytest --quiet $(OLDEST_TESTS)
 
-bench: $(if $(TFLITE),bench-tflite,bench-layers $(if $(BENCH),,bench-models))
+bench: $(if $(TFLITE),bench-tflite,bench-layers $(if $(BENCH),,bench-models bench-encoders))
 
 bench-layers: $(VENV)/peers.stamp
 	$(RUN) benchmarks $(BENCH)
 
 bench-models: $(VENV)/peers.stamp
 	$(RUN) benchmarks.models
+
+bench-encoders: $(VENV)/peers.stamp
+	$(RUN) benchmarks.encoders $(BENCH)
 
 # Make exports a variable of its command line, so the shell need not parse the folder's name.
 bench-tflite: $(VENV)/peers.stamp

@@ -46,12 +46,12 @@ LOADERS: dict[str, Callable[[Path], Run]] = {
 }
 
 
-def _peak_megabytes() -> float | None:
-    """getrusage would report the parent's peak, which a new process inherits."""
+def megabytes(field: str) -> float | None:
+    """VmRSS or its peak, VmHWM. getrusage would report a peak that is inherited from the parent."""
     status = Path("/proc/self/status")
     if not status.exists():
         return None
-    return int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0]) * 1024 / 1e6
+    return int(re.findall(rf"{field}:\s*(\d+)", status.read_text())[0]) * 1024 / 1e6
 
 
 def _measure(runtime: str, model: str, *shape: str) -> None:
@@ -62,7 +62,7 @@ def _measure(runtime: str, model: str, *shape: str) -> None:
     seconds = time.perf_counter() - start
     for _ in range(3):
         run(feeds)
-    print(json.dumps([seconds, _peak_megabytes()]))
+    print(json.dumps([seconds, megabytes("VmHWM")]))
 
 
 if __name__ == "__main__":

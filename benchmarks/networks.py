@@ -11,7 +11,8 @@ import platform
 import tempfile
 import warnings
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -149,10 +150,20 @@ def export(network: nn.Module, example: Floats, path: Path, symbolic: bool = Tru
         )
 
 
+@contextmanager
+def without_advice() -> Iterator[None]:
+    """ONNX Runtime's quantizers have much, about preprocessing and about x86."""
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
 def quantize(
     source: Path,
     path: Path,
-    samples: Floats,
+    samples: Iterable[Floats | dict[str, Any]],
     form: str = "QDQ",
     dtype: str = "uint8",
     per_channel: bool = True,
@@ -162,13 +173,12 @@ def quantize(
     from onnxruntime import quantization as tool
 
     class Samples(tool.CalibrationDataReader):
-        remaining = iter([{"x": sample[None]} for sample in samples])
+        remaining = iter([x if isinstance(x, dict) else {"x": x[None]} for x in samples])
 
         def get_next(self) -> dict[str, Floats] | None:
             return next(self.remaining, None)
 
-    logging.disable(logging.WARNING)  # advice about preprocessing and about x86
-    try:
+    with without_advice():
         tool.quantize_static(
             source,
             path,
@@ -178,28 +188,33 @@ def quantize(
             per_channel=per_channel,
             **options,
         )
-    finally:
-        logging.disable(logging.NOTSET)
+
+
+def cached(name: str, write: Callable[[Path], None]) -> Path:
+    """A file in the cache folder, which is written whole if it is not there."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "qkern-models"
+    if not (folder / name).exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            write(fresh := Path(scratch, name))
+            fresh.replace(folder / name)
+    return folder / name
 
 
 def onnx_file(
     name: str, form: str | None = None, dtype: str = "uint8", per_channel: bool = True
 ) -> Path:
     """A ResNet or a tiny network as an ONNX file: float, or quantized in `form` on its samples."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "qkern-models"
+
+    def write(path: Path) -> None:
+        if form:
+            quantize(onnx_file(name), path, samples(name), form, dtype, per_channel)
+        else:
+            network = resnet(name) if name in RESNETS else _tiny(name)
+            export(network, samples(name)[:1], path, symbolic=name in RESNETS)
+
     variant = f"{form}-{dtype}-{'channel' if per_channel else 'tensor'}" if form else "float"
-    path = folder / f"{name}-{variant.lower()}.onnx"
-    if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            fresh = Path(scratch, path.name)
-            if form:
-                quantize(onnx_file(name), fresh, samples(name), form, dtype, per_channel)
-            else:
-                network = resnet(name) if name in RESNETS else _tiny(name)
-                export(network, samples(name)[:1], fresh, symbolic=name in RESNETS)
-            fresh.replace(path)
-    return path
+    return cached(f"{name}-{variant.lower()}.onnx", write)
 
 
 def minilm() -> tuple[nn.Module, dict[str, torch.Tensor]]:
