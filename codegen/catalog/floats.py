@@ -8,7 +8,8 @@ from typing import Any
 
 from ..engines.floats import FLOAT, FloatMac
 from ..engines.mac import Tile
-from ..recipes import float_maps, float_rows
+from ..engines.vector import LANE
+from ..recipes import float_maps, float_rows, move
 from ..recipes.epilogue import PRODUCTS, Epilogue
 from ..recipes.formulas import TOGETHER
 from ..recipes.gemm import GEMM_ARGS, direct_rows, gemm
@@ -24,7 +25,8 @@ def kernels(target: Target) -> list[Kernel]:
         return []
     engine = target.floats(target.machine.vectors) if target.machine and target.floats else None
     block = TOGETHER * engine.vectors.lanes if engine else 1
-    row = partial(Kernel, target=target, traits=engine.traits if engine else ())
+    traits = engine.traits if engine else ()
+    row = partial(Kernel, target=target, traits=traits)
 
     def kernel(role: str, args: Struct, recipe: Callable[..., None], **more: Any) -> Kernel:
         bound = partial(recipe, engine=engine) if engine else None
@@ -38,31 +40,39 @@ def kernels(target: Target) -> list[Kernel]:
     multiply = partial(gemm, rows=direct_rows, epilogue=products, tile=tile, unroll=1)
     return [
         row(
-            role="multiply_matrices",
+            role="float_gemm",
             args=GEMM_ARGS,
             summary=f"C = {products.formula}. {FloatMac.summary}",
             recipe=partial(multiply, mac=FloatMac(engine)) if engine else None,
             variant=str(tile) if engine else "",
-            layout=layout_name("floats", tile.nr),
+            layout=layout_name("floats", tile.nr, traits=traits),
             tile=tile,
             depth_step=FLOAT,
         ),
+        Kernel(
+            role="float_transpose",
+            target=target,
+            args=move.TRANSPOSE_WORDS_ARGS,
+            summary=move.TRANSPOSE_WORDS_ARGS.doc,
+            recipe=partial(move.transpose_words, vectors=engine.vectors) if engine else None,
+            tile=Tile(LANE // FLOAT, engine.vectors.lanes) if engine else Tile(1, 1),
+        ),
         *(
             mapping(
-                f"{function}_floats",
+                f"float_{function}",
                 float_maps.ARITHMETIC_ARGS,
                 partial(float_maps.arithmetic, function=function),
                 summary=f"y = {function}(a, b).",
             )
             for function in float_maps.ARITHMETIC
         ),
-        mapping("gelu", float_maps.GELU_ARGS, float_maps.gelu),
-        mapping("sigmoid", float_maps.SIGMOID_ARGS, float_maps.sigmoid),
+        mapping("float_gelu", float_maps.GELU_ARGS, float_maps.gelu),
+        mapping("float_sigmoid", float_maps.SIGMOID_ARGS, float_maps.sigmoid),
         *(
             kernel(role, args, recipe, block=float_rows.BLOCK)
             for role, args, recipe in (
-                ("softmax_floats", float_rows.SOFTMAX_ARGS, float_rows.softmax),
-                ("layer_norm", float_rows.LAYER_NORM_ARGS, float_rows.layer_norm),
+                ("float_softmax", float_rows.SOFTMAX_ARGS, float_rows.softmax),
+                ("float_layer_norm", float_rows.LAYER_NORM_ARGS, float_rows.layer_norm),
             )
         ),
     ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..builder import Builder
 from ..engines.vector import LANE, VectorEngine
-from ..ir import Mem
+from ..ir import Mem, Reg
 from ..spec import Field, Struct
 from .runs import each_piece, largest_piece, last_offset
 
@@ -38,6 +38,21 @@ TRANSPOSE_ARGS = Struct(
     result=("y", "y_stride"),
 )
 
+TRANSPOSE_WORDS_ARGS = Struct(
+    "qk_transpose_words_args",
+    "y[column][row] = x[row][column], for elements of four bytes.",
+    (
+        Field("const uint8_t *", "x", "the first row"),
+        Field("uint8_t *", "y", "apart from x"),
+        Field("size_t", "rows", "of x: a positive multiple of mr"),
+        Field("size_t", "columns", "a positive multiple of nr"),
+        Field("ptrdiff_t", "x_stride", "bytes between rows"),
+        Field("size_t", "y_stride", "the same, for y"),
+    ),
+    result=("y", "y_stride"),
+)
+WORD = 4
+
 
 def copy_rows(k: Builder, vectors: VectorEngine) -> None:
     args = k.args(COPY_ROWS_ARGS)
@@ -58,6 +73,26 @@ def copy_rows(k: Builder, vectors: VectorEngine) -> None:
             k.advance(y, y_stride)
 
 
+def _columns(
+    k: Builder, vectors: VectorEngine, groups: list[list[Reg]], element: int
+) -> list[tuple[Reg, int]]:
+    """Each column's vector, and where in that it starts.
+
+    A group holds some neighbouring rows, column by column, in elements of that size.
+    """
+    while element < LANE:
+        groups = [
+            [
+                mixed
+                for even, odd in zip(upper, lower, strict=True)
+                for mixed in vectors.interleave(k, even, odd, element)
+            ]
+            for upper, lower in zip(groups[::2], groups[1::2], strict=True)
+        ]
+        element *= 2
+    return [(value, lane) for lane in range(0, vectors.width, LANE) for value in groups[0]]
+
+
 def transpose(k: Builder, vectors: VectorEngine) -> None:
     """Four rounds of interleaving, each with elements of twice the size."""
     args = k.args(TRANSPOSE_ARGS)
@@ -68,18 +103,8 @@ def transpose(k: Builder, vectors: VectorEngine) -> None:
         return Mem(x, index=k.load("row_offset", (args.row_offsets + i * k.word).sized(k.word)))
 
     with k.repeat("blocks", k.load("blocks_left", args.blocks)):
-        # A group holds some neighbouring rows, column by column.
         groups = [[vectors.load_interleaved(k, row(i), row(i + 1))] for i in range(0, LANE, 2)]
-        for element in (2, 4, 8):
-            groups = [
-                [
-                    mixed
-                    for even, odd in zip(upper, lower, strict=True)
-                    for mixed in vectors.interleave(k, even, odd, element)
-                ]
-                for upper, lower in zip(groups[::2], groups[1::2], strict=True)
-            ]
-        results = [(value, lane) for lane in range(0, vectors.width, LANE) for value in groups[0]]
+        results = _columns(k, vectors, groups, 2)
         at, stored = k.load("at", y), k.label("stored")
         for column, (value, lane) in enumerate(results):
             if column:
@@ -89,3 +114,22 @@ def transpose(k: Builder, vectors: VectorEngine) -> None:
         k.place(stored)
         k.advance(x, args.x_step)
         k.advance(y, args.y_step)
+
+
+def transpose_words(k: Builder, vectors: VectorEngine) -> None:
+    args, height = k.args(TRANSPOSE_WORDS_ARGS), LANE // WORD
+    x, y = k.load("x", args.x), k.load("y", args.y)
+    x_stride, y_stride = k.load("x_stride", args.x_stride), k.load("y_stride", args.y_stride)
+    with k.repeat("rows", k.load("rows_left", args.rows), height):
+        rows, at = [], k.load("at", y)
+        for i in range(height):
+            rows.append(k.load(f"row{i}", x))
+            k.advance(x, x_stride)
+        with k.repeat("columns", k.load("columns_left", args.columns), vectors.lanes):
+            groups = [[vectors.load(k, "words", Mem(row))] for row in rows]
+            for value, lane in _columns(k, vectors, groups, WORD):
+                vectors.store(k, Mem(at), value, lane, LANE)
+                k.advance(at, y_stride)
+            for row in rows:
+                k.advance(row, vectors.width)
+        k.advance(y, LANE)

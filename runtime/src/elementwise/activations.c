@@ -57,8 +57,8 @@ qkern_status qk_plan_lookup(const qkern_context *context, const qk_operands *o, 
   if (!table) return qk_no_memory();
   struct qk_lookup_args args = {.table = memcpy(table, o->params, 256)};
   const qk_kernel *kernel = qk_best_kernel(qk_target(context), QK_LOOKUP);
-  qk_map_job job = {kernel, &args, sizeof args, 0.4, qk_array_of(o->y), 1, {qk_array_of(o->x)},
-                    table};
+  qk_map_job job = {
+      kernel, &args, sizeof args, 0.4, qk_array_of(o->y), 1, {qk_array_of(o->x)}, .owned = table};
   return qk_plan_map(context, &job, plan);
 }
 
@@ -73,7 +73,7 @@ qkern_status qk_plan_clamp(const qkern_context *context, const qk_operands *o, q
   struct qk_clamp_args args = {0};
   qk_fill_clamp(&e, &args);
   const qk_kernel *kernel = qk_best_kernel(qk_target(context), QK_CLAMP);
-  qk_map_job job = {kernel, &args, sizeof args, 0.1, qk_array_of(y), 1, {qk_array_of(x)}, NULL};
+  qk_map_job job = {kernel, &args, sizeof args, 0.1, qk_array_of(y), 1, .inputs = {qk_array_of(x)}};
   return qk_plan_map(context, &job, plan);
 }
 

@@ -22,9 +22,13 @@ qkern_status qk_check_binary(const qk_operands *o, const qkern_bounds *bounds) {
 
 qkern_status qk_plan_binary(const qkern_context *context, const qk_kernel *kernel, const void *args,
                             size_t size, double cycles, const qk_operands *o, qk_plan **plan) {
-  qk_map_job job = {
-      kernel, args, size, cycles, qk_array_of(o->y), 2, {qk_array_of(o->x), qk_array_of(o->other)},
-      NULL};
+  qk_map_job job = {kernel,
+                    args,
+                    size,
+                    cycles,
+                    qk_array_of(o->y),
+                    2,
+                    .inputs = {qk_array_of(o->x), qk_array_of(o->other)}};
   return qk_plan_map(context, &job, plan);
 }
 

@@ -73,7 +73,7 @@ qkern_status qk_plan_attention(const qkern_context *context, const qk_operands *
   if (!p) return qk_no_memory();
   p->step = *s;
   p->multiplier = qk_best_multiplier(context);
-  p->softmax = qk_best_float_kernel(context, QK_SOFTMAX_FLOATS);
+  p->softmax = qk_best_float_kernel(context, QK_FLOAT_SOFTMAX);
   p->head.kernel = p->multiplier.multiply.kernel;
   p->padded = qk_round_up(s->keys, p->softmax.kernel->block);
   size_t mr = p->head.kernel->mr, row_bytes = qk_mul(p->padded, 4);

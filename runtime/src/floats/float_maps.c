@@ -20,9 +20,9 @@ static qkern_status plan_map(const qkern_context *context, const qk_operands *o,
 qkern_status qk_plan_arithmetic(const qkern_context *context, const qk_operands *o,
                                 qk_plan **plan) {
   const qk_role roles[] = {
-      [QK_FUNCTION_ADD] = QK_ADD_FLOATS,           [QK_FUNCTION_SUBTRACT] = QK_SUBTRACT_FLOATS,
-      [QK_FUNCTION_MULTIPLY] = QK_MULTIPLY_FLOATS, [QK_FUNCTION_DIVIDE] = QK_DIVIDE_FLOATS,
-      [QK_FUNCTION_MINIMUM] = QK_MINIMUM_FLOATS,   [QK_FUNCTION_MAXIMUM] = QK_MAXIMUM_FLOATS};
+      [QK_FUNCTION_ADD] = QK_FLOAT_ADD,           [QK_FUNCTION_SUBTRACT] = QK_FLOAT_SUBTRACT,
+      [QK_FUNCTION_MULTIPLY] = QK_FLOAT_MULTIPLY, [QK_FUNCTION_DIVIDE] = QK_FLOAT_DIVIDE,
+      [QK_FUNCTION_MINIMUM] = QK_FLOAT_MINIMUM,   [QK_FUNCTION_MAXIMUM] = QK_FLOAT_MAXIMUM};
   const qk_arithmetic_step *step = o->params;
   struct qk_arithmetic_args args = {.nan = QK_ONE_NAN};
   return plan_map(context, o, roles[step->function], &args, sizeof args, 0.4, plan);
@@ -30,12 +30,12 @@ qkern_status qk_plan_arithmetic(const qkern_context *context, const qk_operands 
 
 qkern_status qk_plan_gelu(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
   struct qk_gelu_args args = {QK_GELU_CONSTANTS};
-  return plan_map(context, o, QK_GELU, &args, sizeof args, 1.5, plan);
+  return plan_map(context, o, QK_FLOAT_GELU, &args, sizeof args, 1.5, plan);
 }
 
 qkern_status qk_plan_sigmoid(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
   const qk_sigmoid_step *step = o->params;
   struct qk_sigmoid_args args = {QK_SIGMOID_CONSTANTS, .cubic = step->cubic * -QK_LOG2_E,
                                  .linear = step->linear * -QK_LOG2_E};
-  return plan_map(context, o, QK_SIGMOID, &args, sizeof args, 1.5, plan);
+  return plan_map(context, o, QK_FLOAT_SIGMOID, &args, sizeof args, 1.5, plan);
 }

@@ -10,26 +10,44 @@ enum {
 };
 
 qk_multiplier qk_best_multiplier(const qkern_context *context) {
-  return (qk_multiplier){qk_best_float_kernel(context, QK_MULTIPLY_MATRICES),
-                         qk_best_kernel(qk_target(context), QK_COPY_ROWS)};
+  return (qk_multiplier){qk_best_float_kernel(context, QK_FLOAT_GEMM),
+                         qk_best_kernel(qk_target(context), QK_COPY_ROWS),
+                         qk_best_kernel(qk_target(context), QK_FLOAT_TRANSPOSE)};
 }
 
 size_t qk_packed_floats_size(const qk_multiplier *m, size_t depth, size_t columns) {
   return qk_mul(qk_mul(depth, 4), qk_round_up(columns, m->multiply.kernel->nr));
 }
 
+static void pack_panel(const qk_multiplier *m, uint8_t *panel, const uint8_t *b,
+                       const qk_matrices *strides, size_t depth, size_t width) {
+  ptrdiff_t line = 4 * m->multiply.kernel->nr, down = strides->row, across = strides->column;
+  if (across == 4) {
+    qk_call(m->copy, &(struct qk_copy_rows_args){b, panel, depth, 4 * width, down, line});
+    return;
+  }
+  /* Whole blocks are transposed, and the rest is copied a float at a time. */
+  size_t block_columns = width - width % m->transpose->mr;
+  size_t block_rows = down == 4 && block_columns ? depth - depth % m->transpose->nr : 0;
+  if (block_rows)
+    qk_call(m->transpose, &(struct qk_transpose_words_args){b, panel, block_columns, block_rows,
+                                                            across, (size_t)line});
+  for (ptrdiff_t column = 0; column < (ptrdiff_t)width; column++) {
+    ptrdiff_t row = (size_t)column < block_columns ? (ptrdiff_t)block_rows : 0;
+    if ((size_t)row < depth)
+      qk_call(m->copy, &(struct qk_copy_rows_args){b + row * down + column * across,
+                                                   panel + row * line + 4 * column,
+                                                   depth - (size_t)row, 4, down, line});
+  }
+}
+
 void qk_pack_floats(const qk_multiplier *m, char *packed, const char *b, const qk_matrices *strides,
                     size_t depth, size_t columns) {
-  size_t nr = m->multiply.kernel->nr, line = 4 * nr;
-  for (size_t first = 0; first < columns; first += nr, packed += depth * line) {
-    size_t width = qk_min(nr, columns - first);
-    if (width < nr) memset(packed, 0, depth * line);
-    bool by_rows = strides->column == 4;
-    for (size_t n = 0; n < (by_rows ? 1 : width); n++)
-      qk_call(m->copy, &(struct qk_copy_rows_args){
-                           (const uint8_t *)b + (ptrdiff_t)(first + n) * strides->column,
-                           (uint8_t *)packed + 4 * n, depth, by_rows ? 4 * width : 4, strides->row,
-                           (ptrdiff_t)line});
+  size_t nr = m->multiply.kernel->nr, panel_size = qk_packed_floats_size(m, depth, nr);
+  for (size_t first = 0; first < columns; first += nr, packed += panel_size) {
+    if (columns - first < nr) memset(packed, 0, panel_size);
+    pack_panel(m, (uint8_t *)packed, (const uint8_t *)b + (ptrdiff_t)first * strides->column,
+               strides, depth, qk_min(nr, columns - first));
   }
 }
 

@@ -94,10 +94,10 @@ static qkern_status plan_rows(const qkern_context *context, const qk_rows_step *
 
 qkern_status qk_plan_softmax_floats(const qkern_context *context, const qk_operands *o,
                                     qk_plan **plan) {
-  return plan_rows(context, o->params, QK_SOFTMAX_FLOATS, softmax_task, plan);
+  return plan_rows(context, o->params, QK_FLOAT_SOFTMAX, softmax_task, plan);
 }
 
 qkern_status qk_plan_layer_norm(const qkern_context *context, const qk_operands *o,
                                 qk_plan **plan) {
-  return plan_rows(context, o->params, QK_LAYER_NORM, layer_norm_task, plan);
+  return plan_rows(context, o->params, QK_FLOAT_LAYER_NORM, layer_norm_task, plan);
 }

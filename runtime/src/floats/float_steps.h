@@ -24,7 +24,7 @@ void qk_fill_no_bias(float *bias, size_t size, size_t padded);
  */
 typedef struct qk_multiplier {
   qk_float_kernel multiply;
-  const qk_kernel *copy;
+  const qk_kernel *copy, *transpose;
 } qk_multiplier;
 
 qk_multiplier qk_best_multiplier(const qkern_context *context);

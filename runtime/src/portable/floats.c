@@ -41,7 +41,7 @@ static float power_of_two(float x, float rounder, const float series[6]) {
   return polynomial(x - (whole - rounder), series, 6) * from_bits(to_bits(whole) << 23);
 }
 
-QK_KERNEL_ABI void qk_multiply_matrices_portable(const void *args) {
+QK_KERNEL_ABI void qk_float_gemm_portable(const void *args) {
   const struct qk_gemm_args *g = args;
   for (size_t first = 0; first < g->n; first += NR)
     for (size_t row = 0; row < g->m; row++) {
@@ -55,15 +55,22 @@ QK_KERNEL_ABI void qk_multiply_matrices_portable(const void *args) {
     }
 }
 
+QK_KERNEL_ABI void qk_float_transpose_portable(const void *args) {
+  const struct qk_transpose_words_args *t = args;
+  for (ptrdiff_t row = 0; row < (ptrdiff_t)t->rows; row++)
+    for (size_t column = 0; column < t->columns; column++)
+      memcpy(t->y + column * t->y_stride + 4 * row, t->x + row * t->x_stride + 4 * column, 4);
+}
+
 /* ---- Elementwise ---- */
 
-#define DEFINE_ARITHMETIC(function, expression)                          \
-  QK_KERNEL_ABI void qk_##function##_floats_portable(const void *args) { \
-    ARGUMENTS(qk_arithmetic_args, m);                                    \
-    for (size_t i = 0; i < m.size; i++) {                                \
-      float a = m.a[i], b = m.b[i];                                      \
-      settle(m.y + i, expression, m.nan);                                \
-    }                                                                    \
+#define DEFINE_ARITHMETIC(function, expression)                         \
+  QK_KERNEL_ABI void qk_float_##function##_portable(const void *args) { \
+    ARGUMENTS(qk_arithmetic_args, m);                                   \
+    for (size_t i = 0; i < m.size; i++) {                               \
+      float a = m.a[i], b = m.b[i];                                     \
+      settle(m.y + i, expression, m.nan);                               \
+    }                                                                   \
   }
 
 DEFINE_ARITHMETIC(add, a + b)
@@ -73,7 +80,7 @@ DEFINE_ARITHMETIC(divide, a / b)
 DEFINE_ARITHMETIC(minimum, a < b || a != a ? a : b)
 DEFINE_ARITHMETIC(maximum, a > b || a != a ? a : b)
 
-QK_KERNEL_ABI void qk_gelu_portable(const void *args) {
+QK_KERNEL_ABI void qk_float_gelu_portable(const void *args) {
   ARGUMENTS(qk_gelu_args, g);
   for (size_t i = 0; i < g.size; i++) {
     float x = g.x[i], distance = at_most(from_bits(to_bits(x) & g.magnitude), g.reach);
@@ -82,7 +89,7 @@ QK_KERNEL_ABI void qk_gelu_portable(const void *args) {
   }
 }
 
-QK_KERNEL_ABI void qk_sigmoid_portable(const void *args) {
+QK_KERNEL_ABI void qk_float_sigmoid_portable(const void *args) {
   ARGUMENTS(qk_sigmoid_args, s);
   for (size_t i = 0; i < s.size; i++) {
     float x = at_most(at_least(s.x[i], s.lowest), s.highest);
@@ -99,7 +106,7 @@ static float folded(float sums[BLOCK]) {
   return sums[0];
 }
 
-QK_KERNEL_ABI void qk_softmax_floats_portable(const void *args) {
+QK_KERNEL_ABI void qk_float_softmax_portable(const void *args) {
   const struct qk_softmax_floats_args *s = args;
   for (size_t row = 0; row < s->rows; row++) {
     const float *x = s->x + row * s->size;
@@ -115,7 +122,7 @@ QK_KERNEL_ABI void qk_softmax_floats_portable(const void *args) {
   }
 }
 
-QK_KERNEL_ABI void qk_layer_norm_portable(const void *args) {
+QK_KERNEL_ABI void qk_float_layer_norm_portable(const void *args) {
   const struct qk_layer_norm_args *n = args;
   for (size_t row = 0; row < n->rows; row++) {
     const float *x = n->x + row * n->size;

@@ -145,8 +145,10 @@ def _strides(**matrices: Array) -> dict[str, Any]:
     }
 
 
-def _product_case(rng: Rng, make: _Maker, rows: int, depth: int, columns: int) -> Case:
-    batch, is_transposed = between(rng, 1, 2), rng.random() < 0.5
+def _product_case(
+    rng: Rng, make: _Maker, rows: int, depth: int, columns: int, transposed_share: float = 0.5
+) -> Case:
+    batch, is_transposed = between(rng, 1, 2), rng.random() < transposed_share
     a = make(rng, batch, rows, depth)
     stored = make(rng, batch, *(depth, columns)[:: -1 if is_transposed else 1])
     b = stored.swapaxes(1, 2) if is_transposed else stored
@@ -170,6 +172,12 @@ def _products(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     yield _product_case(rng, _ordinary, mr + 1, 300, nr + 3)
     for make in partial(_special, share=0.2), _special, _tiny, _tiny:
         yield _product_case(rng, make, 2 * mr, 2, 2 * nr)
+
+
+def _transpositions(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    """A product packs its second operand so."""
+    for depth, columns in (kernel.nr, kernel.mr), (3 * kernel.nr, 32), (2 * kernel.nr + 1, 39):
+        yield _product_case(rng, _ordinary, 2, depth, columns, transposed_share=1)
 
 
 def _attention_operands(rng: Rng) -> Iterator[tuple[list[Array], float, Array | None, bool]]:
@@ -238,12 +246,13 @@ def _dynamic_quantizing(rng: Rng) -> Iterator[Case]:
 
 
 KERNEL_SUITES: dict[str, KernelSuite] = {
-    **{f"{function}_floats": partial(_arithmetic, function) for function in _FUNCTIONS},
-    "gelu": _gelu,
-    "sigmoid": _sigmoid,
-    "softmax_floats": _softmax,
-    "layer_norm": _layer_norm,
-    "multiply_matrices": _products,
+    **{f"float_{function}": partial(_arithmetic, function) for function in _FUNCTIONS},
+    "float_gelu": _gelu,
+    "float_sigmoid": _sigmoid,
+    "float_softmax": _softmax,
+    "float_layer_norm": _layer_norm,
+    "float_gemm": _products,
+    "float_transpose": _transpositions,
 }
 OPERATOR_SUITES: dict[str, OperatorSuite] = {
     "float_matmul": _any_product,
