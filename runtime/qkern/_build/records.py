@@ -64,6 +64,9 @@ class _Array:
                 return struct.pack(f"={count}{element.code}", *values).ljust(self.size, b"\0")
             except (struct.error, OverflowError):
                 pass  # the slow way names the item
+        elif isinstance(element, Record) and values and isinstance(values[0], bytes):
+            if len(joined := b"".join(values)) == count * element.size:
+                return joined.ljust(self.size, b"\0")
         items = [element.encode(f"{name}[{index}]", value) for index, value in enumerate(values)]
         return b"".join(items).ljust(self.size, b"\0")
 

@@ -13,7 +13,7 @@ def absorb_pads(graph: Graph) -> Graph:
     nodes = list(graph.nodes)
     for number, node in enumerate(nodes):
         with suppress(ValueError):  # a pad that makes no sense says so when it is lowered
-            if node.operator == "conv":
+            if node.operator == "conv" and len(node.inputs) == 1:  # its zero point is known
                 nodes[number] = _absorbed(node, nodes)
     return without_dead_nodes(graph._replace(nodes=nodes))
 

@@ -20,17 +20,14 @@ def aligned(size: int) -> int:
     return size + -size % ALIGNMENT
 
 
-def last_uses(steps: list[Step]) -> dict[Buffer, int]:
-    return {t.buffer: i for i, step in enumerate(steps) for t in step.tensors if t.buffer.in_arena}
-
-
 def place(steps: list[Step], share: bool = True) -> Arena:
     """The largest buffers go first, each into the lowest gap that its neighbours in time leave."""
-    ends, live = last_uses(steps), set[Buffer]()
+    uses = [[x.buffer for x in step.tensors if x.buffer.in_arena] for step in steps]
+    ends = {buffer: position for position, buffers in enumerate(uses) for buffer in buffers}
+    live: set[Buffer] = set()
     neighbours: dict[Buffer, list[Buffer]] = {}
     alone: dict[Buffer, None] = {}
-    for position, step in enumerate(steps):
-        buffers = [tensor.buffer for tensor in step.tensors if tensor.buffer.in_arena]
+    for position, buffers in enumerate(uses):
         for buffer in buffers:
             if buffer in neighbours or buffer in alone:
                 continue
@@ -41,19 +38,18 @@ def place(steps: list[Step], share: bool = True) -> Arena:
             for other in live:
                 neighbours[other].append(buffer)
             live.add(buffer)
-        live.difference_update(buffer for buffer in buffers if ends[buffer] == position)
+        live.difference_update([buffer for buffer in buffers if ends[buffer] == position])
 
-    offsets: dict[Buffer, int] = {}
-    size = 0
+    spans: dict[Buffer, tuple[int, int]] = {}
     for buffer in sorted(neighbours, key=lambda buffer: -buffer.size):
         offset = 0
-        for start, length in sorted(
-            (offsets[n], n.size) for n in neighbours[buffer] if n in offsets
-        ):
+        for start, end in sorted([spans[n] for n in neighbours[buffer] if n in spans]):
             if start - offset >= buffer.size:
                 break
-            offset = max(offset, aligned(start + length))
-        offsets[buffer], size = offset, max(size, aligned(offset + buffer.size))
+            offset = end if end > offset else offset
+        spans[buffer] = offset, aligned(offset + buffer.size)
+    offsets = {buffer: start for buffer, (start, _) in spans.items()}
+    size = max([end for _, end in spans.values()], default=0)
     for buffer in alone:
         offsets[buffer], size = size, aligned(size + buffer.size)
     return Arena(offsets, size)

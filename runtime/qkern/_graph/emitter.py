@@ -12,13 +12,13 @@ from .._backends.backend import Array
 from .._backends.native import best_target
 from .._ops.context import backend_for
 from .._ops.layout import Axes
-from .encode import Layers, step_struct
+from .encode import Encoder, Layers
 from .nodes import Label, NodeError
 from .steps import Step
 from .tensors import Buffer, Tensor, dense_strides
 
 MOST_BYTES = 2**32  # of the arena and the outputs together
-FEW_ELEMENTS = 8  # as in a shape
+_FEW_BYTES = 64  # as in a shape
 _MOST_RANK = 64
 _FREE_WORK = 1024  # as little as this costs less than the node took to read
 
@@ -37,6 +37,8 @@ class Emitter:
         self.strings: list[object] = []
         self.budget = budget  # the elements that may still be computed before the run
         self.starved = False  # whether more than that was wanted
+        # How often a lowering has read weights, or more of a large tensor than its layout.
+        self.particulars = 0
         # Of the node that is being lowered:
         self.label = Label("", "")
         self.dtype: np.dtype[Any] = np.dtype(np.uint8)
@@ -59,7 +61,7 @@ class Emitter:
 
     def constant(self, array: Array) -> Tensor:
         """Small arrays that are equal give one tensor, so that what follows from them is shared."""
-        if array.size > FEW_ELEMENTS or array.dtype.hasobject:
+        if array.nbytes > _FEW_BYTES or array.dtype.hasobject:
             return self._new_constant(array)
         key = array.dtype, array.shape, array.tobytes()
         if key not in self._small_constants:
@@ -80,6 +82,7 @@ class Emitter:
         if x.buffer.data is None:
             raise ValueError("one of its inputs is too large to work out before the run")
         array = x.within(x.buffer.data)
+        self.particulars += not is_small_constant(x)
         if not x.dtype.hasobject:
             return array
         self.spend(x.size)
@@ -88,7 +91,7 @@ class Emitter:
     # ---- Steps ----
 
     def check_size(self, shape: Sequence[int], dtype: np.dtype[Any]) -> int:
-        if min(shape, default=0) < 0 or len(shape) > _MOST_RANK:
+        if (shape and min(shape) < 0) or len(shape) > _MOST_RANK:
             raise ValueError(f"its result would have the shape {tuple(shape[: _MOST_RANK + 1])}")
         size = math.prod(shape) * dtype.itemsize
         if size > MOST_BYTES:
@@ -117,21 +120,26 @@ class Emitter:
 
     def emit(self, *steps: Step, work_each: int = 1) -> None:
         """All the steps that write one new buffer. `work_each` is for an element of it."""
-        steps = tuple(step for step in steps if step.y.size)
-        constant = all(source.is_constant for step in steps for source in step.sources)
-        if constant and self.affords(work_each * sum(step.y.size for step in steps)):
-            for step in steps:
-                _run_now(step)
+        writing = [step for step in steps if 0 not in step.y.shape]
+        varying = [x for step in writing for x in step.sources if x.buffer.data is None]
+        if varying or not self.affords(work_each * sum(step.y.size for step in writing)):
+            self.steps += writing
         else:
-            self.steps += steps
+            for step in writing:
+                is_small = "layer" not in step.params and all(map(is_small_constant, step.sources))
+                self.particulars += not is_small
+                _run_now(step)
 
     # ---- Layouts ----
 
     def dense(self, x: Tensor, order: Sequence[int] | None = None) -> Tensor:
         """x in this order of memory, or in C's. Every copy for the sake of layout is made here."""
         order = tuple(range(x.rank) if order is None else order)
-        if x.is_dense(order):
-            return x.viewed(x.shape, dense_strides(x.shape, x.dtype.itemsize, order))
+        if (strides := dense_strides(x.shape, x.dtype.itemsize, order)) == x.strides:
+            return x
+        if x.has_strides(strides):
+            return x.viewed(x.shape, strides)
+        self.particulars += not is_small_constant(x)
         if (x, order) not in self._copies:
             y = self.empty(x.shape, x.dtype, order)
             self.emit(self.step("copy", y, x))
@@ -140,6 +148,10 @@ class Emitter:
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         return x.reshaped(shape) or self.dense(x).stored_as(shape)
+
+
+def is_small_constant(x: Tensor) -> bool:
+    return x.buffer.size <= _FEW_BYTES and x.buffer.data is not None
 
 
 def leader(*tensors: Tensor) -> Tensor:
@@ -153,9 +165,9 @@ def strings_at(strings: list[object], numbers: Array) -> Array:
 
 def _run_now(step: Step) -> None:
     backend = backend_for(best_target())
-    call, layers, addresses = backend.call(), Layers(backend), []
+    call, encoder, addresses = backend.call(), Encoder(Layers(backend)), []
     for tensor in step.tensors:
         if tensor.buffer.data is None:
             tensor.buffer.data = np.empty(tensor.buffer.size, np.uint8)
         addresses.append(call.address(tensor.buffer.data) + tensor.offset)
-    call.run("qk_step_run", backend.context, step_struct(call, layers, step, addresses=addresses))
+    call.run("qk_step_run", backend.context, encoder.step(call, step, addresses))

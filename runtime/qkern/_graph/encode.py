@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,6 @@ _LAYER_KINDS = {
     "conv": ("qk_layer", "qkern_conv_params"),
     "conv_transpose": ("qkern_conv_transpose", "qkern_conv_transpose_params"),
 }
-_LONGEST_NAME = 90
 _SHORT_LOOP = 8
 
 
@@ -66,24 +66,36 @@ def _layer_params(struct: str, layer: Layer, call: Call) -> bytes:
     )
 
 
-def step_struct(
-    call: Call,
-    layers: Layers,
-    step: Step,
-    places: Sequence[dict[str, int]] = (),
-    addresses: Sequence[int] = (0,) * CONSTANTS["QK_MOST_OPERANDS"],
-) -> bytes:
-    """A qk_step. One that is run at once has addresses, and one in a program has places."""
-    params = _PARAMS[step.kind](call, layers, step)
-    return call.struct(
-        "qk_step",
-        tensors=[_tensor(call, t, at) for t, at in zip(step.tensors, addresses, strict=False)],
-        places=places,
-        tensor_count=len(step.tensors),
-        params=call.constant(params) if params else 0,
-        kind=CONSTANTS[f"QK_STEP_{step.kind.upper()}"],
-        name=step_name(step.label, _LONGEST_NAME),
-    )
+class Encoder:
+    """For the steps of one program, whose tensors are much alike."""
+
+    def __init__(self, layers: Layers) -> None:
+        self._layers = layers
+        self._described: dict[tuple[Any, ...], bytes] = {}
+        self._encoded: dict[tuple[Any, ...], bytes] = {}
+
+    def step(self, call: Call, step: Step, addresses: Sequence[int] = ()) -> bytes:
+        """A qk_step. Only one that is run at once has addresses."""
+        params, tensors = _PARAMS[step.kind](call, self._layers, step), []
+        for tensor, address in zip(step.tensors, addresses or repeat(0), strict=False):
+            key = tensor.shape, tensor.dtype, tensor.quantization, address
+            if (described := self._described.get(key)) is None:
+                described = self._described[key] = _tensor(call, tensor, address)
+            tensors.append(described)
+        return call.struct(
+            "qk_step",
+            tensors=tensors,
+            tensor_count=len(tensors),
+            params=call.constant(params) if params else 0,
+            kind=_KINDS[step.kind],
+        )
+
+    def step_once(self, call: Call, step: Step) -> bytes:
+        """The same, for steps that outlive this. Those that repeat another have its params."""
+        key = call, step.kind, id(step.params), *[x[2:] for x in step.tensors]
+        if (encoded := self._encoded.get(key)) is None:
+            encoded = self._encoded[key] = self.step(call, step)
+        return encoded
 
 
 @lru_cache(maxsize=4096)
@@ -301,3 +313,4 @@ _PARAMS: dict[str, Callable[[Call, Layers, Step], bytes]] = {
     "quantize_by": _no_params,
     "dynamic_codes": _layer,
 }
+_KINDS = {kind: CONSTANTS[f"QK_STEP_{kind.upper()}"] for kind in _PARAMS}

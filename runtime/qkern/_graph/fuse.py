@@ -20,6 +20,8 @@ _SUBTRACT = CONSTANTS["QK_SUBTRACT"]
 
 
 def fuse_epilogues(steps: list[Step]) -> list[Step]:
+    if _RULES.keys().isdisjoint([step.kind for step in steps]):
+        return steps
     uses = Counter(tensor.buffer for step in steps for tensor in step.tensors)
     fused: dict[int, Step] = {}
     writers: dict[Buffer, int] = {}

@@ -35,7 +35,9 @@ def drop_copies(steps: list[Step]) -> list[Step]:
                 continue
         kept.append(step)
     return [
-        step._replace(
+        step
+        if homes.keys().isdisjoint([x.buffer for x in step.tensors])
+        else step._replace(
             y=moved(step.y),
             x=moved(step.x),
             other=step.other and moved(step.other),

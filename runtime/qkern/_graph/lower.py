@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +12,9 @@ from .._ops.layout import Axes
 from .emitter import Emitter
 from .nodes import Graph, Label, Node, blaming
 from .operators import OPERATORS
+from .repeats import Likeness, Repeater
 from .steps import Step
 from .tensors import Buffer, Tensor, dense_strides
-
-_PLAIN = frozenset({int, bool, str, type(None)})  # attributes that are the same if they are equal
 
 
 class Given(NamedTuple):
@@ -59,32 +58,26 @@ def lower_node(e: Emitter, node: Node, inputs: Sequence[Tensor], is_output: bool
     return result
 
 
-def lower(graph: Graph, given: Sequence[Given | Array], budget: float) -> Lowered:
+def lower(
+    graph: Graph, given: Sequence[Given | Array], budget: float, alike: Sequence[Likeness] = ()
+) -> Lowered:
+    """With the graph's `likenesses` it is quicker."""
     e, ends = Emitter(budget), {number for _, number in graph.outputs}
     tensors = [
         _input(value, item.dtype) if isinstance(value, Given) else e.constant(value)
         for value, item in zip(given, graph.inputs, strict=True)
     ]
-    folded: dict[Hashable, Tensor] = {}
+    repeater = Repeater(e, lower_node)
     for number, node in enumerate(graph.nodes[len(given) :], len(given)):
         inputs = [tensors[i] for i in node.inputs]
-        key = _key_of_constant(node, inputs)
-        tensors.append(folded.get(key) or lower_node(e, node, inputs, number in ends))
-        if key:
-            folded[key] = tensors[-1]
+        if alike:
+            tensors.append(repeater.lower(node, alike[number], inputs))
+        else:
+            tensors.append(lower_node(e, node, inputs, number in ends))
     outputs = [_output(e, name, tensors[number]) for name, number in graph.outputs]
     return Lowered(
         _without_dead_steps(e.steps), tensors[: len(given)], outputs, e.strings, e.starved
     )
-
-
-def _key_of_constant(node: Node, inputs: Sequence[Tensor]) -> Hashable:
-    """Each layer of a model repeats the same arithmetic on shapes, which need be done only once."""
-    if all(x.is_constant for x in inputs) and _PLAIN.issuperset(
-        map(type, node.attributes.values())
-    ):
-        return node.operator, node.dtype, *inputs, *node.attributes.items()
-    return None
 
 
 def _input(given: Given, dtype: np.dtype[np.generic]) -> Tensor:
@@ -110,7 +103,7 @@ def _without_dead_steps(steps: list[Step]) -> list[Step]:
     needed: set[Buffer] = set()
     live = []
     for step in reversed(steps):
-        if any(result.buffer.outside or result.buffer in needed for result in step.results):
-            needed.update(source.buffer for source in step.sources)
+        if [y for y in step.results if y.buffer.outside or y.buffer in needed]:
+            needed.update([source.buffer for source in step.sources])
             live.append(step)
     return live[::-1]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from .._ops.elementwise import Quantization
 
 _MOST_NAMES = 3  # of the nodes that are refused for one reason
 
+_FEW_ELEMENTS = 64  # arrays of more are the same only if they are one array
 _REFUSALS = ValueError, TypeError, LookupError, ArithmeticError
 
 
@@ -89,6 +90,19 @@ def refusal(problems: Iterable[object]) -> ValueError:
         nodes = f"{', '.join(list(names)[:_MOST_NAMES])} ({operator}){more}: " * bool(names)
         lines += f"\n  {nodes}{reason}"
     return ValueError(f"the model cannot be run, because of these nodes:{lines}")
+
+
+def key_of(value: Any) -> Hashable:
+    """Equal for equal attributes. It may hold the id of an array, so keep those alive."""
+    if isinstance(value, dict):
+        return tuple((name, key_of(item)) for name, item in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(map(key_of, value))
+    if not isinstance(value, np.ndarray):
+        return repr(value)  # which tells -0.0 from 0
+    if value.size > _FEW_ELEMENTS or value.dtype.hasobject:
+        return id(value)
+    return value.dtype, value.shape, value.tobytes()
 
 
 def without_dead_nodes(graph: Graph) -> Graph:

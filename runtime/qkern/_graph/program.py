@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 import threading
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from .._backends.backend import Array, Call, Handle
 from .._build.abi import CONSTANTS
 from .arena import ALIGNMENT, aligned
 from .emitter import strings_at
-from .encode import Layers, step_struct
+from .encode import Encoder, Layers, step_name
 from .interrupts import watching_for_signals
 from .nodes import blaming
 from .schedule import Schedule
@@ -48,29 +49,45 @@ class Program:
 
     def _plan(self) -> None:
         backend, count = self._backend, struct.pack(f"={self._word}", len(self.steps))
-        handle, infos = Handle(backend, "qk_program", lambda call: count), []
-        for step in self.steps:
-            call, places = backend.call(), [self.place(tensor) for tensor in step.tensors]
-            with blaming(step.label), np.errstate(over="ignore"):
-                arguments = (
-                    backend.context,
-                    handle.address,
-                    step_struct(call, self._layers, step, places),
-                )
-                infos.append(call.fetch("qk_step_info", "qk_program_add", *arguments))
-        self.infos: list[dict[str, Any]] = infos
-        self.scratch_size = aligned(max((info["scratch_size"] for info in infos), default=0))
+        handle, encoder = Handle(backend, "qk_program", lambda call: count), Encoder(self._layers)
+        one_call = backend.shares_memory and backend.call()  # whose addresses hold for every step
+        with np.errstate(over="ignore"):
+            for step in self.steps:
+                call, places = one_call or backend.call(), sum(map(self.place, step.tensors), ())
+                name = step_name(step.label, CONSTANTS["QK_LONGEST_NAME"]).encode() + b"\0"
+                with blaming(step.label):
+                    call.run(
+                        "qk_program_add",
+                        backend.context,
+                        handle.address,
+                        encoder.step_once(call, step),
+                        struct.pack(f"={len(places)}{self._word}", *places),
+                        name,
+                    )
+        self._handle, self._address, self._generation = handle, handle.address, backend.generation
+        whole = self._describe(0, len(self.steps))
+        self.scratch_size, self._cycles = aligned(whole["scratch_size"]), whole["cycles"]
         self.size = self.arena.size + self.scratch_size
-        self._cycles = sum(info["cycles"] for info in infos)
         self._is_long = (
             backend.shares_memory and self._cycles > CONSTANTS["QK_CYCLES_BETWEEN_WATCHES"]
         )
-        self._handle, self._address, self._generation = handle, handle.address, backend.generation
 
-    def place(self, tensor: Tensor) -> dict[str, int]:
-        if tensor.buffer.in_arena:
-            return {"buffer": _ARENA, "offset": self.arena.offsets[tensor.buffer] + tensor.offset}
-        return {"buffer": self._numbers[tensor.buffer], "offset": tensor.offset}
+    def _describe(self, first: int, end: int) -> dict[str, Any]:
+        call = self._backend.call()
+        if self._generation != self._backend.generation:  # the guest has been started again
+            self._plan()
+        return call.fetch("qk_step_info", "qk_program_describe", self._address, first, end)
+
+    @cached_property
+    def infos(self) -> list[dict[str, Any]]:
+        """A qk_step_info for each step."""
+        return [self._describe(i, i + 1) for i in range(len(self.steps))]
+
+    def place(self, tensor: Tensor) -> tuple[int, int]:
+        """Its buffer and its offset, as in a qk_place."""
+        if (number := self._numbers.get(tensor.buffer)) is None:
+            return _ARENA, self.arena.offsets[tensor.buffer] + tensor.offset
+        return number, tensor.offset
 
     def new_outputs(self) -> list[Array]:
         return [np.empty(shape, dtype) for shape, dtype in self._results]

@@ -20,6 +20,7 @@ from .lower import Given, inputs_that_decide_shapes
 from .nodes import Graph, NodeError, blaming, refusal
 from .operators import OPERATORS
 from .program import Program, new_memory
+from .repeats import Likeness, likenesses
 from .rerun import MOST_COPIED_BYTES, Rerun, rerun_of
 from .schedule import BUDGET_OF_A_RUN, schedule
 
@@ -49,7 +50,8 @@ class Runner:
         self._known = inputs_that_decide_shapes(self.graph)
         self._idle: list[_Seat] = []
         layers = _create_layers(self.graph, backend)
-        self._programs = lru_cache(MOST_PROGRAMS)(partial(_plan, self.graph, layers, optimize))
+        alike = likenesses(self.graph) if optimize else None
+        self._programs = lru_cache(MOST_PROGRAMS)(partial(_plan, self.graph, layers, alike))
         self._plan_ahead(optimize)
 
     def _plan_ahead(self, optimize: bool) -> None:
@@ -133,8 +135,10 @@ def _create_layers(graph: Graph, backend: Backend) -> Layers:
 
 
 @in_default_float_mode
-def _plan(graph: Graph, layers: Layers, optimize: bool, threads: int, *keys: Any) -> Program:
-    """`threads` only keeps the programs for different counts apart."""
+def _plan(
+    graph: Graph, layers: Layers, alike: list[Likeness] | None, threads: int, *keys: Any
+) -> Program:
+    """Without `alike` it does not optimize. `threads` only tells programs apart."""
     given: list[Given | Array] = []
     for key, (_, dtype, _) in zip(keys, graph.inputs, strict=True):
         if not isinstance(key, _Known):
@@ -144,6 +148,8 @@ def _plan(graph: Graph, layers: Layers, optimize: bool, threads: int, *keys: Any
         else:
             given.append(np.fromiter(key.elements, object).reshape(key.shape))
     try:
-        return Program(layers, schedule(graph, given, BUDGET_OF_A_RUN, optimize))
+        return Program(
+            layers, schedule(graph, given, BUDGET_OF_A_RUN, alike is not None, alike or ())
+        )
     except NodeError as error:
         raise ValueError(f"node {error}") from error

@@ -14,6 +14,7 @@ from .fuse import fuse_epilogues
 from .in_place import drop_copies
 from .lower import Given, Lowered, lower
 from .nodes import Graph
+from .repeats import Likeness
 
 BUDGET_OF_A_RUN = 2**29  # the constant elements that may be computed for a program
 
@@ -24,11 +25,15 @@ class Schedule(NamedTuple):
 
 
 def schedule(
-    graph: Graph, given: Sequence[Given | Array], budget: float, optimize: bool = True
+    graph: Graph,
+    given: Sequence[Given | Array],
+    budget: float,
+    optimize: bool = True,
+    alike: Sequence[Likeness] = (),
 ) -> Schedule:
     """`budget` is how many elements may be computed now. The passes never change a byte."""
     with np.errstate(all="ignore"):
-        lowered = lower(graph, given, budget)
+        lowered = lower(graph, given, budget, alike)
     if optimize:
         lowered = lowered._replace(steps=drop_copies(fuse_epilogues(lowered.steps)))
     arena = place(lowered.steps, share=optimize)

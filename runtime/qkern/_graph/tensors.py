@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,11 @@ class Buffer:
 
 def dense_strides(shape: Axes, itemsize: int, order: Sequence[int] | None = None) -> Axes:
     """`order` has the axes from the outermost to the innermost. The default is C's."""
+    return _dense_strides(shape, itemsize, None if order is None else tuple(order))
+
+
+@lru_cache(maxsize=256)  # a model has few shapes, and each new input length asks for all again
+def _dense_strides(shape: Axes, itemsize: int, order: Axes | None) -> Axes:
     strides = [0] * len(shape)
     for axis in reversed(range(len(shape)) if order is None else order):
         strides[axis], itemsize = itemsize, itemsize * shape[axis]
@@ -75,7 +81,7 @@ class Tensor(NamedTuple):
         return memory_order(self.shape, self.strides)
 
     def has_strides(self, strides: Axes) -> bool:
-        return all(
+        return self.strides == strides or all(
             n == 1 or a == b for n, a, b in zip(self.shape, self.strides, strides, strict=True)
         )
 
@@ -105,8 +111,7 @@ class Tensor(NamedTuple):
 
     def broadcast(self, shape: Axes) -> Tensor:
         """To a shape that it fits."""
-        own = (0 if n == 1 else stride for n, stride in zip(self.shape, self.strides, strict=True))
-        return self.viewed(shape, (*[0] * (len(shape) - self.rank), *own))
+        return self.viewed(shape, _broadcast_strides(self.shape, self.strides, len(shape)))
 
     def unrepeated(self) -> Tensor:
         """Undoes `broadcast`, but keeps the rank."""
@@ -119,16 +124,8 @@ class Tensor(NamedTuple):
         """To a shape of its size. None if that would take a copy."""
         if 0 in shape:
             return self.viewed(shape, dense_strides(tuple(shape), self.dtype.itemsize))
-        runs = [(size, stride) for size, (stride,) in merged_axes(self.shape, self.strides)]
-        strides, left, stride = [], 1, self.dtype.itemsize
-        for size in reversed(shape):
-            if size > 1 and left == 1:
-                left, stride = runs.pop()
-            if left % size:
-                return None
-            strides.append(stride)
-            left, stride = left // size, stride * size
-        return self.viewed(shape, strides[::-1])
+        strides = _reshaped_strides(self.shape, self.strides, self.dtype.itemsize, tuple(shape))
+        return None if strides is None else self.viewed(shape, strides)
 
     def stored_as(self, shape: Sequence[int]) -> Tensor:
         """The elements of a dense tensor in the order of memory, with another shape."""
@@ -140,6 +137,26 @@ class Tensor(NamedTuple):
         if 0 in self.shape:
             return np.empty(self.shape, dtype)
         return np.ndarray(self.shape, dtype, memory.data, self.offset, self.strides)
+
+
+@lru_cache(maxsize=256)
+def _broadcast_strides(shape: Axes, strides: Axes, rank: int) -> Axes:
+    own = (0 if n == 1 else stride for n, stride in zip(shape, strides, strict=True))
+    return (*[0] * (rank - len(shape)), *own)
+
+
+@lru_cache(maxsize=256)
+def _reshaped_strides(shape: Axes, strides: Axes, itemsize: int, wanted: Axes) -> Axes | None:
+    runs = [(size, stride) for size, (stride,) in merged_axes(shape, strides)]
+    found, left, stride = [], 1, itemsize
+    for size in reversed(wanted):
+        if size > 1 and left == 1:
+            left, stride = runs.pop()
+        if left % size:
+            return None
+        found.append(stride)
+        left, stride = left // size, stride * size
+    return tuple(found[::-1])
 
 
 def merged_axes(shape: Axes, *strides: Axes) -> list[tuple[int, Axes]]:
@@ -161,6 +178,7 @@ def loops_over(y: Tensor, *sources: Tensor) -> list[tuple[int, Axes]]:
     return merged_axes(tensors[0].shape, *(tensor.strides for tensor in tensors))
 
 
+@lru_cache(maxsize=256)
 def broadcast_shape(a: Axes, b: Axes) -> Axes:
     pairs = list(itertools.zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
     if any(m != n and 1 not in (m, n) for m, n in pairs):

@@ -26,7 +26,6 @@ from ._values import (
     Bounds,
     Deferred,
     Dequantized,
-    Missing,
     Stored,
     Value,
     as_codes,
@@ -171,8 +170,6 @@ def _with_constant_weights(on_codes: _OnCodes, axis: int, node: Operation) -> Va
     if isinstance(x, Dequantized):
         return on_codes(replace(node, inputs=[x, weights]), IntegerLayer.sums)
     codes, zero_point = _codes(node, 0), node.input(2).plain()
-    if not isinstance(codes, Missing) and node.draft.node(codes.number).operator == "pad":
-        codes = move_axis(node, codes, 0, 0)  # or the layer would take the padding for its own
     x = Dequantized(node.label, codes, Quantization(1.0, 0, codes.dtype))
     return on_codes(replace(node, inputs=[x, weights]), lambda layer: layer.sums(zero_point))
 

@@ -18,13 +18,13 @@ static const qkern_target *own_target(const qk_compiled *compiled, const qkern_t
 
 static qkern_status plan_step(qk_instance *m, const qk_compiled_step *compiled) {
   qk_step step = {.tensor_count = compiled->tensor_count, .params = compiled->params};
-  memcpy(step.name, compiled->name, sizeof compiled->name);
+  qk_place places[QK_MOST_OPERANDS];
   for (size_t i = 0; i < step.tensor_count; i++) {
     const qk_compiled_tensor *t = &compiled->tensors[i];
     const uint32_t *n = t->shape;
     step.tensors[i] =
         (qkern_tensor){NULL, n[0], n[1], n[2], n[3], t->dtype, t->scale, t->zero_point};
-    step.places[i] = (qk_place){t->buffer, t->offset};
+    places[i] = (qk_place){t->buffer, t->offset};
   }
   qk_layer_step params;
   if (compiled->layer >= 0) {
@@ -32,7 +32,7 @@ static qkern_status plan_step(qk_instance *m, const qk_compiled_step *compiled) 
     params.layer = m->layers[compiled->layer];
     step.params = &params;
   }
-  return qk_program_plan(&m->context, m->program, compiled->planner, &step);
+  return qk_program_plan(&m->context, m->program, compiled->planner, &step, places, compiled->name);
 }
 
 static void do_nothing(void *argument, size_t index) { (void)argument, (void)index; }

@@ -17,12 +17,12 @@ void qk_program_destroy(qk_program *program) {
 }
 
 qkern_status qk_program_plan(const qkern_context *context, qk_program *program, qk_planner *planner,
-                             const qk_step *step) {
+                             const qk_step *step, const qk_place *places, const char *name) {
   QK_REQUIRE(program->count < program->room, "the program is full");
   qk_planned_step *planned = &program->steps[program->count++];
-  planned->plan = NULL;
-  memcpy(planned->places, step->places, sizeof step->places);
-  memcpy(planned->name, step->name, sizeof step->name);
+  *planned = (qk_planned_step){NULL, {{0, 0}}, ""};
+  memcpy(planned->places, places, step->tensor_count * sizeof *places);
+  memcpy(planned->name, name, qk_min(strlen(name), QK_LONGEST_NAME));
   qk_step described = *step; /* planners refuse data that is NULL, and never read it */
   for (size_t i = 0; i < 3; i++) described.tensors[i].data = program;
   qk_operands operands = qk_operands_of(&described);

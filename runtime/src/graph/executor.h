@@ -8,7 +8,7 @@
 typedef struct qk_planned_step {
   qk_plan *plan; /* NULL if the step has nothing to do */
   qk_place places[QK_MOST_OPERANDS];
-  char name[sizeof((qk_step *)NULL)->name];
+  char name[QK_LONGEST_NAME + 1];
 } qk_planned_step;
 
 struct qk_program {
@@ -20,7 +20,7 @@ struct qk_program {
 
 /* Plans the next step, in the default float mode, and does not look at its kind. */
 qkern_status qk_program_plan(const qkern_context *context, qk_program *program, qk_planner *planner,
-                             const qk_step *step);
+                             const qk_step *step, const qk_place *places, const char *name);
 
 static inline qk_operands qk_operands_of(const qk_step *step) {
   const qkern_tensor *t = step->tensors;

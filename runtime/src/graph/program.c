@@ -50,14 +50,23 @@ static qk_planner *const planners[] = {
 };
 
 qkern_status qk_program_add(const qkern_context *context, qk_program *program, const qk_step *step,
-                            qk_step_info *info) {
-  QK_IN_DEFAULT_FLOAT_MODE(qk_program_add(context, program, step, info));
-  QK_TRY(qk_program_plan(context, program, planners[step->kind], step));
-  const qk_planned_step *added = &program->steps[program->count - 1];
-  const qk_plan *plan = added->plan ? added->plan : &(qk_plan){0};
-  *info = (qk_step_info){plan->scratch_size, (float)plan->cycles, "", ""};
-  if (plan->algorithm) snprintf(info->algorithm, sizeof info->algorithm, "%s", plan->algorithm);
-  if (plan->kernel) snprintf(info->kernel, sizeof info->kernel, "%s", plan->kernel->name);
+                            const qk_place *places, const char *name) {
+  QK_IN_DEFAULT_FLOAT_MODE(qk_program_add(context, program, step, places, name));
+  return qk_program_plan(context, program, planners[step->kind], step, places, name);
+}
+
+qkern_status qk_program_describe(const qk_program *program, size_t first, size_t end,
+                                 qk_step_info *info) {
+  *info = (qk_step_info){0, 0, "", ""};
+  for (size_t i = first; i < end; i++) {
+    const qk_plan *plan = program->steps[i].plan;
+    if (!plan) continue;
+    info->scratch_size = qk_max(info->scratch_size, plan->scratch_size);
+    info->cycles += (float)plan->cycles;
+    if (i > first) continue;
+    if (plan->algorithm) snprintf(info->algorithm, sizeof info->algorithm, "%s", plan->algorithm);
+    if (plan->kernel) snprintf(info->kernel, sizeof info->kernel, "%s", plan->kernel->name);
+  }
   return QKERN_OK;
 }
 

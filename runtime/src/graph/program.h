@@ -55,23 +55,22 @@ typedef struct qk_place {
   size_t buffer, offset;
 } qk_place;
 
-enum { QK_MOST_OPERANDS = 3 + QK_MORE_OPERANDS };
+enum { QK_MOST_OPERANDS = 3 + QK_MORE_OPERANDS, QK_LONGEST_NAME = 90 };
 
 /* Nothing that it points to is read after planning, except a layer. */
 typedef struct qk_step {
   /* y, x, other and any more. Where the params have the sizes, these are not read. */
   qkern_tensor tensors[QK_MOST_OPERANDS];
-  qk_place places[QK_MOST_OPERANDS];
   size_t tensor_count;
   const void *params;
   int32_t kind;
-  char name[96]; /* starts the message if a run fails */
 } qk_step;
 
+/* Of one step, or of several. */
 typedef struct qk_step_info {
-  size_t scratch_size;
-  float cycles;
-  char algorithm[32], kernel[64]; /* each may be empty */
+  size_t scratch_size;            /* the most that one needs */
+  float cycles;                   /* in all */
+  char algorithm[32], kernel[64]; /* of the first; each may be empty */
 } qk_step_info;
 
 typedef struct qk_program qk_program;
@@ -80,9 +79,14 @@ typedef struct qk_program qk_program;
 QK_PRIVATE_API qkern_status qk_program_create(const qkern_context *context, const size_t *steps,
                                               qk_program **program);
 QK_PRIVATE_API void qk_program_destroy(qk_program *program);
-/* Plans the next step. */
+/* Plans the next step. Each of its tensors has a place, and the name starts the message if a run
+ * fails. */
 QK_PRIVATE_API qkern_status qk_program_add(const qkern_context *context, qk_program *program,
-                                           const qk_step *step, qk_step_info *info);
+                                           const qk_step *step, const qk_place *places,
+                                           const char *name);
+/* The steps from `first` to before `end`. */
+QK_PRIVATE_API qkern_status qk_program_describe(const qk_program *program, size_t first, size_t end,
+                                                qk_step_info *info);
 
 /* Called between steps, about every QK_CYCLES_BETWEEN_WATCHES. Nonzero ends the run. */
 typedef int32_t (*qk_watch)(void);

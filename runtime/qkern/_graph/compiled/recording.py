@@ -95,10 +95,8 @@ def _run(model: FixedModel, choices: list[Array | None]) -> Recording:
         result = program.result(position, memory, outputs).transpose(order)
         kept = result if step.y.is_dense(order) else np.empty(0, result.dtype)
         units = _units(kept)
-        place = program.place(step.y)
-        steps.append(
-            Written(place["buffer"], place["offset"], units.size, units.itemsize, _checksum(kept))
-        )
+        buffer, offset = program.place(step.y)
+        steps.append(Written(buffer, offset, units.size, units.itemsize, _checksum(kept)))
     return Recording(choices, steps, [_checksum(output) for output in outputs])
 
 

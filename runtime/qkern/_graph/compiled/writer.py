@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ..encode import Layers, step_name, step_struct
+from ..encode import Encoder, Layers, step_name
 from ..steps import Layer
 from . import literals
 from .fixed import FixedModel
@@ -55,9 +55,10 @@ class _NumberedLayers(Layers):
 def write_model(model: FixedModel) -> ModelSource:
     transcript, program = Transcript(), model.program
     layers, steps = _NumberedLayers(transcript), []
+    encoder = Encoder(layers)
     for step in program.steps:
         layers.last = -1
-        fields = transcript.fields(step_struct(transcript.call(), layers, step))
+        fields = transcript.fields(encoder.step(transcript.call(), step))
         described = zip(map(transcript.fields, fields["tensors"]), step.tensors, strict=True)
         steps.append(
             StepSource(
@@ -65,7 +66,7 @@ def write_model(model: FixedModel) -> ModelSource:
                 f"qk_plan_{step.kind}",
                 transcript.integer(fields["params"]),
                 layers.last,
-                [_tensor(description | program.place(tensor)) for description, tensor in described],
+                [_tensor(description, *program.place(tensor)) for description, tensor in described],
             )
         )
     constants = [
@@ -81,8 +82,8 @@ def write_model(model: FixedModel) -> ModelSource:
     )
 
 
-def _tensor(t: dict[str, Any]) -> str:
+def _tensor(t: dict[str, Any], buffer: int, offset: int) -> str:
     """A qk_compiled_tensor."""
     shape = ", ".join(str(t[axis]) for axis in ("batch", "height", "width", "channels"))
     quantization = f"{t['dtype']}, {literals.real(t['scale'])}, {t['zero_point']}"
-    return f"{{{{{shape}}}, {quantization}, {t['buffer']}, {t['offset']}}}"
+    return f"{{{{{shape}}}, {quantization}, {buffer}, {offset}}}"

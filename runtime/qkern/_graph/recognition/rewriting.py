@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..._backends.backend import Array
-from ..nodes import Graph, Label, Node, without_dead_nodes
+from ..nodes import Graph, Label, Node, key_of, without_dead_nodes
 from ..operators import OPERATORS
 
 FLOAT32 = np.dtype(np.float32)
-_FEW_ELEMENTS = 64  # arrays of more are the same only if they are one array
 
 
 class Term:
@@ -78,25 +77,12 @@ class _Rewriter:
 
     def add(self, node: Node, inputs: list[Term]) -> Term:
         node = node._replace(inputs=tuple(x.number for x in inputs))
-        own = len(self.nodes) if node.operator == "input" else _key(node.attributes)
+        own = len(self.nodes) if node.operator == "input" else key_of(node.attributes)
         key = node.operator, node.inputs, node.dtype, own
         if key not in self._terms:
             self._terms[key] = Term(self, len(self.nodes), node, inputs)
             self.nodes.append(node)
         return self._terms[key]
-
-
-def _key(value: Any) -> Hashable:
-    """The nodes keep their attributes alive, so an id stands for the same array throughout."""
-    if isinstance(value, dict):
-        return tuple((name, _key(item)) for name, item in value.items())
-    if isinstance(value, list | tuple):
-        return tuple(map(_key, value))
-    if not isinstance(value, np.ndarray):
-        return repr(value)  # which tells -0.0 from 0
-    if value.size > _FEW_ELEMENTS or value.dtype.hasobject:
-        return id(value)
-    return value.dtype, value.shape, value.tobytes()
 
 
 def rewrite(graph: Graph, rules: Sequence[Rule]) -> Graph:
