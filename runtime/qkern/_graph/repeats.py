@@ -45,7 +45,7 @@ def likenesses(graph: Graph) -> list[Likeness]:
 
 def _only_layer(node: Node) -> Layer | None:
     """A stack of matrices has several, and one that has just one may still add axes."""
-    layers_of = node.operator in OPERATORS and OPERATORS[node.operator].layers
+    layers_of = OPERATORS[node.operator].layers if node.operator in OPERATORS else None
     if not layers_of or np.ndim(node.attributes["filters"]["weights"]) != 2:
         return None
     return layers_of(**node.attributes)[0]

@@ -52,6 +52,7 @@ def _step_case(
     kind: str,
     expected: Array,
     sources: Sequence[Array],
+    /,
     *struct: str,
     **params: Any,
 ) -> Case:
