@@ -38,7 +38,8 @@ def tokens(name: str, text: str | None = None, length: int | None = None) -> Fee
 
     text = text or " ".join(networks.SENTENCES * (length or 1))
     tokenizer = AutoTokenizer.from_pretrained(ENCODERS[name])
-    return dict(tokenizer([text], truncation=True, max_length=length, return_tensors="np"))
+    found = tokenizer([text], truncation=True, max_length=length, return_tensors="np")
+    return {key: x for key, x in found.items() if name == "minilm" or key != "token_type_ids"}
 
 
 class _States(torch.nn.Module):

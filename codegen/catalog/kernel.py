@@ -33,6 +33,7 @@ ALGORITHMS = {
     "depthwise": True,
     "winograd4": False,
     "winograd2": False,
+    "measured": False,
     "panel8": False,
     "panel16": False,
     "gemm": True,

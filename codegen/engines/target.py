@@ -10,6 +10,7 @@ from .depthwise import DepthwiseEngine
 from .floats import FloatEngine
 from .lookup import LookupEngine, Shuffle
 from .mac import MacEngine, Tile
+from .measured import MeasuredEngine
 from .panel import PanelEngine, PanelTransposer
 from .products import ProductEngine
 from .rounding import FixedPointRounding, FloatRounding, Rounding
@@ -94,6 +95,7 @@ class Target:
     products: type[ProductEngine] | None = None
     binary: type[BinaryEngine] | None = None
     floats: type[FloatEngine] | None = None
+    measured: type[MeasuredEngine] | None = None
     panels: Panels | None = None
     winograd: Winograd | None = None
     roundings: tuple[type[Rounding], ...] = (FloatRounding,)

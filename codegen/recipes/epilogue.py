@@ -33,6 +33,7 @@ class Result:
 CODES = Result("", "requantize(bias + A @ W)", 1)
 SUMS = Result("_i32", "bias + A @ W, as int32", 4)
 FLOATS = Result("_f32", "dequantize(A @ W) + offset, as float", 4)
+CENTERED_FLOATS = replace(FLOATS)  # for sums that have allowed for each row's zero point
 PRODUCTS = Result("", "A @ W, all of floats", 4, is_quantized=False)
 
 
@@ -81,9 +82,9 @@ class Epilogue:
             parameters = replace(parameters, held_output=parameters.output(k))
             self.scale(k, sums, parameters)
             return self.to_codes(k, sums, parameters, reorder)
-        if self.result is FLOATS:
+        if self.result == FLOATS:
             with k.part(Part.EPILOGUE):
-                _dequantize(k, sums, parameters)
+                _dequantize(k, sums, parameters, self.result is CENTERED_FLOATS)
         return flat(sums)
 
     # The two halves of `apply` for codes. A kernel whose sums are finished a few at a time can
@@ -104,10 +105,11 @@ class Epilogue:
         return codes
 
 
-def _dequantize(k: Builder, sums: Sums, parameters: Parameters) -> None:
+def _dequantize(k: Builder, sums: Sums, parameters: Parameters, is_centered: bool) -> None:
     k.comment("Dequantize, with each row's own zero point and scale.")
     vectors, args = parameters.vectors, parameters.args
-    parameters.add_outer_product(k, sums, args.row_zero_points, "weight_sum")
+    if not is_centered:
+        parameters.add_outer_product(k, sums, args.row_zero_points, "weight_sum")
     row_scales = parameters.by_row(k, "row_scale", args.row_scales)
     for row, row_scale in zip(sums, row_scales, strict=False):
         for column, value in enumerate(row):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from ..builder import Builder
-from ..engines.mac import MacEngine, Tile
+from ..engines.mac import MacEngine, Sums, Tile
 from ..ir import GENERAL, Mem, Part, Reg
 from ..spec import Field, Struct, StructView
 from .epilogue import Epilogue
@@ -40,7 +40,6 @@ GEMM_ARGS = Struct(
 # General registers that are needed beside the rows.
 _OTHER_REGISTERS = 8  # args, w, columns_left, channels, c, table, taps_left and depth
 _OTHERS_AT_AN_EDGE = 13
-_ZERO_POINTS = "Take away each channel's weight zero point, times the sum of the row."
 
 # It is called at the kernel's entry, and what it returns for each tile.
 RowSource = Callable[[Builder, StructView, int], Callable[[], AbstractContextManager[list[Reg]]]]
@@ -142,13 +141,17 @@ def gemm(
         with k.part(Part.EPILOGUE):
             sums = mac.finish(k, acc, tile, channels)
             if is_quantized:
-                with k.when("zero_points", args.row_sums, "!=", 0):
-                    k.comment(_ZERO_POINTS)
-                    parameters.add_outer_product(k, sums, args.row_sums, "zero_point")
+                take_away_zero_points(k, sums, parameters)
             values = epilogue.apply(k, sums, parameters)
             TileWriter(k, vectors, args, c, columns_left, tile, element_size).store(values)
         k.advance(c, tile.nr * element_size)
         k.advance(channels.base, channels.size)
+
+
+def take_away_zero_points(k: Builder, sums: Sums, parameters: ChannelsInLanes) -> None:
+    with k.when("zero_points", parameters.args.row_sums, "!=", 0):
+        k.comment("Take away each channel's weight zero point, times the sum of the row.")
+        parameters.add_outer_product(k, sums, parameters.args.row_sums, "zero_point")
 
 
 def _step_back_to_fit(k: Builder, a: list[Reg], depth: Reg, kr: int) -> None:

@@ -13,6 +13,7 @@ from .floats import Avx2Floats, Avx512Floats, Sse2Floats
 from .isa import X86_64
 from .lookup import Avx2Lookup, Sse2Lookup, shuffle
 from .mac import Avx2CodeFolding, Avx2SignFolding, Sse2Widening
+from .measured import Avx2Measured
 from .panel import Avx2Transposer, ByteChains, Words
 from .products import Avx2Products, Sse2Products
 from .vector import Avx2Vectors, Sse2Vectors
@@ -68,6 +69,7 @@ AVX2 = Target(
     products=Avx2Products,
     binary=Avx2Binary,
     floats=Avx2Floats,
+    measured=Avx2Measured,
     panels=Panels(bytes=ByteChains, words=Words, transposer=Avx2Transposer),
     winograd=Winograd(sides=(2, 4), rate=1.44, direct_rate=1.75),
     roundings=(FloatRounding, Avx2FixedPoint),

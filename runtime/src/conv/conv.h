@@ -25,6 +25,7 @@ typedef struct qk_packed {
   int32_t center;
   const uint32_t *surplus;            /* for each output channel, or NULL for none */
   _Atomic(void *) spare_epilogues[2]; /* of the last calls: [1] for int32 results */
+  _Atomic(void *) kept_epilogues[2];  /* likewise, but never changed: all dynamic jobs share them */
 } qk_packed;
 
 struct qkern_conv {
@@ -49,6 +50,8 @@ typedef struct qk_job {
   size_t y_offset;                /* of the first pixel, from the run's y */
   size_t y_pixel, y_row, y_image; /* strides, in bytes */
   bool runs_often;                /* its plan is a model's, and not made for one call */
+  bool is_dynamic;                /* x always has a scale of 1 and a zero point of 0 */
+  bool is_last_resort;            /* it seldom runs, so one plan must do for all inputs */
   const qk_kernel *flip;          /* for staging; planning finds it */
 } qk_job;
 
@@ -80,6 +83,9 @@ typedef struct qk_conv_plan {
   qk_plan *table, *add; /* the rest of the epilogue; each may be NULL */
   size_t other_pixel;   /* bytes between the pixels of what is added */
   qk_plan *sums;        /* if it finishes in C */
+  /* For an algorithm that has `suits`: that, and the plan for the inputs that it does not suit. */
+  bool (*suits)(const struct qk_conv_plan *plan, const qk_run *run);
+  qk_plan *otherwise;
 } qk_conv_plan;
 
 typedef struct qk_algorithm {
@@ -97,6 +103,8 @@ typedef struct qk_algorithm {
    */
   qkern_status (*plan)(const qkern_context *context, qk_conv_plan *plan);
   size_t plan_size;
+  /* NULL, unless its speed depends on the codes. It is exact for all, and each run asks this. */
+  bool (*suits)(const qk_conv_plan *plan, const qk_run *run);
 } qk_algorithm;
 
 /* Of a role whose kernels make codes, the form that rounds as the layer does. */

@@ -13,6 +13,7 @@ const qk_algorithm *qk_nth_algorithm(const qkern_target *target, size_t n) {
 }
 
 static bool wanted(const qk_algorithm *algorithm, const qk_job *job) {
+  if (algorithm->suits && job->is_last_resort) return false;
   return algorithm->fits(job) && qk_is_algorithm_wanted(algorithm->name, algorithm->pays(job));
 }
 
@@ -43,6 +44,13 @@ static qkern_status choose(const qk_job *job, const qk_algorithm **chosen, qk_pa
   }
 }
 
+static qkern_status run_what_suits(const void *plan, const qk_run *run) {
+  const qk_conv_plan *p = plan;
+  if (!p->suits(p, run)) return qk_run_plan(p->otherwise, run);
+  qk_run_tasks(&p->head, p->head.task, run);
+  return QKERN_OK;
+}
+
 qkern_status qk_plan_job(const qkern_context *context, const qk_job *job, qk_plan **plan) {
   if (qk_elements(&job->y) == 0) return QKERN_OK;
   const qk_algorithm *algorithm;
@@ -57,7 +65,13 @@ qkern_status qk_plan_job(const qkern_context *context, const qk_job *job, qk_pla
   p->packed = packed;
   QK_TRY(qk_take_epilogue(p, packed, algorithm->writer(job, packed)));
   if (p->epilogue->finish_in_c) return qk_plan_finish_in_c(context, p);
-  return algorithm->plan(context, p);
+  QK_TRY(algorithm->plan(context, p));
+  bool is_pinned = qk_is_algorithm_wanted(algorithm->name, false);
+  if (!algorithm->suits || is_pinned) return QKERN_OK;
+  qk_job other = *job;
+  other.is_last_resort = true;
+  p->suits = algorithm->suits, p->head.run = run_what_suits;
+  return qk_adopt_alternative(*plan, &p->otherwise, qk_plan_job(context, &other, &p->otherwise));
 }
 
 qkern_status qk_conv_describe(const qk_job *job, qkern_conv_info *info) {
@@ -74,7 +88,10 @@ void qk_conv_release_packed(qkern_conv *conv) {
   for (size_t i = 0; i < QK_MAX_ALGORITHMS; i++) {
     qk_packed *packed = atomic_load(&conv->packed[i]);
     if (!packed || packed == &declined) continue;
-    for (size_t n = 0; n < 2; n++) qk_release(atomic_load(&packed->spare_epilogues[n]));
+    for (size_t n = 0; n < 2; n++) {
+      qk_release(atomic_load(&packed->spare_epilogues[n]));
+      qk_release(atomic_load(&packed->kept_epilogues[n]));
+    }
     qk_release(packed);
   }
 }

@@ -65,13 +65,13 @@ qkern_status qk_plan_dynamic_product(const qkern_context *context, const qk_oper
   qkern_tensor codes = qk_codes_like(o->x);
   qk_job job = qk_dense_job(layer->conv, &codes, o->y);
   job.bounds = layer->bounds;
+  job.is_dynamic = true;
   if (weights) job.weights = weights;
   QK_TRY(qk_adopt(&p->head, &p->floats, qk_plan_job(context, &job, &p->floats)));
   p->head.kernel = p->floats->kernel, p->head.algorithm = p->floats->algorithm;
   job.y.dtype = QKERN_INT32;
-  double cycles = p->head.cycles;
-  QK_TRY(qk_adopt(&p->head, &p->sums, qk_plan_job(context, &job, &p->sums)));
-  p->head.cycles = cycles; /* only one of the two runs */
+  job.is_last_resort = true;
+  QK_TRY(qk_adopt_alternative(&p->head, &p->sums, qk_plan_job(context, &job, &p->sums)));
   p->scales_at = qk_reserve(&p->head.scratch_size, qk_mul(p->rows + SPARE_ROWS, 4));
   p->zero_points_at = qk_reserve(&p->head.scratch_size, qk_mul(p->rows + SPARE_ROWS, 4));
   return QKERN_OK;

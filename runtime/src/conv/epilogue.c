@@ -45,6 +45,7 @@ static qkern_status fill(const qk_conv_plan *plan, qk_epilogue *epilogue) {
   epilogue->y = plan->job.y;
   epilogue->bounds = plan->job.bounds;
   epilogue->finish_in_c = false;
+  epilogue->center = plan->packed->center;
   qk_fill_output(&plan->job, &epilogue->output);
   place at;
   for (size_t block = 0; block < block_count(plan); block++)
@@ -75,7 +76,6 @@ static qk_epilogue *new_epilogue(const qkern_conv *conv, const qk_packed *packed
   if (!epilogue) return NULL;
   memset(epilogue, 0, size);
   epilogue->layout = layout;
-  epilogue->center = packed->center;
   epilogue->block_size = block_size;
   epilogue->group_blocks = group_blocks;
   epilogue->blocks = qk_at(epilogue, blocks);
@@ -87,17 +87,30 @@ static bool same_quantization(const qkern_tensor *a, const qkern_tensor *b) {
          (!qk_is_code(a->dtype) || (a->scale == b->scale && a->zero_point == b->zero_point));
 }
 
-/* The exchange lets threads share a layer without a lock, and never see a stale epilogue. */
+static bool is_for(const qk_epilogue *e, const qk_job *job) {
+  return e && same_quantization(&e->x, &job->x) && same_quantization(&e->y, &job->y) &&
+         e->bounds.min == job->bounds.min && e->bounds.max == job->bounds.max;
+}
+
+/* The exchanges let threads share a layer without a lock, and never see a stale epilogue. */
 qkern_status qk_take_epilogue(qk_conv_plan *plan, qk_packed *packed, const qk_kernel *writer) {
   const qk_job *job = &plan->job;
-  _Atomic(void *) *spare = &packed->spare_epilogues[job->y.dtype == QKERN_INT32];
-  qk_epilogue *e = atomic_exchange(spare, NULL);
-  bool ready = e && same_quantization(&e->x, &job->x) && same_quantization(&e->y, &job->y) &&
-               e->bounds.min == job->bounds.min && e->bounds.max == job->bounds.max;
+  size_t which = job->y.dtype == QKERN_INT32;
+  /* With one input it may be planned as depthwise, which changes the center of its epilogue. */
+  bool is_shared = job->is_dynamic && job->x.channels > 1;
+  plan->epilogue = atomic_load(&packed->kept_epilogues[which]);
+  if (is_shared && is_for(plan->epilogue, job)) return QKERN_OK;
+
+  qk_epilogue *e = atomic_exchange(&packed->spare_epilogues[which], NULL);
+  bool is_ready = is_for(e, job);
   if (!e && !(e = new_epilogue(job->conv, packed, writer))) return qk_no_memory();
   plan->epilogue = plan->head.owned = e;
-  if (!ready) QK_TRY(fill(plan, e));
-  plan->head.spare = spare;
+  if (!is_ready) QK_TRY(fill(plan, e));
+  if (is_shared &&
+      atomic_compare_exchange_strong(&packed->kept_epilogues[which], &(void *){NULL}, e))
+    plan->head.owned = NULL;
+  else
+    plan->head.spare = &packed->spare_epilogues[which];
   return QKERN_OK;
 }
 

@@ -10,6 +10,7 @@ static qkern_tensor one_code(qkern_tensor t, void *data) {
 
 qkern_status qk_fuse(const qkern_context *context, const qk_operands *o, qk_conv_plan *p) {
   const qk_layer_step *step = o->params;
+  if (p->otherwise) QK_TRY(qk_fuse(context, o, (qk_conv_plan *)p->otherwise));
   qkern_tensor y = one_code(*o->y, p), addend = one_code(step->addend, p);
   qk_operands looking = {&y, &y, NULL, step->table};
   if (step->table)

@@ -16,6 +16,13 @@ qkern_status qk_adopt(qk_plan *plan, qk_plan *const *part, qkern_status status) 
   return status;
 }
 
+qkern_status qk_adopt_alternative(qk_plan *plan, qk_plan *const *part, qkern_status status) {
+  double cycles = plan->cycles;
+  qk_adopt(plan, part, status);
+  plan->cycles = cycles;
+  return status;
+}
+
 void qk_free_plan(qk_plan *plan, bool recycle) {
   for (qk_plan *next; plan; plan = next) {
     next = plan->next_part;

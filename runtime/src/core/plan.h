@@ -53,6 +53,8 @@ typedef qkern_status qk_planner(const qkern_context *context, const qk_operands 
 void *qk_new_plan(size_t size, qk_plan **plan);
 /* Makes `part`, which may be NULL, one of the plan's parts, and passes the status on. */
 qkern_status qk_adopt(qk_plan *plan, qk_plan *const *part, qkern_status status);
+/* The same, for a part that runs in place of another, and so adds no time. */
+qkern_status qk_adopt_alternative(qk_plan *plan, qk_plan *const *part, qkern_status status);
 /* With `recycle`, the layer that it was made for must still exist. */
 void qk_free_plan(qk_plan *plan, bool recycle);
 

@@ -7,11 +7,13 @@ from dataclasses import replace
 from functools import partial
 
 from ..case import Case, KernelInfo, KernelSuite, OperatorSuite, Rng
-from . import conv, conv_transpose, depthwise, panel
+from . import conv, conv_transpose, depthwise, measured, panel
 
-_KERNELS = conv.KERNEL_SUITES | depthwise.KERNEL_SUITES | panel.KERNEL_SUITES
+_KERNELS = (
+    conv.KERNEL_SUITES | depthwise.KERNEL_SUITES | panel.KERNEL_SUITES | measured.KERNEL_SUITES
+)
 _ROLES = """gemm igemm dwconv dwconv_3x3 dwconv_5x5 dwconv_3x3s1 dwconv_3x3s2 panel_out
-    winograd2_out winograd4_out""".split()
+    measured_gemm winograd2_out winograd4_out""".split()
 # These have a second copy of their loops, for a layer with a ReLU.
 _WRITTEN_TWICE = "dwconv_3x3 dwconv_5x5 dwconv_3x3s1 dwconv_3x3s2 panel_out".split()
 _LAYERS = conv.OPERATOR_SUITES | depthwise.OPERATOR_SUITES | conv_transpose.OPERATOR_SUITES

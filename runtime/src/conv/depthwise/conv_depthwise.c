@@ -320,4 +320,5 @@ static qkern_status plan(const qkern_context *context, qk_conv_plan *base) {
 }
 
 const qk_algorithm qk_depthwise_algorithm = {"depthwise", fits,      pays, qk_depthwise_pack,
-                                             kernel_of,   kernel_of, plan, sizeof(depthwise_plan)};
+                                             kernel_of,   kernel_of, plan, sizeof(depthwise_plan),
+                                             NULL};

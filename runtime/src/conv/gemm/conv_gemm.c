@@ -187,5 +187,5 @@ static qkern_status plan(const qkern_context *context, qk_conv_plan *base) {
   return qk_keep_pointers(&g->reader, mr, &base->head, &g->kept);
 }
 
-const qk_algorithm qk_gemm_algorithm = {"gemm",    NULL,      NULL, qk_gemm_pack,
-                                        kernel_of, kernel_of, plan, sizeof(gemm_plan)};
+const qk_algorithm qk_gemm_algorithm = {
+    "gemm", NULL, NULL, qk_gemm_pack, kernel_of, kernel_of, plan, sizeof(gemm_plan), NULL};

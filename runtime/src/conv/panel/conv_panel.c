@@ -195,6 +195,8 @@ static bool pays(const qk_job *job) {
 }
 
 const qk_algorithm qk_panel8_algorithm = {"panel8",  fits,      pays, qk_panel_pack_bytes,
-                                          kernel_of, writer_of, plan, sizeof(panel_plan)};
+                                          kernel_of, writer_of, plan, sizeof(panel_plan),
+                                          NULL};
 const qk_algorithm qk_panel16_algorithm = {"panel16", fits,      pays, qk_panel_pack_words,
-                                           kernel_of, writer_of, plan, sizeof(panel_plan)};
+                                           kernel_of, writer_of, plan, sizeof(panel_plan),
+                                           NULL};

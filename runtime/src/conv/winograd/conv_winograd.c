@@ -321,6 +321,7 @@ static qkern_status pack_four(const qkern_conv *conv, qk_packed **p) {
 static qkern_status pack_two(const qkern_conv *conv, qk_packed **p) { return pack(conv, &two, p); }
 
 const qk_algorithm qk_winograd4_algorithm = {
-    "winograd4", fits, four_pays, pack_four, kernel_of, writer_of, plan, sizeof(winograd_plan)};
+    "winograd4",           fits, four_pays, pack_four, kernel_of, writer_of, plan,
+    sizeof(winograd_plan), NULL};
 const qk_algorithm qk_winograd2_algorithm = {
-    "winograd2", fits, two_pays, pack_two, kernel_of, writer_of, plan, sizeof(winograd_plan)};
+    "winograd2", fits, two_pays, pack_two, kernel_of, writer_of, plan, sizeof(winograd_plan), NULL};
