@@ -108,6 +108,20 @@ def test_a_mean_and_a_variance_over_different_axes_are_no_layer_normalization():
     assert "layer_norm" not in check(b, y)
 
 
+@pytest.mark.parametrize(
+    ("axes", "other", "is_constant"), [((0, 1), 0, True), ((1, 0), 0, False), ((0, 1), 1, False)]
+)
+def test_a_reshape_that_keeps_its_inputs_own_sizes_needs_no_shape(axes, other, is_constant):
+    b = Builder()
+    tensors = b.image(2, 3, 8, symbolic=("a", "b", 8)), b.image(3, 2, symbolic=("c", "d"))
+    shape = b.node("Shape", tensors[other])
+    sizes = [b.node("Unsqueeze", b.node("Gather", shape, axis), [0]) for axis in axes]
+    y = b.node("Reshape", tensors[0], b.node("Concat", *sizes, [2, -1], axis=0))
+    check(b, y, tolerance=0)
+    operators = {node.operator for node in qkern.load(b.model(y))._runner.graph.nodes}
+    assert ("shape" not in operators) == is_constant
+
+
 # ---- Attention ----
 
 

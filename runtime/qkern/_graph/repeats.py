@@ -19,6 +19,8 @@ from .tensors import Buffer, Tensor
 
 Lower = Callable[[Emitter, Node, Sequence[Tensor], bool], Tensor]
 
+_new = tuple.__new__  # makes a NamedTuple in half the time that calling its class takes
+
 
 class Likeness(NamedTuple):
     """What is known of a node for any shapes."""
@@ -48,7 +50,8 @@ def _only_layer(node: Node) -> Layer | None:
     layers_of = OPERATORS[node.operator].layers if node.operator in OPERATORS else None
     if not layers_of or np.ndim(node.attributes["filters"]["weights"]) != 2:
         return None
-    return layers_of(**node.attributes)[0]
+    layer: Layer = layers_of(**node.attributes)[0]
+    return layer
 
 
 class _Example(NamedTuple):
@@ -92,11 +95,12 @@ class Repeater:
             buffers[old] = Buffer(old.size)
 
         def moved(x: Any) -> Any:
-            return x and Tensor(buffers.get(x.buffer, x.buffer), *x[1:])
+            return x and _new(Tensor, (buffers.get(x.buffer, x.buffer), *x[1:]))
 
         for kind, y, x, other, params, _, shape, more in example.steps:
             own = params | {"layer": layer} if layer and "layer" in params else params
-            tensors, rest = (moved(y), moved(x), moved(other)), tuple(map(moved, more))
-            self._e.steps.append(Step(kind, *tensors, own, node.label, shape, rest))
+            rest = more and tuple(map(moved, more))
+            fields = kind, moved(y), moved(x), moved(other), own, node.label, shape, rest
+            self._e.steps.append(_new(Step, fields))
         result: Tensor = moved(example.result)
         return result

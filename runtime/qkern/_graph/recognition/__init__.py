@@ -7,7 +7,7 @@ the model means. What no rule recognises still runs as it was written.
 from __future__ import annotations
 
 from ..nodes import Graph
-from . import activations, attention, dynamic_layers, normalization
+from . import activations, attention, dynamic_layers, normalization, reshapes
 from .rewriting import rewrite
 
 # A model without any of these has only layers that are quantized statically. It seldom has much to
@@ -18,7 +18,7 @@ _SIGNS_OF_FLOATS = frozenset(
 
 
 def recognise(graph: Graph) -> Graph:
-    rules = [*normalization.RULES, *dynamic_layers.RULES]
+    rules = [*normalization.RULES, *dynamic_layers.RULES, *reshapes.RULES]
     if any(node.operator in _SIGNS_OF_FLOATS for node in graph.nodes):
         rules += [*activations.RULES, *attention.RULES]
     return rewrite(graph, rules)
