@@ -25,6 +25,12 @@ def test_the_onnx_page(tmp_path, monkeypatch, capsys):
     assert "largest: [285]" in plain and "GMAC/s" in profile and "bytes agree" in compared
 
 
+def test_the_transformers_page():
+    """Its checksum is the same on whatever CPU runs this."""
+    printed = subprocess.check_output([sys.executable, ROOT / "examples/embed.py"], text=True)
+    assert printed.split(None, 1)[1] == code("transformers.md", "text").split(None, 1)[1]
+
+
 @pytest.mark.filterwarnings("ignore:(?s).*deprecated")
 def test_the_pytorch_page(capsys):
     exec(code("pytorch.md", "python"), {})

@@ -64,21 +64,20 @@ QK_KERNEL_ABI void qk_float_transpose_portable(const void *args) {
 
 /* ---- Elementwise ---- */
 
-#define DEFINE_ARITHMETIC(function, expression)                         \
-  QK_KERNEL_ABI void qk_float_##function##_portable(const void *args) { \
-    ARGUMENTS(qk_arithmetic_args, m);                                   \
-    for (size_t i = 0; i < m.size; i++) {                               \
-      float a = m.a[i], b = m.b[i];                                     \
-      settle(m.y + i, expression, m.nan);                               \
-    }                                                                   \
+#define FOR_EACH_PAIR(expression)       \
+  ARGUMENTS(qk_arithmetic_args, m);     \
+  for (size_t i = 0; i < m.size; i++) { \
+    float a = m.a[i], b = m.b[i];       \
+    settle(m.y + i, expression, m.nan); \
   }
 
-DEFINE_ARITHMETIC(add, a + b)
-DEFINE_ARITHMETIC(subtract, a - b)
-DEFINE_ARITHMETIC(multiply, (a * b))
-DEFINE_ARITHMETIC(divide, a / b)
-DEFINE_ARITHMETIC(minimum, a < b || a != a ? a : b)
-DEFINE_ARITHMETIC(maximum, a > b || a != a ? a : b)
+QK_KERNEL_ABI void qk_float_add_portable(const void *args){FOR_EACH_PAIR(a + b)} QK_KERNEL_ABI
+    void qk_float_subtract_portable(const void *args){FOR_EACH_PAIR(a - b)} QK_KERNEL_ABI
+    void qk_float_multiply_portable(const void *args){FOR_EACH_PAIR((a * b))} QK_KERNEL_ABI
+    void qk_float_divide_portable(const void *args){FOR_EACH_PAIR(a / b)} QK_KERNEL_ABI
+    void qk_float_minimum_portable(const void *args){
+        FOR_EACH_PAIR(a < b || a != a ? a : b)} QK_KERNEL_ABI
+    void qk_float_maximum_portable(const void *args){FOR_EACH_PAIR(a > b || a != a ? a : b)}
 
 QK_KERNEL_ABI void qk_float_gelu_portable(const void *args) {
   ARGUMENTS(qk_gelu_args, g);
