@@ -33,6 +33,10 @@ def erf_gate(b, x, factor=0.5**0.5):
     return b.node("Add", 1.0, b.node("Erf", b.node("Mul", x, factor)))
 
 
+def mirrored_gate(b, x, factor=0.5**0.5):
+    return b.node("Sub", 1.0, b.node("Erf", b.node("Mul", b.node("Neg", x), factor)))
+
+
 def tanh_gate(b, x, cubic=0.044715):
     inner = b.node("Add", x, b.node("Mul", b.node("Pow", x, 3.0), cubic))
     return b.node("Add", b.node("Tanh", b.node("Mul", inner, ROOT)), 1.0)
@@ -44,19 +48,33 @@ def factored_tanh_gate(b, x):
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0), (0, 2, 1), (2, 1, 0)])
-@pytest.mark.parametrize("gate", [erf_gate, tanh_gate, factored_tanh_gate])
+@pytest.mark.parametrize("gate", [erf_gate, mirrored_gate, tanh_gate, factored_tanh_gate])
 def test_gelu_in_any_spelling(gate, order):
     b = Builder()
     x = after_a_float_layer(b)
     first, second, third = ([0.5, x, gate(b, x)][i] for i in order)
     kinds = check(b, b.node("Mul", b.node("Mul", first, second), third))
-    assert kinds[2:] == (["gelu"] if gate is erf_gate else ["sigmoid", "arithmetic"])
+    is_erf = gate in (erf_gate, mirrored_gate)
+    assert kinds[2:] == (["gelu"] if is_erf else ["sigmoid", "arithmetic"])
+
+
+def test_erfc_runs_though_onnx_has_none_and_tensorflows_gelu_is_one_step():
+    b = Builder()
+    x = after_a_float_layer(b)
+    gate = b.node("Erfc", b.node("Mul", b.node("Neg", x), 0.5**0.5))
+    gelu = b.node("Mul", b.node("Mul", 0.5, x), gate)
+    values, gates, results = qkern.load(b.model(x, gate, gelu)).run(b.feeds)
+    expected = np.vectorize(math.erfc)(-values.astype(float) * 0.5**0.5)
+    np.testing.assert_allclose(gates, expected, 0, 3e-7)
+    np.testing.assert_allclose(results, 0.5 * values * expected, 2e-5, 2e-5)
+    assert [step.kind for step in steps(qkern.load(b.model(gelu)), b.feeds)][2:] == ["gelu"]
 
 
 @pytest.mark.parametrize(
     "spell",
     [
         lambda b, x: [0.5, x, erf_gate(b, x, 0.7)],
+        lambda b, x: [0.5, x, mirrored_gate(b, x, -(0.5**0.5))],
         lambda b, x: [0.4, x, erf_gate(b, x)],
         lambda b, x: [0.5, b.node("Neg", x), erf_gate(b, x)],
         lambda b, x: [0.5, x, tanh_gate(b, x, 0.05)],
@@ -68,20 +86,38 @@ def test_what_is_nearly_gelu_runs_as_written(spell):
     assert not {"gelu", "sigmoid"} & {*check(b, b.node("Mul", b.node("Mul", x, gate), half))}
 
 
-def keras_norm(b, x, size):
-    mean = b.node("ReduceMean", x, [2])
-    centered = b.node("Sub", x, mean)
-    variance = b.node("ReduceMean", b.node("Mul", centered, centered), [2])
-    inverse = b.node("Reciprocal", b.node("Sqrt", b.node("Add", variance, 1e-3)))
-    factor = b.node("Mul", inverse, b.random.normal(size=size))
+def pooled(b, x):
+    """tf2onnx's mean over every axis but the first two."""
+    return b.node("GlobalAveragePool", x)
+
+
+def moments(b, x, average):
+    """The mean, x less that, and 1 / deviation."""
+    centered = b.node("Sub", x, mean := average(b, x))
+    variance = average(b, b.node("Mul", centered, centered))
+    return mean, centered, b.node("Reciprocal", b.node("Sqrt", b.node("Add", variance, 1e-3)))
+
+
+def tensorflow_norm(b, x, size, average=lambda b, x: b.node("ReduceMean", x, [2]), gain=True):
+    mean, _, factor = moments(b, x, average)
+    factor = b.node("Mul", factor, b.random.normal(size=size)) if gain else factor
     shift = b.node("Sub", b.random.normal(size=size), b.node("Mul", mean, factor))
     return b.node("Add", b.node("Mul", x, factor), shift)
+
+
+def keras_norm(b, x, size):
+    _, centered, inverse = moments(b, x, pooled)
+    factor = b.node("Mul", inverse, b.random.normal(size=size))
+    return b.node("Add", b.node("Mul", centered, factor), b.random.normal(size=size))
 
 
 @pytest.mark.parametrize(
     "spell",
     [
         encoders.layer_norm,
+        tensorflow_norm,
+        lambda b, x, size: tensorflow_norm(b, x, size, pooled),
+        lambda b, x, size: tensorflow_norm(b, x, size, gain=False),
         keras_norm,
         lambda b, x, size: encoders.layer_norm(b, x, (4, 1), axis=1),
         lambda b, x, size: b.node("LayerNormalization", x, b.random.normal(size=(4, size)), axis=1),
@@ -91,6 +127,18 @@ def keras_norm(b, x, size):
 def test_layer_normalization_in_any_spelling(spell, size):
     b = Builder()
     assert check(b, spell(b, b.image(3, 4, size), size)) == ["layer_norm"]
+
+
+def test_means_by_a_global_pool_span_all_the_spatial_axes():
+    b = Builder()
+    assert check(b, keras_norm(b, b.image(2, 3, 4, 5), 5)) == ["layer_norm"]
+
+
+def test_a_square_is_a_product_on_a_kernel():
+    b = Builder()
+    x = b.image(9, 33)
+    b.feeds[x][0, :5] = np.nan, -np.inf, -0.0, 1e-22, -1e30
+    assert check(b, b.node("Pow", x, 2.0), tolerance=0) == ["arithmetic"]
 
 
 def test_weights_that_vary_along_other_axes_are_applied_afterwards():
@@ -122,6 +170,19 @@ def test_a_reshape_that_keeps_its_inputs_own_sizes_needs_no_shape(axes, other, i
     assert ("shape" not in operators) == is_constant
 
 
+@pytest.mark.parametrize("allowzero", [0, 1])
+def test_an_empty_batch_is_split_into_as_many_heads_as_any_other(allowzero):
+    def split(depth):
+        b = Builder()
+        x = b.image(0, 5, 64, symbolic=("batch", "length", 64))
+        y = b.node("Reshape", x, [0, 5, -1, depth], allowzero=allowzero)
+        return qkern.load(b.model(y)).run(b.feeds)[0]
+
+    assert split(16).shape == (0, 5, 4, 16)
+    with pytest.raises(ValueError, match="cannot reshape"):
+        split(7)
+
+
 # ---- Attention ----
 
 
@@ -136,6 +197,13 @@ def hiding_a_whole_row(b, scores):
     mask[2] = -np.inf
     shares = b.node("Softmax", b.node("Add", scores, b.input(mask)))
     return b.node("Where", b.node("IsNaN", shares), 0.0, shares)
+
+
+def hiding_a_row_twice(b, scores, inner):
+    """Where replaces what the first mask has left, so that row's shares are equal."""
+    lowest, hidden = np.finfo(np.float32).min, np.arange(7)[:, None] == 2
+    first = b.input(np.where(hidden & (np.arange(9) < 5), inner, 0).astype(np.float32))
+    return b.node("Softmax", b.node("Where", b.input(hidden), lowest, b.node("Add", scores, first)))
 
 
 def scaled_by_the_shape(b, scores):
@@ -156,6 +224,8 @@ SHARES = {
     "kept": lambda b, s: b.node(
         "Softmax", b.node("Where", b.node("Not", hiding(b, 7, 9)), s, -np.inf)
     ),
+    "filled after a huge mask": lambda b, s: hiding_a_row_twice(b, s, -3e38),
+    "filled after an infinite mask": lambda b, s: hiding_a_row_twice(b, s, -np.inf),
     "guarded": hiding_a_whole_row,
 }
 

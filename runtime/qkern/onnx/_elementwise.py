@@ -61,6 +61,11 @@ def _softsign(node: Operation, x: Stored) -> Stored:
     return node.calculate("divide", x, node.calculate("add", node.calculate("absolute", x), 1))
 
 
+def _erfc(node: Operation, x: Stored) -> Stored:
+    """ONNX has no such operator, but tf2onnx writes one for TensorFlow's GELU."""
+    return node.calculate("subtract", node.store(np.ones((), x.dtype)), node.calculate("erf", x))
+
+
 def _negated(node: Operation, x: Stored) -> Stored:
     return node.calculate("multiply", x, np.array(-1).astype(x.dtype))
 
@@ -72,6 +77,7 @@ _ACTIVATIONS: dict[str, _Function] = {
     },
     "Abs": partial(_simple, "absolute"),
     "Elu": partial(_with_alpha, "elu"),
+    "com.microsoft.Erfc": _erfc,  # where `_file` puts what ONNX lacks
     "Gelu": _gelu,
     "HardSigmoid": _hard_sigmoid,
     "HardSwish": lambda node, x: node.calculate("multiply", x, _hard_sigmoid(node, x)),

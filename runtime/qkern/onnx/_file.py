@@ -21,8 +21,8 @@ from ._element_types import UnsupportedType, element_type, is_packed
 from ._functions import inlined
 
 Source = str | os.PathLike[str] | bytes | onnx.ModelProto
-# ONNX Runtime puts these operators of its own in ONNX's domain, until the opset that has them.
-_STRAYS = {"LayerNormalization": 17, "SimplifiedLayerNormalization": math.inf}
+# ONNX Runtime or tf2onnx puts these operators in ONNX's domain, until the opset that has them.
+_STRAYS = {"LayerNormalization": 17, "SimplifiedLayerNormalization": math.inf, "Erfc": math.inf}
 
 
 @dataclass(frozen=True)

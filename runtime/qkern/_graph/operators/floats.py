@@ -41,8 +41,10 @@ def _sigmoid(e: Emitter, x: Tensor, *, linear: float, cubic: float) -> Tensor:
 # ---- Along rows ----
 
 
-def _chosen(x: Tensor, axes: Sequence[int], onwards: bool) -> list[int]:
-    """With `onwards`, the one axis and all that follow it."""
+def _chosen(x: Tensor, axes: Sequence[int] | None, onwards: bool) -> list[int]:
+    """With `onwards`, the one axis and all that follow it. None is for the spatial ones."""
+    if axes is None:
+        return list(range(2, x.rank))
     if onwards:
         return list(range(axis_index("axis", axes[0], x.rank), x.rank))
     return sorted(axes_of(axes, x.rank))
@@ -68,7 +70,7 @@ def _normalize(
     gain: Tensor | None = None,
     offset: Tensor | None = None,
     *,
-    axes: Sequence[int],
+    axes: Sequence[int] | None,
     onwards: bool,
     epsilon: float,
 ) -> Tensor:

@@ -55,11 +55,17 @@ def _flatten(e: Emitter, x: Tensor, *, axis: int) -> Tensor:
 
 
 def _reshape(e: Emitter, x: Tensor, shape: Array, *, allowzero: int = 0) -> Tensor:
-    """A size of 0 keeps that of x, unless `allowzero`, and one of -1 takes the rest."""
+    """A size of 0 keeps that of x, unless `allowzero`, and one of -1 takes the rest.
+
+    Beside a 0, any size would do for -1. It gets the one that it has in a batch that is not empty.
+    """
     sizes = [n if n or allowzero else x.shape[i] for i, n in enumerate(integers(shape))]
     e.check_size([1] * len(sizes), x.dtype)
     if sizes.count(-1) == 1 and (rest := -math.prod(sizes)):
         sizes[sizes.index(-1)] = x.size // rest
+    elif sizes.count(-1) == 1:
+        whole, rest = (abs(math.prod(filter(None, each))) for each in (x.shape, sizes))
+        sizes[sizes.index(-1)] = -1 if whole % rest else whole // rest
     if math.prod(sizes) != x.size or min(sizes, default=0) < 0:
         raise ValueError(f"cannot reshape its input, of shape {x.shape}, to {integers(shape)}")
     return e.reshape(x, sizes)

@@ -44,14 +44,21 @@ def _whole(term: Term) -> Term | None:
 
 def _spelled(term: Term) -> Term | None:
     for half, x, gate in _three_factors(term):
-        for one, function in gate.either_way("add") if half.scalar == 0.5 else ():
-            if one.scalar == 1 and function.name in _SPELLED:
+        for function, sign in _beside_one(gate) if half.scalar == 0.5 else ():
+            if function.name in _SPELLED:
                 make, wanted = _SPELLED[function.name]
                 found = _polynomial(function.inputs[0], x, _DEEPEST)
                 fits = found is not None and len(found.coef) == len(wanted)
-                if found and fits and np.allclose(found.coef, wanted, _TOLERANCE, 0):
+                if found and fits and np.allclose(sign * found.coef, wanted, _TOLERANCE, 0):
                     return make(term, x)
     return None
+
+
+def _beside_one(gate: Term) -> Iterator[tuple[Term, int]]:
+    """What is added to 1 or taken from it. Both functions are odd, so 1 - f(-u) is 1 + f(u)."""
+    yield from ((other, 1) for one, other in gate.either_way("add") if one.scalar == 1)
+    if (operands := gate.of("subtract")) and operands[0].scalar == 1:
+        yield operands[1], -1
 
 
 def _three_factors(term: Term) -> Iterator[tuple[Term, Term, Term]]:

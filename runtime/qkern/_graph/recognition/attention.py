@@ -39,26 +39,28 @@ def _scaled_product(term: Term) -> _Scores | None:
 
 
 def _scores(term: Term, masks: int) -> _Scores | None:
-    """Several masks become their sum, which every layer that has them can share."""
+    """Several masks become one, which every layer that has them can share."""
     if (found := _scaled_product(term)) or not masks:
         return found
-    for rest, mask in (*term.either_way("add"), *_hidden(term)):
+    for rest, mask in term.either_way("add"):
         if found := _scores(rest, masks - 1):
             total = term.calculate("add", found.mask, mask) if found.mask else mask
             return found._replace(mask=total)
-    return None
+    return _partly_hidden(term, masks) if term.of("where") else None
 
 
-def _hidden(term: Term) -> list[tuple[Term, Term]]:
-    """Scores of which some are replaced by a huge negative number, and a mask that does as much."""
-    if not term.of("where"):
-        return []
+def _partly_hidden(term: Term, masks: int) -> _Scores | None:
+    """Where scores are replaced by a huge negative number, that number replaces their mask.
+
+    Added to the mask, it could overflow, and a row that is wholly hidden would become NaN.
+    """
     condition, *choices = term.inputs
     for side, fill in enumerate(choices):
-        if (value := fill.constant) is not None and value.size == 1 and value.item() <= _HIDDEN:
-            offsets = [fill, term.store(0)][:: -1 if side else 1]
-            return [(choices[1 - side], term.make("where", [condition, *offsets]))]
-    return []
+        is_huge = (value := fill.constant) is not None and value.size == 1 and value <= _HIDDEN
+        if is_huge and (found := _scores(choices[1 - side], masks - 1)):
+            offsets = [fill, found.mask or term.store(0)][:: -1 if side else 1]
+            return found._replace(mask=term.make("where", [condition, *offsets]))
+    return None
 
 
 def _unguarded(shares: Term) -> Term:

@@ -29,9 +29,14 @@ def _whole(term: Term) -> Term | None:
     )
 
 
-def _base_of_square(term: Term) -> Term | None:
+def _square(term: Term) -> Term | None:
+    """A product has a kernel, and a power has none."""
     if (operands := term.of("power")) and operands[1].scalar == 2:
-        return operands[0]
+        return term.calculate("multiply", operands[0], operands[0])
+    return None
+
+
+def _base_of_square(term: Term) -> Term | None:
     return next((a for a, b in term.either_way("multiply") if a is b), None)
 
 
@@ -53,25 +58,33 @@ def _inverse_deviation(term: Term) -> _Deviation | None:
     return _deviation(operands[1]) if operands and operands[0].scalar == 1 else None
 
 
+def _factor(term: Term) -> tuple[_Deviation, Term | None] | None:
+    """1 / deviation, and the gain if it has been multiplied by one."""
+    for inverse, gain in ((term, None), *term.either_way("multiply")):
+        if found := _inverse_deviation(inverse):
+            return found, gain
+    return None
+
+
 def _spelled(term: Term) -> Term | None:
-    candidates = [(a, _inverse_deviation(b)) for a, b in term.either_way("multiply")]
-    if operands := term.of("divide"):
-        candidates.append((operands[0], _deviation(operands[1])))
-    for centered, found in candidates:
-        if found and found.centered is centered and found.x.dtype == FLOAT32:
-            return _normalize(term, found.x, **found.attributes)
+    candidates = [(a, _factor(b)) for a, b in term.either_way("multiply")]
+    if (operands := term.of("divide")) and (deviation := _deviation(operands[1])):
+        candidates.append((operands[0], (deviation, None)))
+    for centered, factor in candidates:
+        if factor and factor[0].centered is centered and centered.dtype == FLOAT32:
+            found, gain = factor
+            return _normalize(term, found.x, *filter(None, [gain]), **found.attributes)
     return None
 
 
 def _as_batch_norm(term: Term) -> Term | None:
-    """TensorFlow writes x * factor + (offset - mean * factor), with the gain in the factor."""
+    """TensorFlow writes x * factor + (offset - mean * factor), with any gain in the factor."""
     for product, rest in term.either_way("add"):
         for x, factor in product.either_way("multiply") if rest.of("subtract") else ():
-            offset, shift = rest.inputs
-            for inverse, gain in factor.either_way("multiply"):
-                found = _inverse_deviation(inverse)
-                if found and found.x is x and (found.mean, factor) in shift.either_way("multiply"):
-                    return _normalize(term, x, gain, offset, **found.attributes)
+            if parts := _factor(factor):
+                (found, gain), (offset, shift) = parts, rest.inputs
+                if found.x is x and (found.mean, factor) in shift.either_way("multiply"):
+                    return _normalize(term, x, gain or term.store(1), offset, **found.attributes)
     return None
 
 
@@ -83,4 +96,4 @@ def _with_weights(term: Term) -> Term | None:
     return None
 
 
-RULES: list[Rule] = [_whole, _spelled, _as_batch_norm, _with_weights]
+RULES: list[Rule] = [_whole, _square, _spelled, _as_batch_norm, _with_weights]
