@@ -82,11 +82,12 @@ class FloatMac(MacEngine):
         engine, width = self._engine, self.vectors.width
         nr = self.vectors.lanes * len(acc[0])
         for start in range(0, depth, FLOAT):
+            first = engine.take_value(k, a[0], start)  # on its way while the weights are loaded
             line = [
                 engine.take_weights(k, w, start * nr + at) for at in range(0, FLOAT * nr, width)
             ]
             for row, sums in zip(a, acc, strict=True):
-                value = engine.take_value(k, row, start)
+                value = first if row is a[0] else engine.take_value(k, row, start)
                 for total, weights in zip(sums, line, strict=True):
                     engine.add_product(k, total, weights, value)
         for row in a:

@@ -124,7 +124,7 @@ def test_depthwise_weights_with_zero_points_keep_the_dot_product(zero_point, sta
 )
 def test_tune_expects_the_layout_that_the_runtime_chooses(name):
     sizes = [(9, 16), (40, 24), (33, 8), (64, 32), (64, 64), (100, 80), (200, 250), (64, 240)]
-    layers = [Layer(1, 6, *size) for size in sizes]  # too few pixels for AVX2's panels
+    layers = [Layer(1, 4, *size) for size in sizes]  # too few pixels for AVX2's fast paths
     layers += [Layer(2, 3, inputs, 20, (3, 2)) for inputs in (3, 8, 31, 32, 33)]
     rows = [row_for(TARGETS[name].gemm, layer) for layer in layers]
     assert len(set(rows)) > 1

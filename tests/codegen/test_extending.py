@@ -129,6 +129,7 @@ class WholeNumbers(Rounding):
 STAGED = {"gemm", "igemm", "dwconv", "dwconv_3x3", "dwconv_5x5"}
 OF_EPILOGUES = {"small_results", "fixed_point", "unsigned_sums"}
 UNSTAGED = {"dwconv_3x3s1", "dwconv_3x3s2", "panel_out", "winograd2_out", "winograd4_out"}
+UNSTAGED |= {"measured_gemm"}
 
 
 @pytest.mark.parametrize(

@@ -80,8 +80,30 @@ def test_vnni_leaves_winograd_for_its_gemm_at_that_bound(name, mass, algorithm):
     ("rows", "algorithm"), [(6, "gemm"), (8, "panel8"), (9, "gemm"), (12, "panel8")]
 )
 def test_panels_are_used_only_if_they_are_mostly_full(rows, algorithm):
-    filters = bell(np.random.default_rng(0), (64, 384, 1, 1))
-    assert check(filters, extremes(filters)[:rows]) == algorithm
+    filters = bell(np.random.default_rng(0), (128, 384, 1, 1))
+    codes = np.tile(extremes(filters)[:rows], (1, 2, 1, 1))
+    assert check(filters, codes, groups=2) == algorithm  # the measured GEMM takes no groups
+
+
+@pytest.mark.parametrize("spread", [0, 4, 16, 32, 48, 64, 128, 1000])
+@pytest.mark.parametrize("zero_point", [0, 120, 255])
+def test_codes_of_any_spread_are_exact_whichever_way_the_samples_choose(spread, zero_point):
+    rng = np.random.default_rng(spread)
+    codes = np.clip(np.rint(rng.normal(zero_point, spread, (50, 384, 1, 1))), 0, 255)
+    filters = bell(rng, (250, 384, 1, 1))
+    assert check(filters, codes.astype(np.uint8), zero_point) == "measured"
+
+
+@pytest.mark.parametrize("weight", [-128, -64, 63, 127])
+@pytest.mark.parametrize("zero_point", [0, 255])
+def test_rows_on_both_sides_of_the_measured_limits_are_exact(weight, zero_point):
+    # Row n has n in every place, so some row just passes each limit of a pair or a chain. They
+    # are so few among rows at the zero point that the samples choose the measured GEMM.
+    distances = np.zeros((256, 40, 256), np.int16)
+    distances[:, 0] = np.arange(256)[:, None]
+    distances[:, 1, ::2], distances[:, 1, 1::2] = np.arange(256)[:, None], 1
+    codes = abs(zero_point - distances).astype(np.uint8).reshape(-1, 256, 1, 1)
+    assert check(np.full((128, 256, 1, 1), weight, np.int8), codes, zero_point) == "measured"
 
 
 @pytest.mark.parametrize("value", [-128, 127])
