@@ -26,7 +26,8 @@ def git_url(python, source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("origin", [wheel, pytest.param(git_url, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("origin", [wheel, git_url])
 def test_an_installed_copy_stands_alone(origin, tmp_path):
     home = install(origin, tmp_path)
     site, python, qkern = site_of(home), home / "bin/python", home / "bin/qkern"

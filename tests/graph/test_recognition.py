@@ -21,7 +21,9 @@ def check(b, y, tolerance=2e-5):
     model = qkern.load(proto)
     with np.errstate(all="ignore"):
         [expected] = reference(proto, b.feeds)
-    np.testing.assert_allclose(model.run(b.feeds)[0], expected, tolerance, tolerance, strict=True)
+    result = model.run(b.feeds)[0]
+    assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(result, expected, tolerance, tolerance)
     return [step.kind for step in steps(model, b.feeds) if step.kind != "copy"]
 
 

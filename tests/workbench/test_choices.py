@@ -36,6 +36,7 @@ def contents(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
+@pytest.mark.slow
 def test_each_target_keeps_its_options(folder):
     assert tiles_in(folder, SSE2) == ["3x8", "1x8", "2x16", "1x16"]
     qkern_command("generate", "-t", AVX2, "--tile", "2x8", "-o", folder)
