@@ -140,7 +140,11 @@ def test_a_square_is_a_product_on_a_kernel():
     b = Builder()
     x = b.image(9, 33)
     b.feeds[x][0, :5] = np.nan, -np.inf, -0.0, 1e-22, -1e30
-    assert check(b, b.node("Pow", x, 2.0), tolerance=0) == ["arithmetic"]
+    model = qkern.load(b.model(b.node("Pow", x, 2.0)))
+    with np.errstate(all="ignore"):
+        squares = b.feeds[x] * b.feeds[x]  # ONNX's reference calls np.power, which may be 1 ulp off
+    np.testing.assert_array_equal(model.run(b.feeds)[0], squares)
+    assert [step.kind for step in steps(model, b.feeds) if step.kind != "copy"] == ["arithmetic"]
 
 
 def test_weights_that_vary_along_other_axes_are_applied_afterwards():
