@@ -25,6 +25,7 @@ TRAIT_COSTS = {
     "sums_pairs": TraitCost(32, 0.5, "twice as fast, but it must add up its lanes"),
     "repeats_pairs": TraitCost(-16, 1, "no lanes to add up, but it must repeat each code", 1),
     "folds_signs": TraitCost(0, 1.25, "it prepares every weight"),
+    "splats_codes": TraitCost(0, 1, "it loads each row's codes again for every tile", 6),
 }
 RAGGED_COLUMN = 32  # storing a tile that is not full takes this for each of its nr columns
 WORTH_CHANGING = 31 / 32  # a later layout must cost less than this share of the best so far

@@ -3,7 +3,7 @@
     python examples/embed.py [SENTENCE]...
 
 It downloads all-MiniLM-L6-v2 as it is published in int8. Beside qkern it needs the packages onnx,
-huggingface_hub and tokenizers.
+huggingface_hub and tokenizers before 1.0, which has another interface.
 """
 
 from __future__ import annotations

@@ -25,6 +25,7 @@ TRAITS = {
     "adds_quickly": "has the loop that `quick` asks for",
     "splits_pairs": "has the first word of every lane in a panel's line, and then the second words",
     "flushes_denormals": "takes denormals for zero, and sets a flag in the FPSCR when it does",
+    "splats_codes": "waits for its loads of codes, unless a tile is wide",
 }
 
 # The runtime's convolution algorithms, best first, and whether a target may borrow their kernels.

@@ -1,4 +1,4 @@
-"""The kernels of nearest and bilinear resizing."""
+"""The kernels of nearest and bilinear resizing, and the others that shuffle."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from ..engines.vector import LANE
-from ..recipes import bilinear, pick
+from ..recipes import bilinear, pattern, pick
 from ..spec import Struct
 from .kernel import Kernel
 from .targets import Target
@@ -15,6 +15,7 @@ _Row = tuple[str, Struct, Callable[..., None]]
 
 _PICK: _Row = ("pick", pick.PICK_ARGS, pick.pick)
 _SHUFFLE: _Row = ("shuffle", pick.SHUFFLE_ARGS, pick.shuffle)
+_PATTERN: _Row = ("pattern", pattern.PATTERN_ARGS, pattern.pattern)
 _FLOATS: _Row = ("blend_floats", bilinear.FLOATS_ARGS, bilinear.floats)
 _INTEGERS: list[_Row] = [
     ("blend_across", bilinear.ACROSS_ARGS, bilinear.across),
@@ -40,7 +41,9 @@ def kernels(target: Target) -> list[Kernel]:
             kernel(_FLOATS, vectors.width, vectors=vectors),
         ]
     if target.shuffle:
-        found.append(kernel(_SHUFFLE, LANE, vectors=vectors, step=target.shuffle))
+        found += [
+            kernel(row, LANE, vectors=vectors, step=target.shuffle) for row in (_SHUFFLE, _PATTERN)
+        ]
     if target.products:
         found += [
             kernel(row, vectors.width, products=target.products(vectors)) for row in _INTEGERS

@@ -16,7 +16,9 @@ from ..recipes.pool import (
     Maximum,
     MaximumAndIndex,
     Reduction,
+    Sum,
     pool,
+    round_sums,
 )
 from ..spec import Struct
 from .kernel import Kernel
@@ -27,6 +29,7 @@ _POOLS: list[tuple[str, str, type[Reduction], tuple[int, ...]]] = [
     ("maxpool", "The largest code of each window.", Maximum, (3, 2)),
     ("argmaxpool", "The first largest code of each window, and its index.", MaximumAndIndex, ()),
     ("avgpool", "The requantized sum of each window.", Average, ()),
+    ("sumpool", "The sums of one window, as int32, for whole vectors of channels.", Sum, ()),
 ]
 
 
@@ -49,7 +52,13 @@ def kernels(target: Target) -> list[Kernel]:
         for role, summary, reduction, unrolled in _POOLS
         for preference, columns in enumerate((*unrolled, 0) if vectors else (0,))
     ]
+    block = vectors.width if vectors else 1
+    summary = "Requantizes the int32 sums at x, kr at a time, as a pool would"
+    pools.append(replace(kernel("round_sums", POOL_ARGS, f"{summary}.", round_sums), block=block))
     if rounding := target.fixed_point:
+        recipe = partial(round_sums, reduction=FixedPointAverage, rounding=rounding)
+        rounder = kernel("round_sums_tflite", POOL_ARGS, f"{summary}{rounding.remark}.", recipe)
+        pools.append(replace(rounder, block=block, traits=rounding.traits))
         recipe = partial(pool, reduction=FixedPointAverage, rounding=rounding)
         summary = f"The requantized sum of each window{rounding.remark}."
         average = kernel("avgpool_tflite", POOL_ARGS, summary, recipe)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..builder import Builder
-from ..ir import Reg
+from ..ir import Mem, Reg
 from ..spec import ChannelBlock
 from .vector import VectorEngine
 
@@ -39,6 +40,10 @@ class MacEngine(ABC):
 
     def __init__(self, vectors: VectorEngine) -> None:
         self.vectors = vectors
+
+    def prefetcher(self, k: Builder) -> Callable[[Mem], object] | None:
+        """Only for an engine that multiplies weights faster than memory can bring them."""
+        return None
 
     def prepare(self, k: Builder) -> None:
         """Runs once, at the kernel's entry."""

@@ -1,4 +1,4 @@
-"""The products in fixed point that bilinear resizing and softmax are made of."""
+"""The products in fixed point that bilinear resizing, softmax and thin products are made of."""
 
 from __future__ import annotations
 
@@ -58,4 +58,8 @@ class ProductEngine(ABC):
 
     @abstractmethod
     def multiply_small(self, k: Builder, value: Reg, other: Reg | Mem) -> None:
-        """Of int32 from 0 to 32767."""
+        """Of an int32 from 0 to 32767, by one that fits int16."""
+
+    @abstractmethod
+    def add_products(self, k: Builder, total: Reg, a: Reg, b: Reg) -> None:
+        """Of int16, to any of the int32 of `total`. `a` is used up."""

@@ -33,6 +33,8 @@ GEMM_ARGS = Struct(
         Field("const struct qk_output *", "output", "the clamp and the zero point"),
         Field("void *", "c", "the first row of the result"),
         Field("size_t", "c_stride", "bytes between its rows"),
+        Field("size_t", "ahead", "some kernels prefetch from weights plus this; 0 will do"),
+        Field("size_t", "ahead_step", "and move that on by this in each trip; 0 will do"),
     ),
     result=("c", "c_stride"),
 )
@@ -124,6 +126,7 @@ def gemm(
     c, element_size = k.load("c", args.c), epilogue.result.element_size
     mac.prepare(k)
     each_run = rows(k, args, tile.mr)
+    prefetch = _prefetcher(k, mac, args, w, tile)
 
     with k.repeat("columns", columns_left, tile.nr):
         acc = mac.start(k, tile, channels)
@@ -132,6 +135,7 @@ def gemm(
             work = tile.mr * tile.nr * stride // mac.element
             with k.while_at_least("depth", depth, stride, work):
                 mac.accumulate(k, acc, a, w, stride)
+                prefetch()
             if stride > mac.element:
                 tail = k.repeat("depth_tail", depth, mac.kr)
                 with k.when("depth_tail", depth, "!=", 0), k.part(Part.EDGES), tail:
@@ -146,6 +150,22 @@ def gemm(
             TileWriter(k, vectors, args, c, columns_left, tile, element_size).store(values)
         k.advance(c, tile.nr * element_size)
         k.advance(channels.base, channels.size)
+
+
+def _prefetcher(
+    k: Builder, mac: MacEngine, args: StructView, w: Reg, tile: Tile
+) -> Callable[[], None]:
+    """Fetches the weights that come next, a little in each trip, while these are multiplied."""
+    prefetch = mac.prefetcher(k)
+    if not prefetch or not 1 < tile.mr < _general_registers(k) - _OTHER_REGISTERS:
+        return lambda: None
+    ahead = k.compute("ahead", w, "+", args.ahead)
+
+    def fetch_some() -> None:
+        prefetch(Mem(ahead))
+        k.advance(ahead, args.ahead_step)
+
+    return fetch_some
 
 
 def take_away_zero_points(k: Builder, sums: Sums, parameters: ChannelsInLanes) -> None:

@@ -59,16 +59,22 @@ def copy_rows(k: Builder, vectors: VectorEngine) -> None:
     x, y, rows_left = k.load("x", args.x), k.load("y", args.y), k.load("rows_left", args.rows)
     x_stride, y_stride = k.load("x_stride", args.x_stride), k.load("y_stride", args.y_stride)
 
+    def move(offset: Reg | None, piece: int) -> None:
+        source, destination = Mem(x, index=offset), Mem(y, index=offset)
+        if piece <= k.word:
+            k.store(destination.sized(piece), k.load("bytes", source.sized(piece)))
+        else:
+            vectors.store(k, destination, vectors.load(k, "bytes", source, piece), size=piece)
+
     for piece in largest_piece(k, args.size, [vectors.width, LANE, 8, 4, 2, 1]):
-        last = last_offset(k, args.size, piece)
+        last = last_offset(k, args.size, piece) if piece > 1 else None
         with k.repeat("rows", rows_left):
-            with each_piece(k, last, piece) as offset:
-                source, destination = Mem(x, index=offset), Mem(y, index=offset)
-                if piece <= k.word:
-                    k.store(destination.sized(piece), k.load("bytes", source.sized(piece)))
-                else:
-                    value = vectors.load(k, "bytes", source, piece)
-                    vectors.store(k, destination, value, size=piece)
+            if last and piece == vectors.width:
+                with each_piece(k, last, piece) as offset:
+                    move(offset, piece)
+            else:  # two pieces cover the row, and overlap
+                for start in dict.fromkeys((None, last)):
+                    move(start, piece)
             k.advance(x, x_stride)
             k.advance(y, y_stride)
 

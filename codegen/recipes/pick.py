@@ -44,6 +44,17 @@ def _next_source(k: Builder, x: Reg, offsets: Reg) -> Reg:
     return source
 
 
+def _pick_most_bytes(k: Builder, x: Reg, y: Reg, offsets: Reg, left: Reg) -> None:
+    """Four at a time, since a loop's own steps would take longer than a byte does."""
+    with k.while_at_least("fours", left, 4, low_bits_only=True):
+        for i in range(4):
+            byte = k.load("byte", Mem(offsets, i * k.word, size=k.word))
+            k.assign(byte, Mem(x, index=byte, size=1))
+            k.store(Mem(y, i, size=1), byte)
+        k.advance(offsets, 4 * k.word)
+        k.advance(y, 4)
+
+
 def pick(k: Builder, vectors: VectorEngine) -> None:
     """A pixel of under two vectors takes two pieces, which overlap. Only a longer one loops."""
     args, longest = k.args(PICK_ARGS), 2 * vectors.width
@@ -63,6 +74,8 @@ def pick(k: Builder, vectors: VectorEngine) -> None:
 
     for piece in largest_piece(k, args.unit, [longest, vectors.width, LANE, 8, 4, 2, 1]):
         last = last_offset(k, args.unit, piece) if piece > 1 else None
+        if piece == 1:
+            _pick_most_bytes(k, x, y, offsets, k.compute("left", k.load("size", args.size), "-", 1))
         with k.loop("pixels") as pixels:
             source = _next_source(k, x, offsets)
             if last and piece == longest:

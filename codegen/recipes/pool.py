@@ -41,12 +41,14 @@ POOL_ARGS = Struct(
 )
 
 _TAPS_IN_16_BITS = 256
+_ANY_SUMS = {"careful": True, "negatives": True}
 
 
 class Reduction(ABC):
     """What becomes of a window, for `piece` channels at a time."""
 
     vectors_at_once = 1
+    short_pieces: tuple[int, ...] = (LANE, 8, 1)
 
     def __init__(self, k: Builder, rounding: Rounding, args: StructView, piece: int) -> None:
         vectors = rounding.vectors
@@ -87,6 +89,11 @@ class Reduction(ABC):
     @abstractmethod
     def finish(self, offset: Reg) -> list[Reg]:
         """The codes of the piece that starts at channel `offset`."""
+
+    def store(self, y: Reg, offset: Reg) -> None:
+        results, at = self.finish(offset), self.k.compute("at", y, "+", offset)
+        for place, codes in zip(self.offsets, results, strict=True):
+            self.vectors.store(self.k, Mem(at, place), codes, size=self.size)
 
     def next_pixel(self) -> None:
         return
@@ -199,6 +206,40 @@ class FixedPointAverage(Average):
         return self.rounding.to_codes(k, self.sums, output)
 
 
+class Sum(Average):
+    """For one pixel, whose channels fill whole vectors. y holds int32."""
+
+    short_pieces = ()
+
+    def store(self, y: Reg, offset: Reg) -> None:
+        at = self.k.compute("at", offset, "<<", 2)
+        self.k.advance(at, y)
+        for i, sums in enumerate(self.sums):
+            for lane in range(0, self.size, LANE):
+                self.vectors.store(self.k, Mem(at, 4 * lane + LANE * i), sums, lane, LANE)
+
+
+def round_sums(
+    k: Builder,
+    vectors: VectorEngine,
+    reduction: type[Average] = Average,
+    rounding: type[Rounding] = FloatRounding,
+) -> None:
+    """x holds an int32 for each of the channels, which fill whole vectors."""
+    args, width = k.args(POOL_ARGS), vectors.width
+    window = reduction(k, rounding(vectors, _ANY_SUMS), args, width)
+    x, y = k.load("x", args.x), k.load("y", args.y)
+    with k.repeat("vectors", k.load("left", args.channels), width):
+        window.start()
+        for i, sums in enumerate(window.sums):
+            vectors.add_ints(k, sums, vectors.load(k, "given", Mem(x, i * width)))
+        codes = window.finish(x)
+        vectors.restore_order(k, codes)
+        vectors.store(k, Mem(y), codes[0])
+        k.advance(x, 4 * width)
+        k.advance(y, width)
+
+
 def pool(
     k: Builder,
     vectors: VectorEngine,
@@ -210,10 +251,10 @@ def pool(
     args = k.args(POOL_ARGS)
     x, y, pixels_left = k.load("x", args.x), k.load("y", args.y), k.load("pixels_left", args.pixels)
     column_step = k.load("column_step", args.column_step)
-    pieces = [reduction.vectors_at_once * vectors.width, vectors.width, LANE, 8, 1]
+    pieces = [reduction.vectors_at_once * vectors.width, vectors.width, *reduction.short_pieces]
 
     for piece in largest_piece(k, args.channels, pieces):
-        window = reduction(k, rounding(vectors, {"careful": True, "negatives": True}), args, piece)
+        window = reduction(k, rounding(vectors, _ANY_SUMS), args, piece)
         last = last_offset(k, args.channels, piece)
         with k.repeat("pixels", pixels_left):
             with each_piece(k, last, piece) as offset:
@@ -222,9 +263,7 @@ def pool(
                 with k.repeat("rows", k.load("rows_left", args.rows)):
                     window.add_row(k.load("tap", row), column_step, columns)
                     k.advance(row, args.row_step)
-                results, at = window.finish(offset), k.compute("at", y, "+", offset)
-                for place, codes in zip(window.offsets, results, strict=True):
-                    vectors.store(k, Mem(at, place), codes, size=window.size)
+                window.store(y, offset)
             window.next_pixel()
             k.advance(x, args.pixel_step)
             k.advance(y, args.channels)

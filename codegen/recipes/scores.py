@@ -50,6 +50,43 @@ ARG_MAX_ARGS = Struct(
     ),
     result=("y",),
 )
+SUM_ENTRIES_ARGS = Struct(
+    "qk_sum_entries_args",
+    "The sum of table[code], over all the codes, made unsigned.",
+    (
+        Field("const uint8_t *", "x", "[size]"),
+        Field("size_t", "size", "a multiple of kr, and not 0"),
+        Field("const uint32_t *", "table", "up to the largest code"),
+        Field("uint32_t *", "sum", "it wraps"),
+        Field("uint32_t", "flip", "0x80 for int8, else 0"),
+    ),
+)
+
+
+def sum_entries(k: Builder, block: int) -> None:
+    args = k.args(SUM_ENTRIES_ARGS)
+    k.comment("No shuffle holds 256 int32, so general registers look them up.")
+    x, table, flip, left = (k.load(f.note, f) for f in (args.x, args.table, args.flip, args.size))
+    totals = [k.load("total", 0) for _ in range(2)]
+
+    def add_all(flips: bool) -> None:
+        with k.repeat("blocks", left, block):
+            for first in range(0, block, 4):
+                found = [k.load("entry", Mem(x, first + i, size=1)) for i in range(4)]
+                for entry in found:
+                    if flips:
+                        k.update(entry, "^", flip)
+                    k.assign(entry, Mem(table, index=entry, scale=4, size=4))
+                for i, entry in enumerate(found):
+                    k.update(totals[i % 2], "+", entry)
+            k.advance(x, block)
+
+    with k.when("signed", flip, "!=", 0) as otherwise:
+        add_all(flips=True)
+        otherwise()
+        add_all(flips=False)
+    k.update(totals[0], "+", totals[1])
+    k.store(Mem(k.load("sum", args.sum), size=4), totals[0])
 
 
 @contextmanager

@@ -47,6 +47,7 @@ def test_elf_objects_pass_the_verifier(folder):
     assert verify(folder, "*_x86_64_*").count("passed") == len(OBJECT_TARGETS)
 
 
+@pytest.mark.slow
 def test_elf_objects_link_hardened_with_their_unwind_data(tmp_path_factory, tmp_path):
     objects = objects_in(generated_library(tmp_path_factory, "elf"))
     flags = ["-shared", "-z", "text", "-z", "cet-report=error", "--fatal-warnings"]
@@ -168,6 +169,7 @@ def test_without_peachpy_only_objects_are_unavailable(tmp_path):
 
 
 @pytest.mark.parametrize("form", ["macho", "coff"])
+@pytest.mark.slow
 def test_verify_says_that_it_takes_only_elf(form, tmp_path_factory):
     library = generated_library(tmp_path_factory, form)
     assert "--format elf" in qkern_command("verify", "--from", library, fails=True)

@@ -52,6 +52,7 @@ def test_regenerating_keeps_edits_and_foreign_files_and_drops_the_rest(tmp_path)
     assert " 0 written" in compile_samples(folder, {"a.tflite": lookup()}, *PLAIN)
 
 
+@pytest.mark.slow
 def test_another_process_writes_the_same_folder(tmp_path):
     samples = {"a.tflite": network(), "b.onnx": Sample.of_onnx(*classifier(symbolic=False))}
     compile_samples(tmp_path / "first", samples, "-t", "aarch32-neon")

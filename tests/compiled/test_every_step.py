@@ -39,6 +39,14 @@ def large_dynamic_layer():
     return Sample.of_tflite(file)
 
 
+def narrow_layers():
+    """Planning makes recasts of these, and the last has joined phases."""
+    b = Builder()
+    x = b.qdq(b.node("Conv", b.qdq(b.image(1, 2, 20, 67)), b.weights(2, 2, 3, 3)))
+    y = b.node("ConvTranspose", x, b.weights(2, 1, 4, 4), strides=[2, 2], pads=[1] * 4)
+    return Sample.of_onnx(b.model(b.qdq(y, 0.01)), b.feeds)
+
+
 def kinds_in(sample):
     model = qkern.load(sample.data)
     feeds = dict(zip((x.name for x in model.inputs), sample.inputs, strict=True))
@@ -49,7 +57,7 @@ def kinds_in(sample):
 def samples():
     """Of the TFLite cases, those with a kind of step that is new, for integers or for floats."""
     chosen = {f"graph{seed}": Sample.of_onnx(*random_graph(seed, 3)) for seed in LARGE_GRAPHS}
-    for build in quantizing_each_channel, large_dynamic_layer:
+    for build in quantizing_each_channel, large_dynamic_layer, narrow_layers:
         chosen[build.__name__] = build()
     chosen["encoder"] = Sample.of_onnx(*encoder())
     seen = set()

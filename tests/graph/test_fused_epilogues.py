@@ -19,6 +19,8 @@ LAYERS = [  # x, the weights' shape, options
     ((2, 40, 21, 40), (40, 1, 3, 3), {"groups": 40}),
     ((1, 72, 19, 45), (72, 1, 5, 5), {"groups": 72}),
     ((1, 5, 11, 9), (5, 1, 3, 3), {"groups": 5, "dilation": 2}),
+    ((1, 3, 30, 67), (3, 3, 3, 3), {}),  # recasts: of pixels, with some left over, and of groups
+    ((1, 24, 12, 12), (24, 2, 3, 3), {"groups": 12}),
 ]
 
 

@@ -36,6 +36,8 @@ def foreign_calls(monkeypatch):
             names.append(name)
             return getattr(real, name)
 
+        __getitem__ = __getattr__
+
     monkeypatch.setattr(current_backend(), "library", Spy())
     monkeypatch.setattr(native, "library", Spy)
     gc.collect()

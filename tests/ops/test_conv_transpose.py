@@ -12,7 +12,7 @@ from qkern._backends.native import runs_natively
 from qkern._ops.context import current_backend
 from qkern._reference.conv import conv2d_sums
 from qkern._reference.conv_transpose import conv_transpose2d_sums, filters_of
-from qkern._verify.case import DTYPES, first_difference, random_tensor
+from qkern._verify.case import DTYPES, between, first_difference, pick, random_tensor
 from qkern._verify.layers import random_image, random_weight
 from qkern._verify.suites.conv_transpose import random_transposed_case, transposed_case
 
@@ -57,6 +57,23 @@ def test_a_large_layer_on_any_number_of_threads(threads, dtype, groups, size, st
     for count in (1, 3):
         threads(count)
         check(case)
+
+
+def test_few_output_channels_join_their_phases(target):
+    """The padding cuts into the first and the last of the joined pixels, or takes them whole."""
+    rng = np.random.default_rng(0)
+    for _ in range(40 if runs_natively(target) else 6):
+        groups, outputs = pick(rng, [(1, 1), (1, 2), (1, 3), (1, 17), (3, 1), (2, 2)])
+        stride = between(rng, 1, 3), between(rng, 2, 5)
+        kernel = [step * between(rng, 1, 3) - between(rng, 0, step // 2) for step in stride]
+        options = {
+            "stride": stride,
+            "padding": tuple(tuple(rng.integers(0, size, 2).tolist()) for size in kernel),
+            "output_padding": tuple(rng.integers(0, stride).tolist()),
+        }
+        x = random_image(rng, (2, groups * between(rng, 1, 9), 4, pick(rng, [4, 5, 70])))
+        weight = random_weight(rng, (x.shape[1], outputs, *kernel), axis=1)
+        check(transposed_case(rng, x, weight, groups=groups, **options))
 
 
 def test_output_padding(target):

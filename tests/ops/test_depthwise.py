@@ -34,7 +34,10 @@ def random_case(rng, dtype, longest):
     padding = tuple(tuple(rng.integers(0, pick(rng, [2, n + 2]), 2).tolist()) for n in extents)
     least = [max(1, n - sum(pad)) for n, pad in zip(extents, padding, strict=True)]
     size = [n + between(rng, 0, pick(rng, [3, 12, longest])) for n in least]
-    shape, multiplier = (between(rng, 1, 2), between(rng, 1, 50), *size), pick(rng, [1, 1, 1, 2, 5])
+    shape, multiplier = (
+        (between(rng, 1, 2), between(rng, 1, 50), *size),
+        pick(rng, [1, 1, 1, 2, 5, 19]),
+    )
     options = {"stride": stride, "dilation": dilation, "padding": padding}
     return depthwise_case(rng, shape, kernel, multiplier, dtype, rng.random() < 0.1, **options)
 
@@ -71,9 +74,24 @@ def test_threads_do_not_change_the_bytes(threads, shape, size):
         check(case)
 
 
+@pytest.mark.parametrize("kernel", [(77, 76), (1, 8200), (300, 1)])
+def test_huge_filters(target, kernel):
+    shape = (1, 17, kernel[0] + 2, kernel[1] + 4)
+    check(depthwise_case(np.random.default_rng(0), shape, kernel))
+
+
+@pytest.mark.parametrize("channels", [1, 5, 16, 40])
+def test_a_column_of_pixels(target, channels):
+    """It runs as a row."""
+    rng = np.random.default_rng(channels)
+    for stride, dilation in (1, 1), (2, 3):
+        options = {"stride": (stride, 2), "dilation": (dilation, 5), "padding": ((3, 1), (0, 1))}
+        check(depthwise_case(rng, (2, channels, 601, 1), (4, 1), **options))
+
+
 def described(shape, groups, **options):
     layer = Conv2d(filled(shape, 1, np.int8), groups=groups, **options)
-    return layer.describe((1, groups, 20, 20))
+    return layer.describe((1, groups, 7, 7))  # too small for a narrow layer to be recast
 
 
 @pytest.mark.parametrize(
@@ -108,7 +126,7 @@ def test_a_layer_narrower_than_a_strip_borrows_narrower_kernels(channels, owner)
 
 def test_layers_that_fill_a_gemms_tile_are_left_to_it():
     assert described((8, 1, 3, 3), 1).algorithm != "depthwise"
-    assert described((32, 1, 3, 3), 2).algorithm != "depthwise"
+    assert described((64, 1, 3, 3), 2).algorithm != "depthwise"
 
 
 @pytest.mark.parametrize("name", ["aarch32-neon", "aarch64-neon"])
@@ -237,5 +255,9 @@ def test_no_channel_count_reads_past_its_buffer(name):
         for channels in range(1, 66):
             options = {"stride": (1, 1 + channels % 2), "padding": SAME[3], "zero_points": False}
             case = depthwise_case(rng, (1, channels, 1, 3), (3, 3), **options)
+            for guest.touch_front_guard in (False, True):
+                check(case)
+        for channels, multiplier in (1, 1), (3, 1), (15, 1), (3, 7), (17, 2):  # shuffled
+            case = depthwise_case(rng, (1, channels, 7, 8), (2, 2), multiplier)
             for guest.touch_front_guard in (False, True):
                 check(case)

@@ -129,3 +129,12 @@ def test_layers_of_any_size_are_exact_on_any_number_of_threads(seed, threads):
     for count in (1, 2, 3, 7):
         threads(count)
         assert check(filters, codes, 9, **options) != "gemm"
+
+
+@pytest.mark.parametrize("outputs", [1, 3, 4, 9, 15])
+@pytest.mark.parametrize("weight_zero_point", [0, 9])
+def test_deep_layers_with_few_outputs_are_exact_on_the_panel(outputs, weight_zero_point):
+    rng = np.random.default_rng(outputs)
+    filters = bell(rng, (2 * outputs, 512, 1, 1))
+    codes = rng.integers(0, 256, (1, 1024, 5, 9), np.uint8)
+    assert check(filters, codes, 7, weight_zero_point, groups=2) == "panel8"

@@ -180,7 +180,9 @@ def split_convolution(guest, threads, counter):
     threads(2)
     with using(guest):
         layer = qkern.Conv2d(weight, padding=1)
-        for _ in range(20):  # on a busy host the first thread can finish before the second starts
+        # On a busy host the first thread often finishes before the second starts.
+        deadline = time.monotonic() + 120
+        while time.monotonic() < deadline:
             np.testing.assert_array_equal(layer(x, 0.5, 128).codes, expected)
             if guest.process().status()[counter]:
                 return

@@ -78,6 +78,7 @@ def test_bad_options_are_refused(tmp_path):
     assert "cannot write" in qkern_command("verify", "-t", "portable", *junit, fails=True)
 
 
+@pytest.mark.slow
 def test_another_tile_is_verified():
     options = ["-t", ARM, "--tile", "3x8", "--only", "gemm_i32_3x8_*", "--json"]
     (report,) = json.loads(qkern_command("verify", *options))

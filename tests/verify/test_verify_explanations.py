@@ -50,7 +50,7 @@ def details_of(file, on_entry, on_return=""):
             r"end of `weights` \([\d,]+ bytes\) by [\d,]+ bytes or more",
         ),
         (
-            "mov rax, [rdi + 200]",
+            "mov rax, [rdi + 216]",
             r"end of the stack, which ends with its argument struct, by 73 to 128 bytes",
         ),
         ("xor eax, eax; mov al, [rax + 5]", "the address 0x5, which is near no buffer"),

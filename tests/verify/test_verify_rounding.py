@@ -9,9 +9,9 @@ from mutation.run import BUNDLED, ROLES, Bench, Mutant
 from qkern._verify.ties import KINDS_OF_TIE, layer_ties, random_ties
 
 ROUNDING = """
-    add mul avgpool quantize quantize_each quantize_dividing quantize_away gemm igemm dwconv
-    dwconv_3x3 dwconv_5x5 dwconv_3x3s1 dwconv_3x3s2 panel_out winograd2_out winograd4_out
-    measured_gemm
+    add mul avgpool round_sums quantize quantize_each quantize_dividing quantize_away gemm igemm
+    dwconv dwconv_3x3 dwconv_5x5 dwconv_3x3s1 dwconv_3x3s2 panel_out winograd2_out
+    winograd4_out measured_gemm
 """.split()
 TO_EVEN = [role for role in ROUNDING if role != "quantize_away"]
 ONLY_ON_X86 = ROUNDING[-6:]

@@ -65,5 +65,9 @@ class NeonProducts(ProductEngine):
     def multiply_small(self, k: Builder, value: Reg, other: Reg | Mem) -> None:
         self.vectors.update(k, Op.MULTIPLY_I32, value, other)
 
+    def add_products(self, k: Builder, total: Reg, a: Reg, b: Reg) -> None:
+        for upper in False, True:
+            self.multiply_half(k, total, a, b, "s16", upper, adds=True)
+
     def in_register(self, k: Builder, source: Reg | Mem) -> Reg:
         return self.vectors.load(k, source.note, source) if isinstance(source, Mem) else source

@@ -81,6 +81,10 @@ class Avx512Vectors(Avx2Vectors):
 
 class Vnni512(Vnni):
     nr_multiple = 16
+    traits = ("splats_codes",)
+
+    def prefetcher(self, k: Builder) -> Callable[[Mem], object]:
+        return k.prefetcht1
 
 
 class Vnni512Narrow(Vnni):

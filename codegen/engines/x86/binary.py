@@ -1,4 +1,4 @@
-"""Adding and multiplying codes, on SSE2 and AVX2."""
+"""Adding and multiplying codes, on SSE2, AVX2 and AVX-512."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from ...builder import Builder
 from ...ir import Mem, Reg
 from ...spec import StructView
 from ..binary import Adder, BinaryEngine
+from .isa import MASK
 from .simd import Simd
 
 
@@ -92,6 +93,7 @@ class Avx2Binary(Sse2Binary):
             for field in (args.coarse, args.fine, args.bias, args.factor)
         )
         evens, odds = (self._pair_widener(k, first) for first in (0, 2))
+        take_odd_words = self._odd_word_taker(k)
 
         def add(a: Reg, b: Reg) -> Reg:
             halves = self.vectors.interleave(k, a, b, 1)
@@ -102,7 +104,7 @@ class Avx2Binary(Sse2Binary):
                     k.vpmaddwd(sums, sums, fine)
                     k.vpaddd(sums, sums, bias)
                 k.vpsrld(even, even, 16)
-                k.vpblendw(even, even, odd, 0b10101010)
+                take_odd_words(even, odd)
                 k.vpmaddubsw(pairs, pairs, coarse)
                 k.vpaddsw(pairs, pairs, even)
                 k.vpmulhw(pairs, pairs, factor)
@@ -116,5 +118,20 @@ class Avx2Binary(Sse2Binary):
         for lane in range(4):
             bits = 0x80018000 + 0x00010001 * (4 * lane + first)
             k.vpinsrd(order.x, order.x, k.load("bits", bits).d, lane)
-        k.vinserti128(order, order, order.x, 1)
+        self._repeat_lowest_16_bytes(k, order)
         return order
+
+    def _repeat_lowest_16_bytes(self, k: Builder, value: Reg) -> None:
+        k.vinserti128(value, value, value.x, 1)
+
+    def _odd_word_taker(self, k: Builder) -> Callable[[Reg, Reg], object]:
+        return lambda value, source: k.vpblendw(value, value, source, 0b10101010)
+
+
+class Avx512Binary(Avx2Binary):
+    def _repeat_lowest_16_bytes(self, k: Builder, value: Reg) -> None:
+        k.vshufi32x4(value, value, value, 0)
+
+    def _odd_word_taker(self, k: Builder) -> Callable[[Reg, Reg], object]:
+        k.kmovq(MASK, k.load("odd_words", 0xAAAAAAAA))
+        return lambda value, source: k.vpblendmw(value, value, source)

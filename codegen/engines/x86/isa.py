@@ -52,7 +52,7 @@ _OPCODES = {
     },
     "avx512vnni": {
         "wr": "kmovq vmovdqu8 vmovdqu32 vmovdqa32 vbroadcasti32x4 vpmovdb vpmovsdb vpmovusdb",
-        "wrr": "vpxord vpandd vpandnd vpord vextracti32x4 vextracti64x4 vblendmps",
+        "wrr": "vpxord vpandd vpandnd vpord vextracti32x4 vextracti64x4 vblendmps vpblendmw",
         "wrrr": "vinserti32x4 vinserti64x4 vshufi32x4",
     },
 }
@@ -67,7 +67,7 @@ _VEX_ONLY = frozenset(
 )
 _VEX_REGISTERS = 16
 MASK = "k1"  # the one mask register in use; every convention lets a call destroy it
-_CHOOSE_BY_MASK = frozenset({"vblendmps"})
+_CHOOSE_BY_MASK = frozenset({"vblendmps", "vpblendmw"})
 
 _SIZE_WORDS = {1: "byte", 2: "word", 4: "dword", 8: "qword", 16: "xmmword", 32: "ymmword"}
 _FORM_OF_SIZE = {1: "b", 2: "w", 4: "d", 8: "q"}

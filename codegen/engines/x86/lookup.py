@@ -1,4 +1,4 @@
-"""Looking codes up in a table, on SSE2 and AVX2."""
+"""Looking codes up in a table, on SSE2, AVX2 and AVX-512."""
 
 from __future__ import annotations
 
@@ -7,6 +7,11 @@ from collections.abc import Callable
 from ...builder import Builder
 from ...ir import Mem, Reg
 from ..lookup import LookupEngine
+from .isa import X86_64
+
+X86_64.define("avx512vnni", "wr", "vpmovwb")
+X86_64.define("avx512vnni", "wrr", "vpsrlvw")
+X86_64.define("avx512vnni", "xrr", "vpermi2w")
 
 
 class Sse2Lookup(LookupEngine):
@@ -77,6 +82,38 @@ class Avx2Lookup(LookupEngine):
                 k.vpblendvb(halves[-1], halves[-1], quarter(first + 1, indices), codes)
             k.vpblendvb(halves[0], halves[0], halves[1], self.vectors.load(k, "codes", x))
             self.vectors.store(k, y, halves[0])
+
+        return look_up
+
+
+class Avx512Lookup(LookupEngine):
+    block = 32
+
+    def table_reader(self, k: Builder, table: Reg) -> Callable[[Mem, Mem], None]:
+        """vpermi2w reads 64 words, which hold half of the table. The upper half is kept xor the
+        lower. A code's top bit chooses the half, and its lowest bit the byte."""
+        vectors = self.vectors
+        quarters = [vectors.load(k, "quarter", Mem(table, 64 * i)) for i in range(4)]
+        lower, upper = quarters[:2], quarters[2:]
+        for changes, entries in zip(upper, lower, strict=True):
+            vectors.xor(k, changes, entries)
+        eight = vectors.constant(k, "eight", 0x00080008)
+
+        def look_up(x: Mem, y: Mem) -> None:
+            codes, is_upper, found, change = map(k.vector, ("codes", "is_upper", "found", "change"))
+            k.vpmovzxbw(codes, x.sized(self.block))
+            for words, half in (found, lower), (change, upper):
+                k.vpsrlw(words, codes, 1)
+                k.vpermi2w(words, *half)
+            k.vpsllw(is_upper, codes, 8)
+            k.vpsraw(is_upper, is_upper, 15)
+            k.vpand(change, change, is_upper)
+            k.vpxor(found, found, change)
+            k.vpsllw(codes, codes, 3)
+            k.vpand(codes, codes, eight)
+            k.vpsrlvw(found, found, codes)
+            k.vpmovwb(found.y, found)
+            k.vmovdqu(y, found.y)
 
         return look_up
 

@@ -140,6 +140,10 @@ class Sse2Products(ProductEngine):
     def multiply_small(self, k: Builder, value: Reg, other: Reg | Mem) -> None:
         Simd(k).pmaddwd(value, value, other)
 
+    def add_products(self, k: Builder, total: Reg, a: Reg, b: Reg) -> None:
+        Simd(k).pmaddwd(a, a, b)
+        self.vectors.add_ints(k, total, a)
+
 
 class Avx2Products(Sse2Products):
     def weigh_bytes(

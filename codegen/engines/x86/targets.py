@@ -6,12 +6,12 @@ from ..mac import Tile
 from ..rounding import FloatRounding
 from ..target import Cores, GemmRow, Machine, Panels, Target, Winograd
 from .avx512 import Avx512Vectors, Vnni512, Vnni512Depthwise, Vnni512Narrow
-from .binary import Avx2Binary, Sse2Binary
+from .binary import Avx2Binary, Avx512Binary, Sse2Binary
 from .depthwise import Avx2Depthwise, Sse2Depthwise
 from .fixed_point import Avx2FixedPoint, Avx512FixedPoint, Sse2FixedPoint
 from .floats import Avx2Floats, Avx512Floats, Sse2Floats
 from .isa import X86_64
-from .lookup import Avx2Lookup, Sse2Lookup, shuffle
+from .lookup import Avx2Lookup, Avx512Lookup, Sse2Lookup, shuffle
 from .mac import Avx2CodeFolding, Avx2SignFolding, Sse2Widening
 from .measured import Avx2Measured
 from .panel import Avx2Transposer, ByteChains, Words
@@ -128,11 +128,17 @@ AVX512_VNNI = Target(
         GemmRow(Vnni512, Tile(1, 80), 2),
         GemmRow(Vnni512, Tile(6, 64)),
         GemmRow(Vnni512, Tile(1, 64), 2),
+        GemmRow(Vnni512, Tile(8, 48)),
+        GemmRow(Vnni512, Tile(1, 48), 3),
         GemmRow(Vnni512, Tile(8, 32), 2),
         GemmRow(Vnni512, Tile(1, 32), 4),
+        GemmRow(Vnni512, Tile(8, 16), 2),
+        GemmRow(Vnni512, Tile(1, 16), 4),
     ),
     spare_gemm=(GemmRow(Vnni512Narrow, Tile(6, 24), 2), GemmRow(Vnni512Narrow, Tile(1, 24), 4)),
     depthwise=(Vnni512Depthwise,),
+    binary=Avx512Binary,
+    lookup=Avx512Lookup,
     floats=Avx512Floats,
     winograd=_VNNI_WINOGRAD,
     roundings=(FloatRounding, Avx512FixedPoint),

@@ -29,7 +29,7 @@ def new_memory(size: int) -> Array:
 
 
 class Program:
-    """It never changes, so threads may share it. Each run brings its own memory."""
+    """Threads may share it. Each run brings its own memory."""
 
     def __init__(self, layers: Layers, schedule: Schedule) -> None:
         self._layers, self._backend = layers, layers.backend

@@ -30,11 +30,13 @@ def rerun_of(
     assert isinstance(backend, NativeBackend)
     inputs, outputs = [np.empty(x.shape, x.dtype) for x in like], program.new_outputs()
     call, threads, ndarray = backend.call(), backend.thread_setting, np.ndarray
-    run, whole = (
-        backend.library.qk_program_run_whole,
-        ctypes.c_void_p(program.bind(call, memory, inputs, outputs)),
-    )
-    sources = [(item.name, x, x.dtype, x.shape) for item, x in zip(expected, inputs, strict=True)]
+    # Indexing gives a function without `argtypes`, which would convert the pointer in every call.
+    run = backend.library["qk_program_run_whole"]
+    whole = ctypes.c_void_p.from_param(program.bind(call, memory, inputs, outputs))
+    sources = [
+        (item.name, x.reshape(-1).view(np.uint8).data, x.dtype, x.shape)
+        for item, x in zip(expected, inputs, strict=True)
+    ]
     count, only_output = len(sources), outputs[0] if len(outputs) == 1 else None
 
     # Its default keeps alive what the C code points to.
@@ -48,7 +50,7 @@ def rerun_of(
             x = given.get(name) if is_dict else given
             if type(x) is not ndarray or x.dtype is not dtype or x.shape != shape:
                 return None
-            own[...] = x
+            own[:] = x.tobytes()  # two copies, and yet quicker than NumPy's assignment
         if status := run(whole):
             raise backend.failure(status)
         return [y.copy() for y in outputs] if only_output is None else [only_output.copy()]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -110,10 +112,10 @@ def parameters(
     if count is None:
         scale, zero_point = _single("scale", scale), _single("zero_point", zero_point)
         return scale_value("scale", scale), zero_point_value("zero_point", zero_point, dtype)
-    scales = [scale_value("scale", item) for item in _along("scale", scale, count)]
-    points = _along("zero_point", zero_point, count)
-    points = [zero_point_value("zero_point", item, dtype) for item in points]
-    arrays = np.array(scales, np.float32), np.array(points, np.int32)
+    scales = _along("scale", scale, count, "fiu", partial(scale_value, "scale"))
+    check = partial(zero_point_value, "zero_point", dtype=dtype)
+    points = _along("zero_point", zero_point, count, "iu", check)
+    arrays = np.full(count, scales, np.float32), np.full(count, points, np.int32)
     for array in arrays:
         array.flags.writeable = False
     return arrays
@@ -127,11 +129,17 @@ def _single(name: str, value: Any) -> Any:
     return array.item()
 
 
-def _along(name: str, values: Any, count: int) -> list[Any]:
+def _along(name: str, values: Any, count: int, kinds: str, check: Callable[[Any], Any]) -> Any:
+    """One value or `count`. In an array of those `kinds`, all pass if the extremes do."""
     array = as_array(name, values)
     if array.size != 1 and (array.size != count or count not in array.shape):
         raise ValueError(f"{name} has shape {array.shape}; the axis needs {count} values, or one")
-    return list(np.broadcast_to(array.reshape(-1), count).tolist())
+    array = array.reshape(-1)[:count]
+    if not count or array.dtype.kind not in kinds:
+        return [*map(check, array.tolist())]
+    for extreme in array.min(), array.max():
+        check(extreme.item())
+    return array
 
 
 def _as_codes(codes: ArrayLike, zero_point: Any) -> Array:

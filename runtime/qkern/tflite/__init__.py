@@ -15,6 +15,7 @@ except ModuleNotFoundError as error:
 
 from .._model import Model
 from .._model import load_as as _load_as
+from . import _lower  # noqa: F401  # so that the first `load` takes no longer than later ones
 
 __all__ = ["Model", "load"]
 

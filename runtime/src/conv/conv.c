@@ -1,7 +1,7 @@
 /* The public convolution: checks its arguments, and keeps the plain weights. */
-#include "conv/conv.h"
-
 #include <math.h>
+
+#include "conv/recast.h"
 
 static qkern_status check_params(const qkern_conv_params *p) {
   const struct {
@@ -41,6 +41,14 @@ static qkern_status check_params(const qkern_conv_params *p) {
   return QKERN_OK;
 }
 
+static qkern_status check_sums(qk_magnitudes sums, size_t c) {
+  QK_REQUIRE(sums.positive <= QK_HEAVIEST_FILTER && sums.negative <= QK_HEAVIEST_FILTER,
+             "the sum of output channel %zu could overflow int32: its weights of one sign add up "
+             "to more than %d; split the layer's inputs",
+             c, QK_HEAVIEST_FILTER);
+  return QKERN_OK;
+}
+
 static qkern_status load_channel(qkern_conv *conv, const qkern_conv_params *p, size_t c,
                                  bool runs_whole) {
   qk_channel *channel = &conv->channels[c];
@@ -61,10 +69,7 @@ static qkern_status load_channel(qkern_conv *conv, const qkern_conv_params *p, s
 
   qk_magnitudes sums = qk_weigh_filter(conv, c);
   uint64_t most = QK_HEAVIEST_FILTER;
-  QK_REQUIRE(!runs_whole || (sums.positive <= most && sums.negative <= most),
-             "the sum of output channel %zu could overflow int32: its weights of one sign add up "
-             "to more than %d; split the layer's inputs",
-             c, (int)most);
+  if (runs_whole) QK_TRY(check_sums(sums, c));
   channel->positive = (uint32_t)(sums.positive < most ? sums.positive : most);
   channel->negative = (uint32_t)(sums.negative < most ? sums.negative : most);
   channel->weight_sum = (int32_t)channel->positive - (int32_t)channel->negative;
@@ -80,20 +85,19 @@ static const qkern_target *target_for(const qkern_context *context, uint32_t fla
   return target;
 }
 
-static qkern_status create(const qkern_context *context, const qkern_conv_params *p,
-                           bool runs_whole, bool keeps_weights, qkern_conv **result) {
-  QK_REQUIRE(p && result, "params or conv is NULL");
-  *result = NULL;
-  QK_TRY(check_params(p));
+/* All but its weights and its channels. NULL if there is no memory. */
+static qkern_conv *new_conv(const qkern_target *target, const qkern_conv_params *p,
+                            bool keeps_weights) {
   size_t depth = p->kernel_height * p->kernel_width * (p->in_channels / p->groups);
   size_t size = sizeof(qkern_conv);
-  size_t packed = qk_reserve(&size, QK_MAX_ALGORITHMS * sizeof *(*result)->packed);
+  size_t packed = qk_reserve(&size, QK_MAX_ALGORITHMS * sizeof(_Atomic(qk_packed *)));
+  size_t recasts = qk_reserve(&size, QK_MOST_RECASTS * sizeof(_Atomic(struct qk_kept_recast *)));
   size_t channels = qk_reserve(&size, qk_mul(p->out_channels, sizeof(qk_channel)));
   size_t weights = qk_reserve(&size, keeps_weights ? p->out_channels * depth : 0);
   qkern_conv *conv = qk_allocate(size);
-  if (!conv) return qk_no_memory();
+  if (!conv) return NULL;
   *conv = (qkern_conv){
-      .target = target_for(context, p->flags),
+      .target = target,
       .params = *p,
       .group_inputs = p->in_channels / p->groups,
       .group_outputs = p->out_channels / p->groups,
@@ -101,6 +105,7 @@ static qkern_status create(const qkern_context *context, const qkern_conv_params
       .weights = keeps_weights ? qk_at(conv, weights) : p->weights,
       .channels = qk_at(conv, channels),
       .packed = qk_at(conv, packed),
+      .recasts = qk_at(conv, recasts),
   };
   conv->params.weights = conv->params.bias = NULL;
   conv->params.weight_scales = NULL;
@@ -111,8 +116,19 @@ static qkern_status create(const qkern_context *context, const qkern_conv_params
     conv->params.output_max = INFINITY;
   }
   for (size_t i = 0; i < QK_MAX_ALGORITHMS; i++) atomic_init(&conv->packed[i], NULL);
+  for (size_t i = 0; i < QK_MOST_RECASTS; i++) atomic_init(&conv->recasts[i], NULL);
+  return conv;
+}
+
+static qkern_status create(const qkern_context *context, const qkern_conv_params *p,
+                           bool runs_whole, bool keeps_weights, qkern_conv **result) {
+  QK_REQUIRE(p && result, "params or conv is NULL");
+  *result = NULL;
+  QK_TRY(check_params(p));
+  qkern_conv *conv = new_conv(target_for(context, p->flags), p, keeps_weights);
+  if (!conv) return qk_no_memory();
   if (keeps_weights)
-    qk_copy_weights(qk_at(conv, weights), p->weights, p->out_channels * depth,
+    qk_copy_weights((int8_t *)conv->weights, p->weights, p->out_channels * conv->depth,
                     qk_flip(p->weight_dtype) ^ 0x80);
 
   qkern_status status = QKERN_OK;
@@ -142,8 +158,32 @@ qkern_status qk_conv_create_without_weights(const qkern_context *context,
   return create(context, p, true, false, result);
 }
 
+qkern_status qk_conv_create_like(const qkern_conv *like, const qkern_conv_params *shape,
+                                 qkern_conv **result) {
+  qkern_conv *conv = *result = new_conv(like->target, shape, true);
+  if (!conv) return qk_no_memory();
+  conv->params.bias_dtype = like->params.bias_dtype;
+  conv->has_zero_points = like->has_zero_points;
+  for (size_t c = 0; c < shape->out_channels; c++) {
+    conv->channels[c] = like->channels[c % like->params.out_channels];
+    memset(qk_at(conv->weights, c * conv->depth), conv->channels[c].zero_point, conv->depth);
+  }
+  return QKERN_OK;
+}
+
+qkern_status qk_conv_weigh_like(const qkern_conv *like, qkern_conv *conv) {
+  for (size_t c = 0; c < conv->params.out_channels; c++) {
+    qk_magnitudes sums = qk_weigh_filter(conv, c);
+    QK_TRY(check_sums(sums, c % like->params.out_channels));
+    conv->channels[c].weight_sum = (int32_t)sums.positive - (int32_t)sums.negative;
+  }
+  return QKERN_OK;
+}
+
 void qkern_conv_destroy(qkern_conv *conv) {
-  if (conv) qk_conv_release_packed(conv);
+  if (!conv) return;
+  qk_release_recasts(conv);
+  qk_conv_release_packed(conv);
   qk_release(conv);
 }
 

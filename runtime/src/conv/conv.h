@@ -20,8 +20,9 @@ typedef struct qk_channel {
 /* The head of an algorithm's packed weights, which are one allocation and never change.
  * Its kernels sum (weight - zero point) * (unsigned code - center), and then `surplus` more. */
 typedef struct qk_packed {
-  size_t groups, nr; /* channel blocks hold nr channels, and restart at each of these groups */
-  bool steps_back;   /* the last block overlaps the one before, to end with the channels */
+  size_t groups, nr;   /* channel blocks hold nr channels, and restart at each of these groups */
+  bool steps_back;     /* the last block overlaps the one before, to end with the channels */
+  size_t spare_blocks; /* that its kernels may read after the last channel block */
   int32_t center;
   const uint32_t *surplus;            /* for each output channel, or NULL for none */
   _Atomic(void *) spare_epilogues[2]; /* of the last calls: [1] for int32 results */
@@ -38,7 +39,11 @@ struct qkern_conv {
   const int8_t *weights;
   qk_channel *channels;
   _Atomic(qk_packed *) *packed; /* [QK_MAX_ALGORITHMS], made on first use */
+  /* [QK_MOST_RECASTS], likewise: see conv/recast.h. NULL if it is one itself. */
+  _Atomic(struct qk_kept_recast *) *recasts;
 };
+
+enum { QK_MOST_RECASTS = 8 };
 
 /* What to compute. Unlike the public API it can start anywhere in x, and write to a strided y. */
 typedef struct qk_job {
@@ -63,8 +68,8 @@ typedef struct qk_row_quantization {
 
 /* What turns sums into results, for every algorithm: the bias, the rounding and the clamp. */
 typedef struct qk_epilogue {
-  struct qk_output output;
-  qkern_tensor x, y; /* made for these */
+  _Alignas(QK_WIDEST_VECTOR) struct qk_output output; /* SSE2 reads it aligned */
+  qkern_tensor x, y;                                  /* made for these */
   qkern_bounds bounds;
   bool finish_in_c;    /* see qk_plan_finish_in_c */
   qk_layout layout;    /* of its blocks: their nr, and the traits of the kernel that reads them */
@@ -125,6 +130,13 @@ qkern_status qk_conv_create_for_parts(const qkern_context *context, const qkern_
 qkern_status qk_conv_create_without_weights(const qkern_context *context,
                                             const qkern_conv_params *params, qkern_conv **conv);
 
+/* A layer of another shape, whose channels repeat those of `like`, and whose weights are all zero.
+ * The caller writes some of like's weights into it, and then has it weighed. It keeps the bounds of
+ * like's sums, so it splits a huge bias in the same way. */
+qkern_status qk_conv_create_like(const qkern_conv *like, const qkern_conv_params *shape,
+                                 qkern_conv **conv);
+qkern_status qk_conv_weigh_like(const qkern_conv *like, qkern_conv *conv);
+
 /* Copies weights, made int8 by xor with `flip`. */
 void qk_copy_weights(int8_t *to, const uint8_t *from, size_t count, uint8_t flip);
 qk_magnitudes qk_weigh_filter(const qkern_conv *conv, size_t c);
@@ -178,6 +190,12 @@ static inline size_t qk_extent(size_t kernel, size_t dilation) {
   return qk_add(qk_mul(kernel - 1, dilation), 1);
 }
 
+static inline bool qk_has_winograds_shape(const qkern_conv_params *p) {
+  return p->kernel_height == 3 && p->kernel_width == 3 && p->stride_height == 1 &&
+         p->stride_width == 1 && p->dilation_height == 1 && p->dilation_width == 1 &&
+         p->groups == 1;
+}
+
 static inline size_t qk_job_pixels(const qk_job *job) {
   return job->y.batch * job->y.height * job->y.width;
 }
@@ -188,6 +206,13 @@ static inline double qk_job_macs(const qk_job *job) {
 
 static inline bool qk_job_is_dense(const qk_job *job) {
   return job->y_row == job->y.width * job->y_pixel && job->y_image == job->y.height * job->y_row;
+}
+
+/* Makes all the pixels of a pointwise job one row. */
+static inline void qk_flatten(qk_job *job) {
+  job->x.width = job->y.width = qk_job_pixels(job);
+  job->x.batch = job->x.height = job->y.batch = job->y.height = 1;
+  job->y_image = job->y_row = job->y.width * job->y_pixel;
 }
 
 static inline char *qk_job_output(const qk_job *job, const qk_run *run, size_t image, size_t row,

@@ -1,7 +1,7 @@
 /* Chooses the algorithm for a convolution, and packs the weights for it once. */
 #include <stdio.h>
 
-#include "conv/conv.h"
+#include "conv/recast.h"
 
 static qk_packed declined; /* marks a slot whose algorithm failed its proof */
 
@@ -53,6 +53,9 @@ static qkern_status run_what_suits(const void *plan, const qk_run *run) {
 
 qkern_status qk_plan_job(const qkern_context *context, const qk_job *job, qk_plan **plan) {
   if (qk_elements(&job->y) == 0) return QKERN_OK;
+  qk_job recast;
+  QK_TRY(qk_recast_job(job, &recast));
+  if (recast.conv) return qk_plan_recast(context, job, &recast, plan);
   const qk_algorithm *algorithm;
   qk_packed *packed;
   QK_TRY(choose(job, &algorithm, &packed));
@@ -76,6 +79,9 @@ qkern_status qk_plan_job(const qkern_context *context, const qk_job *job, qk_pla
 
 qkern_status qk_conv_describe(const qk_job *job, qkern_conv_info *info) {
   QK_TRY(qk_require_all_kernels());
+  qk_job recast;
+  QK_TRY(qk_recast_job(job, &recast));
+  if (recast.conv) job = &recast;
   const qk_algorithm *algorithm;
   qk_packed *packed;
   QK_TRY(choose(job, &algorithm, &packed));

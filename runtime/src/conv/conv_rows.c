@@ -12,10 +12,17 @@ static size_t before(ptrdiff_t start, size_t count, size_t limit) {
   return start >= (ptrdiff_t)limit ? 0 : qk_min(count, (size_t)((ptrdiff_t)limit - start));
 }
 
+static void copy_codes(const qk_job *job, const uint8_t *from, size_t size, uint8_t flip,
+                       uint8_t *to) {
+  if (flip)
+    qk_call(job->flip, &(struct qk_flip_args){from, to, size, 0x01010101u * flip});
+  else
+    memcpy(to, from, size);
+}
+
 void qk_stage(const qk_job *job, const qk_run *run, size_t image, ptrdiff_t top, ptrdiff_t left,
               size_t rows, size_t columns, uint8_t flip, uint8_t *to) {
   const qkern_tensor *x = &job->x;
-  const qk_kernel *copy = flip ? job->flip : NULL;
   int padding = (uint8_t)x->zero_point ^ flip;
   size_t row_size = columns * x->channels;
   size_t start = before(left, columns, 0) * x->channels;
@@ -27,13 +34,8 @@ void qk_stage(const qk_job *job, const qk_run *run, size_t image, ptrdiff_t top,
       continue;
     }
     size_t pixel = (image * x->height + row) * x->width + (left < 0 ? 0 : (size_t)left);
-    struct qk_flip_args args = {qk_at(run->x, pixel * x->channels), to + start, end - start,
-                                0x01010101u * flip};
     memset(to, padding, start);
-    if (copy)
-      qk_call(copy, &args);
-    else
-      memcpy(args.y, args.x, args.size);
+    copy_codes(job, qk_at(run->x, pixel * x->channels), end - start, flip, to + start);
     memset(to + end, padding, row_size - end);
   }
 }
@@ -57,17 +59,14 @@ static size_t span(size_t outputs, size_t stride, size_t kernel, size_t dilation
   return (outputs - 1) * stride + qk_extent(kernel, dilation);
 }
 
-qk_reader qk_new_reader(qk_job *job, size_t pixels, size_t unit, bool signed_input, size_t least,
-                        size_t *scratch_size) {
+qk_reader qk_new_reader(qk_job *job, qk_split *split, size_t pixels, size_t unit, bool signed_input,
+                        size_t least, size_t *scratch_size) {
   const qkern_conv_params *p = &job->conv->params;
   qk_reader reader = {.job = job, .runs = qk_runs_of(job->conv)};
   qkern_tensor *x = &job->x, *y = &job->y;
-  if (qk_is_pointwise(job)) {
-    x->width = y->width = qk_job_pixels(job);
-    x->batch = x->height = y->batch = y->height = 1;
-    job->y_image = job->y_row = y->width * job->y_pixel;
-  }
-  reader.shape = qk_block_shape(y, pixels, unit);
+  if (qk_is_pointwise(job)) qk_flatten(job);
+  reader.shape = qk_block_shape(y, qk_pixels_for(split->pixel_ways, y, pixels, unit), unit);
+  split->blocks = qk_block_count(y, reader.shape);
   reader.flip = (x->dtype == QKERN_INT8) == signed_input ? 0 : 0x80;
   reader.staged = reader.flip || reader.runs.merged || reader.runs.k < least;
   reader.padding_size = qk_is_pointwise(job) ? 0 : qk_max(x->channels, reader.runs.k) + SLACK;
@@ -91,6 +90,17 @@ qk_reader qk_new_reader(qk_job *job, size_t pixels, size_t unit, bool signed_inp
     reader.window_at = qk_reserve(scratch_size, qk_add(reader.sparse ? table_size : size, SLACK));
   }
   return reader;
+}
+
+const uint8_t *qk_open_pixels(const qk_reader *reader, const qk_run *run, size_t first,
+                              size_t count, void *scratch) {
+  size_t channels = reader->job->x.channels;
+  const uint8_t *codes = qk_at(run->x, first * channels);
+  if (!reader->staged) return codes;
+  uint8_t *window = qk_at(scratch, reader->window_at);
+  copy_codes(reader->job, codes, count * channels, reader->flip, window);
+  memset(window + count * channels, 0, SLACK);
+  return window;
 }
 
 /* Narrows the `count` places from *start to those inside [0, limit), and returns the first. */
@@ -264,17 +274,23 @@ qk_pointers qk_take_pointers(qk_cursor *c, size_t count, size_t stride, bool man
 }
 
 /* The pointers are into an imagined scratch that starts where they do. */
-qkern_status qk_keep_pointers(const qk_reader *reader, size_t unit, qk_plan *owner,
-                              qk_kept_pointers *kept) {
-  size_t tiles = qk_job_pixels(reader->job) / unit, size = sizeof(qk_plan);
-  size_t tables_at = qk_reserve(&size, tiles * reader->table_size * sizeof(void *));
+qkern_status qk_keep_pointers(const qk_reader *reader, size_t blocks, size_t unit, qk_plan *owner,
+                              const qk_kept_pointers **kept) {
+  size_t size = sizeof(qk_plan), kept_at = qk_reserve(&size, blocks * sizeof **kept);
+  size_t pointers = qk_job_pixels(reader->job) / unit * reader->table_size;
+  size_t tables_at = qk_reserve(&size, pointers * sizeof(void *));
   qk_plan *holder;
   if (!qk_new_plan(size, &holder)) return qk_no_memory();
+  qk_kept_pointers *each = qk_at(holder, kept_at);
   const uint8_t **tables = qk_at(holder, tables_at);
-  ptrdiff_t top, left;
-  qk_cursor c = cursor_at(reader, 0, tables, &top, &left);
-  for (size_t i = 0; i < tiles; i++) write_table(&c, unit, unit, tables + i * reader->table_size);
-  *kept = (qk_kept_pointers){tables, tiles, c.image, c.row, c.column};
+  for (size_t n = 0; n < blocks; tables += each[n++].tiles * reader->table_size) {
+    ptrdiff_t top, left;
+    qk_cursor c = cursor_at(reader, n, tables, &top, &left);
+    size_t tiles = qk_pixels_in_line(&c) / unit;
+    for (size_t i = 0; i < tiles; i++) write_table(&c, unit, unit, tables + i * reader->table_size);
+    each[n] = (qk_kept_pointers){tables, tiles, c.image, c.row, c.column};
+  }
+  *kept = each;
   return qk_adopt(owner, &holder, QKERN_OK);
 }
 

@@ -2,7 +2,7 @@
 #ifndef QK_CONV_ROWS_H
 #define QK_CONV_ROWS_H
 
-#include "conv/conv.h"
+#include "conv/split.h"
 
 /* Copies a window of one image, which may reach into the padding, with its codes xor `flip`. */
 void qk_stage(const qk_job *job, const qk_run *run, size_t image, ptrdiff_t top, ptrdiff_t left,
@@ -31,10 +31,15 @@ typedef struct qk_reader {
   size_t padding_at, padding_size, window_at, tables_at, table_size;
 } qk_reader;
 
-/* `signed_input` is the kernels' kind of code, and they read at least `least` bytes of a run:
- * a shorter one is staged. A pointwise job is flattened to one row of pixels. */
-qk_reader qk_new_reader(qk_job *job, size_t pixels, size_t unit, bool signed_input, size_t least,
-                        size_t *scratch_size);
+/* Its blocks have up to about `pixels`, and it counts them into the split. `signed_input` is the
+ * kernels' kind of code, and they read at least `least` bytes of a run: a shorter one is staged.
+ * A pointwise job is flattened to one row of pixels. */
+qk_reader qk_new_reader(qk_job *job, qk_split *split, size_t pixels, size_t unit, bool signed_input,
+                        size_t least, size_t *scratch_size);
+
+/* For a pointwise job, which needs no pointers: where a block's first pixel lies, once staged. */
+const uint8_t *qk_open_pixels(const qk_reader *reader, const qk_run *run, size_t first,
+                              size_t count, void *scratch);
 
 /* Walks the pixels of one block. */
 typedef struct qk_cursor {
@@ -71,7 +76,7 @@ typedef struct qk_pointers {
 qk_pointers qk_take_pointers(qk_cursor *cursor, size_t count, size_t stride, bool many);
 
 /* In a small image most tiles meet an edge or the end of a row, and their pointers can take a tenth
- * of the layer's time. If all of it is one staged block, they are the same in every run but for the
+ * of the layer's time. If its blocks are staged, they are the same in every run but for the
  * address of the scratch. So a plan can keep those of its whole tiles. */
 typedef struct qk_kept_pointers {
   const uint8_t **tables;
@@ -79,9 +84,9 @@ typedef struct qk_kept_pointers {
   size_t image, row, column; /* of the first pixel after them */
 } qk_kept_pointers;
 
-/* `unit` is the reader's. The owner frees them. */
-qkern_status qk_keep_pointers(const qk_reader *reader, size_t unit, qk_plan *owner,
-                              qk_kept_pointers *kept);
+/* Makes those of each block. `unit` is the reader's. The owner frees them. */
+qkern_status qk_keep_pointers(const qk_reader *reader, size_t blocks, size_t unit, qk_plan *owner,
+                              const qk_kept_pointers **kept);
 /* For a new cursor, in place of its first qk_take_pointers. */
 qk_pointers qk_take_kept_pointers(qk_cursor *cursor, const qk_kept_pointers *kept,
                                   const void *scratch);

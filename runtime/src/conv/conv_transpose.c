@@ -1,6 +1,6 @@
 /* Transposed convolution. Output pixels a stride apart, a phase, all meet the same few weights, so
  * each phase is an ordinary convolution of x that writes to every stride-th pixel of y. */
-#include "conv/conv.h"
+#include "conv/joined_phases.h"
 #include "conv/lattice.h"
 
 typedef struct {
@@ -12,6 +12,7 @@ typedef struct {
 struct qkern_conv_transpose {
   size_t in_channels, out_channels;
   axis down, across;
+  qkern_conv *joined;    /* if this is not NULL, it stands for all the rest */
   qkern_conv *bias_only; /* for the pixels that no weight reaches; NULL if there can be none */
   qkern_conv *phases[];  /* [down.phases][across.phases] */
 };
@@ -40,54 +41,42 @@ static qkern_status check_axis(const char *name, const axis *a) {
   return QKERN_OK;
 }
 
-/* How a huge bias is split depends on the bounds of the sums. Every part takes those of the whole
- * filter, so that a result does not depend on its phase. */
-static qkern_status create_part(const qkern_conv *whole, const qkern_conv_params *p,
-                                qkern_conv **part) {
-  QK_TRY(qkern_conv_create(&(qkern_context){.target = whole->target}, p, part));
-  for (size_t c = 0; c < p->out_channels; c++) {
-    (*part)->channels[c].positive = whole->channels[c].positive;
-    (*part)->channels[c].negative = whole->channels[c].negative;
-  }
-  return QKERN_OK;
+static qkern_conv_params part_params(const qkern_conv *whole, size_t height, size_t width) {
+  qkern_conv_params p = whole->params;
+  p.kernel_height = height, p.kernel_width = width;
+  p.stride_height = p.stride_width = p.dilation_height = p.dilation_width = 1;
+  p.pad_top = p.pad_bottom = p.pad_left = p.pad_right = 0;
+  return p;
 }
 
-/* `spare` has room for the whole filter. */
-static qkern_status create_phase(qkern_conv_transpose *t, const qkern_conv *whole,
-                                 qkern_conv_params p, size_t index, char *spare) {
+static qkern_status create_phase(qkern_conv_transpose *t, const qkern_conv *whole, size_t index) {
   size_t top = index / t->across.phases, left = index % t->across.phases, run = whole->group_inputs;
-  const void *weights = p.weights;
-  p.weights = spare;
-  p.kernel_height = taps_of(&t->down, top);
-  p.kernel_width = taps_of(&t->across, left);
-  p.dilation_height = p.kernel_height > 1 ? t->down.lattice.apart : 1;
-  p.dilation_width = p.kernel_width > 1 ? t->across.lattice.apart : 1;
-  p.stride_height = p.stride_width = 1;
-  p.pad_top = p.pad_bottom = p.pad_left = p.pad_right = 0;
+  qkern_conv_params p = part_params(whole, taps_of(&t->down, top), taps_of(&t->across, left));
+  if (p.kernel_height > 1) p.dilation_height = t->down.lattice.apart;
+  if (p.kernel_width > 1) p.dilation_width = t->across.lattice.apart;
+  QK_TRY(qk_conv_create_like(whole, &p, &t->phases[index]));
+  int8_t *to = (int8_t *)t->phases[index]->weights;
   for (size_t c = 0; c < p.out_channels; c++) /* later weights meet earlier inputs */
     for (size_t i = p.kernel_height; i-- > 0;)
-      for (size_t j = p.kernel_width; j-- > 0; spare += run) {
+      for (size_t j = p.kernel_width; j-- > 0; to += run) {
         size_t row = top + i * t->down.lattice.stride, column = left + j * t->across.lattice.stride;
         size_t tap = (c * t->down.kernel + row) * t->across.kernel + column;
-        memcpy(spare, qk_at(weights, tap * run), run);
+        memcpy(to, whole->weights + tap * run, run);
       }
-  return create_part(whole, &p, &t->phases[index]);
+  return qk_conv_weigh_like(whole, t->phases[index]);
 }
 
 /* One input channel, with weights of zero. */
-static qkern_status create_bias_only(qkern_conv_transpose *t, const qkern_conv *whole,
-                                     qkern_conv_params p, char *spare) {
-  p.weights = memset(spare, 0, p.out_channels);
-  p.weight_dtype = QKERN_INT8;
-  p.weight_zero_points = NULL;
-  p.in_channels = p.groups = p.kernel_height = p.kernel_width = 1;
-  p.stride_height = p.stride_width = p.dilation_height = p.dilation_width = 1;
-  p.pad_top = p.pad_bottom = p.pad_left = p.pad_right = 0;
-  return create_part(whole, &p, &t->bias_only);
+static qkern_status create_bias_only(qkern_conv_transpose *t, const qkern_conv *whole) {
+  qkern_conv_params p = part_params(whole, 1, 1);
+  p.in_channels = p.groups = 1;
+  QK_TRY(qk_conv_create_like(whole, &p, &t->bias_only));
+  return qk_conv_weigh_like(whole, t->bias_only);
 }
 
 static qkern_status create_parts(const qkern_conv *whole, const qkern_conv_params *p,
                                  const size_t extra[2], qkern_conv_transpose **result) {
+  bool joins = qk_is_algorithm_wanted("joined", qk_joining_pays(whole));
   qkern_conv_transpose head = {
       .in_channels = p->in_channels,
       .out_channels = p->out_channels,
@@ -98,19 +87,17 @@ static qkern_status create_parts(const qkern_conv *whole, const qkern_conv_param
   };
   QK_TRY(check_axis("height", &head.down));
   QK_TRY(check_axis("width", &head.across));
+  if (joins) head.down.phases = head.across.phases = 0;
   size_t count = phase_count(&head);
   qkern_conv_transpose *t = qk_allocate(qk_add(sizeof head, qk_mul(count, sizeof *t->phases)));
   if (!t) return qk_no_memory();
   *t = head;
   for (size_t i = 0; i < count; i++) t->phases[i] = NULL;
 
-  char *spare = qk_allocate(p->out_channels * whole->depth);
-  qkern_status status = spare ? QKERN_OK : qk_no_memory();
-  for (size_t i = 0; i < count && status == QKERN_OK; i++)
-    status = create_phase(t, whole, *p, i, spare);
-  if (status == QKERN_OK && count < qk_mul(p->stride_height, p->stride_width))
-    status = create_bias_only(t, whole, *p, spare);
-  qk_release(spare);
+  qkern_status status = joins ? qk_join_phases(whole, &t->joined) : QKERN_OK;
+  for (size_t i = 0; i < count && status == QKERN_OK; i++) status = create_phase(t, whole, i);
+  if (status == QKERN_OK && !joins && count < qk_mul(p->stride_height, p->stride_width))
+    status = create_bias_only(t, whole);
   if (status == QKERN_OK)
     *result = t;
   else
@@ -146,6 +133,7 @@ void qkern_conv_transpose_destroy(qkern_conv_transpose *t) {
   if (!t) return;
   for (size_t i = 0; i < phase_count(t); i++) qkern_conv_destroy(t->phases[i]);
   qkern_conv_destroy(t->bias_only);
+  qkern_conv_destroy(t->joined);
   qk_release(t);
 }
 
@@ -188,7 +176,7 @@ static size_t place_phase(const axis *a, size_t crop, size_t phase, size_t *size
 
 /* As the layer was created. */
 static qk_layer_step own_step(const qkern_conv_transpose *t) {
-  const qkern_conv_params *p = &t->phases[0]->params;
+  const qkern_conv_params *p = &(t->joined ? t->joined : t->phases[0])->params;
   return (qk_layer_step){.layer = t,
                          .pad_top = t->down.before,
                          .pad_left = t->across.before,
@@ -207,6 +195,12 @@ static qk_job phase_job(const qk_layer_step *step, size_t index, const qkern_ten
   job.y_row *= qk_min(t->down.stride, y->height);
   job.y_pixel *= qk_min(t->across.stride, y->width);
   return job;
+}
+
+static qk_joined_job joined_job(const qk_layer_step *step, const qkern_tensor *x,
+                                const qkern_tensor *y) {
+  const qkern_conv_transpose *t = step->layer;
+  return qk_joined_job_of(t->joined, t->down.stride, t->across.stride, step, x, y);
 }
 
 /* Its parts are the phases, after one that computes the first pixel of y from no input. */
@@ -240,6 +234,10 @@ qkern_status qk_plan_conv_transpose(const qkern_context *context, const qk_opera
   QK_TRY(qk_check_layer_tensors(o->x, o->y));
   qkern_tensor x = *o->x, y = *o->y;
   if (!qk_elements(&y)) return QKERN_OK;
+  if (t->joined) {
+    qk_joined_job job = joined_job(step, &x, &y);
+    return qk_plan_joined(context, &job, plan);
+  }
   transposed_plan *p = qk_new_plan(sizeof *p, plan);
   if (!p) return qk_no_memory();
   p->head.run = run_parts;
@@ -282,6 +280,10 @@ qkern_status qkern_conv_transpose_prepare(const qkern_conv_transpose *t, const q
   QK_TRY(qkern_conv_transpose_shape(t, x, &y));
   QK_TRY(qk_check_description("the result", &y));
   qk_layer_step step = own_step(t);
+  if (t->joined) {
+    qk_joined_job joined = joined_job(&step, x, &y);
+    return qk_conv_describe(&joined.job, info);
+  }
   for (size_t i = phase_count(t); i-- > 0;) { /* the first has the most weights */
     qk_job job = phase_job(&step, i, x, &y);
     job.y.height = qk_max(1, job.y.height);

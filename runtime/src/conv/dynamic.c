@@ -72,14 +72,18 @@ static void scan_rows(const void *plan, const qk_run *run, size_t task, void *sc
   qk_scan(p->range, (const float *)run->x + first * p->depth, rows * p->depth, span);
 }
 
+static void quantize_few(const dynamic_plan *p, const struct qk_quantize_args *args) {
+  qk_map_job map = {p->quantize,      args,
+                    sizeof *args,     .y.element_size = 1,
+                    .input_count = 1, .inputs[0].element_size = 4};
+  qk_map_run(&map, args->size, args->y, (const void *[]){args->x});
+}
+
 /* A row with its own scale is quantized straight after its scan, while it is still in cache. */
 static void quantize_rows(const void *plan, const qk_run *run, size_t task, void *scratch) {
   const dynamic_plan *p = plan;
   qk_row_quantization q = qk_rows_in(&p->product, run);
   struct qk_quantize_args args = {0};
-  qk_map_job map = {p->quantize,      &args,
-                    sizeof args,      .y.element_size = 1,
-                    .input_count = 1, .inputs[0].element_size = 4};
   size_t first = task * p->task_rows, end = qk_min(p->product.rows, first + p->task_rows);
   size_t together = p->per_row ? 1 : end - first;
   (void)scratch;
@@ -92,7 +96,12 @@ static void quantize_rows(const void *plan, const qk_run *run, size_t task, void
     }
     args.factor = 1 / q.scales[row];
     args.offset = q.zero_points[row];
-    qk_map_run(&map, together * p->depth, run->scratch + p->codes_at + row * p->depth, &floats);
+    args.size = together * p->depth, args.x = floats;
+    args.y = qk_at(run->scratch, p->codes_at + row * p->depth);
+    if (args.size >= p->quantize->block)
+      qk_call(p->quantize, &args);
+    else
+      quantize_few(p, &args);
   }
 }
 

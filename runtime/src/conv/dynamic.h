@@ -18,8 +18,9 @@ qk_dynamic_layer qk_survey_layer(const qkern_conv *conv, qkern_bounds bounds);
 typedef struct qk_dynamic_plan {
   qk_plan head;
   qk_dynamic_layer layer;
-  qk_plan *floats, *sums; /* the same GEMM, for either kind of result */
-  size_t rows, scales_at, zero_points_at;
+  qk_plan *floats, *sums;  /* the same GEMM, for either kind of result */
+  size_t rows, spare_rows; /* a tile that ends past the last row reads those */
+  size_t scales_at, zero_points_at;
 } qk_dynamic_plan;
 
 /* Every run gives the GEMM the same scale and zero point, so its epilogue is made only once. */

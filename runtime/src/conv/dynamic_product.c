@@ -1,7 +1,5 @@
 #include "conv/dynamic.h"
 
-enum { SPARE_ROWS = 128 }; /* the tallest tile */
-
 static bool is_denormal(double value) { return value != 0 && value > -FLT_MIN && value < FLT_MIN; }
 
 qk_dynamic_layer qk_survey_layer(const qkern_conv *conv, qkern_bounds bounds) {
@@ -47,14 +45,21 @@ void qk_repeat_first_row(const qk_dynamic_plan *p, const qk_run *run) {
 qkern_status qk_run_dynamic_product(const qk_dynamic_plan *p, const qk_run *run,
                                     const void *codes) {
   qk_row_quantization q = qk_rows_in(p, run);
-  memset(q.scales + p->rows, 0, 4 * SPARE_ROWS);
-  memset(q.zero_points + p->rows, 0, 4 * SPARE_ROWS);
+  memset(q.scales + p->rows, 0, 4 * p->spare_rows);
+  memset(q.zero_points + p->rows, 0, 4 * p->spare_rows);
   bool agree = true;
   for (size_t row = 0; row < p->rows; row++) agree &= kernels_agree(&p->layer, q.scales[row]);
   qk_run product = {run->context, run->y, codes, &q, .scratch = run->scratch};
   QK_TRY(qk_run_plan(agree ? p->floats : p->sums, &product));
   if (!agree) finish_in_c(p, q, run->y);
   return QKERN_OK;
+}
+
+static size_t tallest_tile(const qk_plan *plan) {
+  size_t rows = plan->kernel ? plan->kernel->mr : 0;
+  for (const qk_plan *part = plan->parts; part; part = part->next_part)
+    rows = qk_max(rows, tallest_tile(part));
+  return rows;
 }
 
 qkern_status qk_plan_dynamic_product(const qkern_context *context, const qk_operands *o,
@@ -72,8 +77,9 @@ qkern_status qk_plan_dynamic_product(const qkern_context *context, const qk_oper
   job.y.dtype = QKERN_INT32;
   job.is_last_resort = true;
   QK_TRY(qk_adopt_alternative(&p->head, &p->sums, qk_plan_job(context, &job, &p->sums)));
-  p->scales_at = qk_reserve(&p->head.scratch_size, qk_mul(p->rows + SPARE_ROWS, 4));
-  p->zero_points_at = qk_reserve(&p->head.scratch_size, qk_mul(p->rows + SPARE_ROWS, 4));
+  p->spare_rows = tallest_tile(p->floats);
+  p->scales_at = qk_reserve(&p->head.scratch_size, qk_mul(p->rows + p->spare_rows, 4));
+  p->zero_points_at = qk_reserve(&p->head.scratch_size, qk_mul(p->rows + p->spare_rows, 4));
   return QKERN_OK;
 }
 

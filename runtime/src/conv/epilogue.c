@@ -71,7 +71,8 @@ static qk_epilogue *new_epilogue(const qkern_conv *conv, const qk_packed *packed
   size_t block_size = qk_channel_block_size(&layout);
   size_t group_blocks = qk_divide_up(conv->params.out_channels / packed->groups, packed->nr);
   size_t size = sizeof(qk_epilogue);
-  size_t blocks = qk_reserve(&size, qk_mul(packed->groups * group_blocks, block_size));
+  size_t blocks =
+      qk_reserve(&size, qk_mul(packed->groups * group_blocks + packed->spare_blocks, block_size));
   qk_epilogue *epilogue = qk_allocate(size);
   if (!epilogue) return NULL;
   memset(epilogue, 0, size);

@@ -1,10 +1,12 @@
 /* A product is a linear layer whose weights come with each run. A task packs some columns of b, as
- * the GEMM kernels take filters, and multiplies some rows of a by them. */
+ * the GEMM kernels take filters, and multiplies some rows of a by them. A thin product is
+ * not worth packing, and has kernels of its own for its sums. */
 #include "conv/matmul.h"
 
 #include <math.h>
 
 #include "conv/matmul_lines.h"
+#include "conv/matmul_thin.h"
 #include "conv/requantize.h"
 #include "core/axes.h"
 #include "gemm/choices.h"
@@ -15,6 +17,8 @@ enum {
   MOST_TILES_AT_A_TIME = 16,
   ROWS_WORTH_PACKING = 64, /* multiplying this many takes about as long as packing for them */
   TASKS_PER_WORKER = 4,
+  MOST_THIN_ROWS = 4,
+  MOST_THIN_COLUMNS = 4096, /* in a task, whose sums stay in the first cache */
 };
 
 typedef struct {
@@ -24,9 +28,11 @@ typedef struct {
   qkern_conv layer;
   qk_channel channel;
   qk_job job;
-  qk_epilogue epilogue; /* one block, whose biases lack what depends on the columns */
-  const qk_kernel *kernel, *thin_kernel;
+  /* One block, whose biases lack what depends on the columns. */
+  qk_epilogue epilogue;
+  const qk_kernel *kernel, *one_row_kernel;
   qk_line_reader a, b;
+  qk_thin_product thin;
   qk_axis rows, columns;
   size_t part_rows, part_columns, row_parts, column_parts; /* a task takes one of each */
   size_t packed_block_size, packed_at, channels_at, sums_at;
@@ -95,8 +101,8 @@ static void multiply(const matmul_plan *p, qk_lines rows, size_t columns, char *
       .c_stride = (size_t)p->rows.y,
   };
   for (size_t row = 0; row < rows.count; row += args.m) {
-    bool thin = p->thin_kernel && qk_is_thin(rows.count - row, p->kernel);
-    const qk_kernel *kernel = thin ? p->thin_kernel : p->kernel;
+    bool thin = p->one_row_kernel && qk_is_thin(rows.count - row, p->kernel);
+    const qk_kernel *kernel = thin ? p->one_row_kernel : p->kernel;
     args.m = qk_min(kernel->mr, rows.count - row);
     args.a = rows.first + row * rows.stride;
     args.row_sums = row_sums ? row_sums + row : NULL;
@@ -125,6 +131,39 @@ static void run_task(const void *plan, const qk_run *run, size_t task, void *scr
     multiply(p, qk_read_lines(&p->a, a, row, count, scratch), columns, y + row * (size_t)p->rows.y,
              scratch);
   }
+}
+
+/* A GEMM of zeros rounds the sums, which it is given as its biases. */
+static void round_sums(const matmul_plan *p, const int32_t *sums, size_t count, char *y,
+                       void *scratch) {
+  const qk_epilogue *e = &p->epilogue;
+  qk_layout layout = e->layout;
+  char *channels = qk_at(scratch, p->channels_at);
+  for (size_t first = 0; first < count; first += layout.nr, channels += e->block_size) {
+    memcpy(channels, e->blocks, e->block_size);
+    for (size_t n = 0, end = qk_min(layout.nr, count - first); n < end; n++)
+      qk_add_to_bias(channels, layout.nr, qk_lane_of_channel(&layout, n),
+                     (uint32_t)sums[first + n]);
+  }
+  uint8_t *zeros = qk_at(scratch, p->packed_at);
+  memset(zeros, 0, p->part_columns * layout.kr);
+  multiply(p, (qk_lines){zeros, 1, 0}, count, y, scratch);
+}
+
+static void run_thin_task(const void *plan, const qk_run *run, size_t task, void *scratch) {
+  const matmul_plan *p = plan;
+  ptrdiff_t row = (ptrdiff_t)qk_take_digit(&task, p->rows.size);
+  ptrdiff_t column = (ptrdiff_t)(qk_take_digit(&task, p->column_parts) * p->part_columns);
+  size_t count = qk_min(p->part_columns, p->columns.size - (size_t)column);
+  qk_axis at = qk_offsets_at(p->batches, p->rank, task);
+  int32_t *sums = qk_at(scratch, p->sums_at);
+  qk_sum_thin(&p->thin, (const uint8_t *)run->x + at.x + row * p->rows.x + column * p->columns.x,
+              (const uint8_t *)run->other + at.other + column * p->columns.other, count, sums);
+  char *y = (char *)run->y + at.y + row * p->rows.y + column * p->columns.y;
+  if (p->job.y.dtype == QKERN_INT32)
+    memcpy(y, sums, count * sizeof *sums);
+  else
+    round_sums(p, sums, count, y, scratch);
 }
 
 /* ---- Planning ---- */
@@ -165,6 +204,21 @@ static void take_axes(matmul_plan *p, const qk_matmul_step *s) {
   if (!s->depth.size) p->rows.x = p->columns.other = 0;
 }
 
+/* With one column, the rows or else the batches take the place of the columns. */
+static void prefer_thin(matmul_plan *p, const qkern_target *target, const qk_operands *o) {
+  const qk_matmul_step *s = o->params;
+  const qk_axis one = {1, 0, 0, 0};
+  qk_axis rows = p->rows, columns = p->columns;
+  size_t rank = p->rank;
+  rows.other = columns.x = 0;
+  if (columns.size == 1) columns = rows, rows = one;
+  if (columns.size == 1 && rank) columns = p->batches[--rank];
+  bool is_dense = columns.size == 1 || columns.y == (ptrdiff_t)qk_element_size(o->y->dtype);
+  if (rows.size > MOST_THIN_ROWS || !is_dense) return;
+  p->thin = qk_plan_thin(target, o, columns, s->depth);
+  if (p->thin.kernel) p->rows = rows, p->columns = columns, p->rank = rank;
+}
+
 static void describe_layer(matmul_plan *p, const qk_operands *o, const qk_matmul_step *s) {
   uint32_t zero = (uint32_t)qk_unsigned_zero(o->other), depth = (uint32_t)s->depth.size;
   p->channel = (qk_channel){.scale = o->other->scale,
@@ -184,7 +238,7 @@ static qkern_status choose_kernels(matmul_plan *p, const qkern_target *target, q
   while (!(p->kernel = qk_cheapest_layout(target, exact, 1, p->layer.depth, p->columns.size)))
     target = target->base;
   p->head.kernel = p->kernel;
-  p->thin_kernel =
+  p->one_row_kernel =
       qk_find_kernel(target, &(qk_query){.role = role, .layout = p->kernel, .most_rows = 1});
 
   qk_epilogue *e = &p->epilogue;
@@ -236,6 +290,22 @@ static size_t plan_memory(matmul_plan *p, const qkern_target *target, const qk_o
   return size;
 }
 
+static void plan_thin_tasks(const qkern_context *context, matmul_plan *p) {
+  const qk_layout *layout = &p->epilogue.layout;
+  size_t lines = qk_turns(p->batches, p->rank) * p->rows.size, columns = p->columns.size, size = 0;
+  double cycles = (double)lines * (double)columns * (8 + (double)p->thin.depth / 6);
+  size_t parts = qk_divide_up(qk_plan_workers(context, &p->head, cycles), lines);
+  size_t most =
+      qk_min(MOST_THIN_COLUMNS, qk_max(2 * QK_WIDEST_VECTOR, qk_divide_up(columns, parts)));
+  p->part_columns = qk_round_up(qk_even_part(columns, most), layout->nr);
+  p->column_parts = qk_divide_up(columns, p->part_columns);
+  p->packed_at = qk_reserve(&size, p->part_columns * layout->kr);
+  p->channels_at = qk_reserve(&size, p->part_columns / layout->nr * p->epilogue.block_size);
+  p->sums_at = qk_reserve(&size, (p->part_columns + QK_WIDEST_VECTOR) * sizeof(int32_t));
+  p->head.kernel = p->thin.kernel;
+  qk_plan_tasks(&p->head, run_thin_task, lines * p->column_parts, size);
+}
+
 qkern_status qk_plan_matmul(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
   const qk_matmul_step *s = o->params;
   QK_TRY(check(o, s));
@@ -246,8 +316,13 @@ qkern_status qk_plan_matmul(const qkern_context *context, const qk_operands *o, 
   describe_layer(p, o, s);
   qk_fill_output(&p->job, &p->epilogue.output);
   const qkern_target *target = qk_target(context);
+  prefer_thin(p, target, o);
   QK_TRY(choose_kernels(p, target, o->y->dtype));
   if (p->epilogue.finish_in_c) QK_TRY(choose_kernels(p, target, QKERN_INT32));
+  if (p->thin.kernel) {
+    plan_thin_tasks(context, p);
+    return QKERN_OK;
+  }
   size_t depth = qk_max(1, s->depth.size), matrices = qk_turns(p->batches, p->rank);
   p->packed_block_size = qk_gemm_run_size(&p->epilogue.layout, depth) * p->kernel->nr;
 

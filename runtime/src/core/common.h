@@ -31,6 +31,8 @@ QK_PRINTF qkern_status qk_fail(qkern_status status, const char *format, ...);
     if (status_ != QKERN_OK) return status_; \
   } while (0)
 
+enum { QK_CACHE_LINE = 64 };
+
 /* Sizes saturate at SIZE_MAX, so one comparison with QK_MAX_SIZE checks a whole expression.
  * The limit leaves room to add two checked sizes as ptrdiff_t. */
 #define QK_MAX_SIZE ((size_t)PTRDIFF_MAX / 2)
@@ -86,5 +88,10 @@ inline size_t qk_reserve(size_t *total, size_t size) {
 }
 
 static inline void *qk_at(const void *base, size_t offset) { return (char *)base + offset; }
+
+/* Fills `total` bytes with copies of the first `size`. */
+static inline void qk_repeat(void *bytes, size_t size, size_t total) {
+  for (; size < total; size *= 2) memcpy(qk_at(bytes, size), bytes, qk_min(size, total - size));
+}
 
 #endif

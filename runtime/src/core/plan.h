@@ -58,14 +58,15 @@ qkern_status qk_adopt_alternative(qk_plan *plan, qk_plan *const *part, qkern_sta
 /* With `recycle`, the layer that it was made for must still exist. */
 void qk_free_plan(qk_plan *plan, bool recycle);
 
-/* Less than this is finished before another thread could start. */
+/* Less than this is finished before another thread could start: one that may be asleep, and one
+ * that a program keeps awake. */
 #define QK_CYCLES_WORTH_A_THREAD 40e3
-static inline bool qk_is_worth_threads(double cycles) {
-  return cycles >= 2 * QK_CYCLES_WORTH_A_THREAD;
-}
+#define QK_CYCLES_WORTH_A_WAITING_THREAD 6e3
 
 /* Sets and returns how many threads a job of about this many CPU cycles is worth. */
 size_t qk_plan_workers(const qkern_context *context, qk_plan *plan, double cycles);
+/* The same, if each of them needs `least` cycles to be worth it. */
+size_t qk_plan_workers_of(const qkern_context *context, qk_plan *plan, double cycles, double least);
 void qk_plan_tasks(qk_plan *plan, qk_task task, size_t tasks, size_t worker_scratch);
 
 qkern_status qk_run_plan(const qk_plan *plan, const qk_run *run);

@@ -24,17 +24,23 @@ static inline void qk_give(qk_lock *lock) { ReleaseSRWLockExclusive(lock); }
 static inline void qk_wake_one(qk_condition *condition) { WakeConditionVariable(condition); }
 static inline void qk_yield(void) { SwitchToThread(); }
 
+static inline size_t qk_nanoseconds(void) {
+  LARGE_INTEGER now, rate;
+  QueryPerformanceCounter(&now), QueryPerformanceFrequency(&rate);
+  return (size_t)(LONGLONG)((double)now.QuadPart * 1e9 / (double)rate.QuadPart);
+}
+
 static inline void qk_sleep(qk_condition *condition, qk_lock *lock) {
   SleepConditionVariableSRW(condition, lock, INFINITE, 0);
 }
 
 /* A DLL may not wait for threads while it is being unloaded, so one that has any stays loaded. */
-static inline bool qk_start_thread(qk_thread *thread, LPTHREAD_START_ROUTINE body) {
+static inline bool qk_start_thread(qk_thread *thread, LPTHREAD_START_ROUTINE body, void *argument) {
   static const WCHAR in_this_module;
   DWORD pin = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
   HMODULE module;
   return GetModuleHandleExW(pin, &in_this_module, &module) &&
-         (*thread = CreateThread(NULL, 0, body, NULL, 0, NULL)) != NULL;
+         (*thread = CreateThread(NULL, 0, body, argument, 0, NULL)) != NULL;
 }
 
 static inline size_t qk_allowed_cpus(void) {
@@ -57,6 +63,7 @@ static inline size_t qk_allowed_cpus(void) {
 #include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <time.h>
 #include <unistd.h>
 
 typedef pthread_t qk_thread;
@@ -71,6 +78,12 @@ static inline void qk_give(qk_lock *lock) { pthread_mutex_unlock(lock); }
 static inline void qk_wake_one(qk_condition *condition) { pthread_cond_signal(condition); }
 static inline void qk_yield(void) { sched_yield(); }
 
+static inline size_t qk_nanoseconds(void) {
+  struct timespec now = {0, 0};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (size_t)now.tv_sec * 1000000000 + (size_t)now.tv_nsec;
+}
+
 static inline void qk_sleep(qk_condition *condition, qk_lock *lock) {
   pthread_cond_wait(condition, lock);
 }
@@ -78,13 +91,13 @@ static inline void qk_sleep(qk_condition *condition, qk_lock *lock) {
 /* Signals from outside are for the application's threads, so the new one blocks them. It must not
  * block those that its own instructions raise: the process would die without its handler running.
  */
-static inline bool qk_start_thread(qk_thread *thread, void *(*body)(void *)) {
+static inline bool qk_start_thread(qk_thread *thread, void *(*body)(void *), void *argument) {
   static const unsigned char faults[] = {SIGILL, SIGSEGV, SIGBUS, SIGFPE, SIGTRAP, SIGSYS};
   sigset_t blocked, before;
   sigfillset(&blocked);
   for (size_t i = 0; i < sizeof faults; i++) sigdelset(&blocked, faults[i]);
   pthread_sigmask(SIG_SETMASK, &blocked, &before);
-  bool started = pthread_create(thread, NULL, body, NULL) == 0;
+  bool started = pthread_create(thread, NULL, body, argument) == 0;
   pthread_sigmask(SIG_SETMASK, &before, NULL);
   return started;
 }
@@ -99,5 +112,14 @@ static inline size_t qk_allowed_cpus(void) {
 }
 
 #endif
+
+/* Waits for some tens of cycles, and leaves the core to its other hardware thread. */
+static inline void qk_pause(void) {
+#if defined(__x86_64__)
+  __asm__ volatile("pause");
+#elif defined(__aarch64__)
+  __asm__ volatile("isb"); /* on most cores `yield` takes no time at all */
+#endif
+}
 
 #endif

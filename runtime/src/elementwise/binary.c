@@ -29,7 +29,7 @@ qkern_status qk_plan_binary(const qkern_context *context, const qk_kernel *kerne
                     qk_array_of(o->y),
                     2,
                     .inputs = {qk_array_of(o->x), qk_array_of(o->other)}};
-  return qk_plan_map(context, &job, plan);
+  return qk_plan_broadcast(context, &job, plan);
 }
 
 qkern_status qk_plan_add(const qkern_context *context, const qk_operands *o, qk_plan **plan) {

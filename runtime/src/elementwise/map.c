@@ -2,7 +2,9 @@
  * spelled out in a small buffer, which serves again for as long as the pieces repeat it. */
 #include "elementwise/map.h"
 
-enum { BUFFER_SIZE = 8 << 10, TASKS_PER_WORKER = 4, LAST = QK_MAP_RANK - 1 };
+#include "elementwise/pattern.h"
+
+enum { BUFFER_SIZE = 8 << 10, TASKS_PER_WORKER = 4, FILLED_SINGLY = 32, LAST = QK_MAP_RANK - 1 };
 
 /* How every elementwise kernel's arguments start, with as many inputs as it has. */
 typedef struct {
@@ -40,7 +42,24 @@ typedef struct {
   size_t cut, step;                           /* a piece is `step` indices of dimension `cut` */
   size_t pieces, task_pieces;
   bool buffered[QK_MAP_INPUTS];
+  bool goes_down; /* the next piece is the same indices of `cut`, since the buffers then stay */
+  const qk_plan *patterns[QK_MAP_INPUTS][LAST]; /* that spell out a dimension, or NULL */
 } map_plan;
+
+/* The ends of rows are gathered into whole blocks. */
+static void map_ends(const qk_map_job *job, qk_rows_in_place r, size_t start) {
+  uint8_t gathered[3][8 * QK_MAP_LARGEST_BLOCK];
+  size_t size = r.size - start, most = sizeof *gathered / size;
+  for (size_t first = 0; first < r.rows; first += most) {
+    size_t rows = qk_min(most, r.rows - first);
+    uint8_t *y = r.y + first * r.y_stride + start;
+    for (size_t i = 0; i < rows; i++) memcpy(gathered[0] + i * size, y + i * r.y_stride, size);
+    for (size_t i = 0; job->input_count > 1 && i < rows; i++)
+      memcpy(gathered[1] + i * size, r.other + (first + i) * r.other_stride + start, size);
+    qk_map_run(job, rows * size, gathered[2], (const void *[]){gathered[0], gathered[1]});
+    for (size_t i = 0; i < rows; i++) memcpy(y + i * r.y_stride, gathered[2] + i * size, size);
+  }
+}
 
 /* A kernel's last block would step back over codes that it has replaced, so it gets whole blocks.
  */
@@ -53,15 +72,12 @@ void qk_map_in_place(const qk_plan *plan, qk_rows_in_place r) {
   } args;
   memcpy(&args, job->args, sizeof args);
   args.head.size = whole;
-  for (size_t row = 0; row < r.rows; row++) {
-    uint8_t *y = r.y + row * r.y_stride;
-    const uint8_t *other = job->input_count > 1 ? r.other + row * r.other_stride : y;
-    args.head.inputs[0] = args.head.y = y;
-    if (job->input_count > 1) args.head.inputs[1] = other;
-    if (whole) qk_call(job->kernel, &args);
-    if (whole < r.size)
-      qk_map_run(job, r.size - whole, y + whole, (const void *[]){y + whole, other + whole});
+  for (size_t row = 0; whole && row < r.rows; row++) {
+    args.head.inputs[0] = args.head.y = r.y + row * r.y_stride;
+    if (job->input_count > 1) args.head.inputs[1] = r.other + row * r.other_stride;
+    qk_call(job->kernel, &args);
   }
+  if (whole < r.size) map_ends(job, r, whole);
 }
 
 /* Heads a worker's scratch, and says what its buffers hold. */
@@ -104,10 +120,10 @@ static void spell_out(const map_plan *p, size_t input, size_t d, size_t count, c
   size_t element_size = p->job.inputs[input].element_size, stride = p->strides[input][d];
   size_t size = p->inner[d] * element_size, total = count * size;
   if (d < LAST) {
+    if (qk_run_pattern(p->patterns[input][d], from, to, count)) return;
     for (size_t i = 0; i < (stride ? count : 1); i++)
       spell_out(p, input, d + 1, p->shape[d + 1], from + i * stride, to + i * size);
-    for (size_t done = size; !stride && done < total; done *= 2)
-      memcpy(to + done, to, qk_min(done, total - done));
+    if (!stride) qk_repeat(to, size, total);
   } else if (stride) {
     memcpy(to, from, total);
   } else if (element_size == 1) {
@@ -115,14 +131,17 @@ static void spell_out(const map_plan *p, size_t input, size_t d, size_t count, c
   } else {
     uint32_t element;
     memcpy(&element, from, 4);
-    for (size_t i = 0; i < count; i++) memcpy(to + 4 * i, &element, 4);
+    for (size_t i = 0; i < qk_min(count, FILLED_SINGLY); i++) memcpy(to + 4 * i, &element, 4);
+    qk_repeat(to, 4 * FILLED_SINGLY, total);
   }
 }
 
 static void run_piece(const map_plan *p, const qk_run *run, size_t piece, void *scratch) {
   const qk_map_job *job = &p->job;
-  size_t across = qk_divide_up(p->shape[p->cut], p->step), outer = piece / across;
-  size_t first = piece % across * p->step, count = qk_min(p->step, p->shape[p->cut] - first);
+  size_t across = qk_divide_up(p->shape[p->cut], p->step), down = p->pieces / across;
+  size_t outer = p->goes_down ? piece % down : piece / across;
+  size_t first = (p->goes_down ? piece / down : piece % across) * p->step;
+  size_t count = qk_min(p->step, p->shape[p->cut] - first);
   const void *inputs[QK_MAP_INPUTS];
   for (size_t i = 0; i < job->input_count; i++) {
     const void *data = job->inputs[i].constant ? job->inputs[i].constant : i ? run->other : run->x;
@@ -148,6 +167,44 @@ static void run_task(const void *plan, const qk_run *run, size_t task, void *scr
   size_t end = qk_min(p->pieces, (task + 1) * p->task_pieces);
   for (size_t piece = task * p->task_pieces; piece < end; piece++)
     run_piece(p, run, piece, scratch);
+}
+
+typedef struct {
+  const map_plan *plan;
+  size_t input;
+} map_input;
+
+static ptrdiff_t source_of(const void *subject, size_t element) {
+  const map_input *in = subject;
+  size_t source = 0;
+  for (size_t d = LAST; element; d--)
+    source += qk_take_digit(&element, in->plan->shape[d]) * in->plan->strides[in->input][d];
+  return (ptrdiff_t)source;
+}
+
+/* For the outermost dimension along which the input moves, if a pattern spells it out faster. */
+static qkern_status prefer_pattern(const qkern_context *context, map_plan *p, size_t input) {
+  qk_plan *pattern = NULL;
+  for (size_t d = 0; d < LAST && !pattern; d++) {
+    if (!p->strides[input][d] || !repeats_from(p, input, d)) continue;
+    size_t elements = p->shape[0] * p->inner[0], unit = p->job.inputs[input].element_size;
+    size_t turns = qk_min(p->shape[d], BUFFER_SIZE / unit / p->inner[d]);
+    if (!turns) continue;
+    qk_repeats repeats = {.turns = turns,
+                          .elements = p->inner[d],
+                          .unit = unit,
+                          .x_step = (ptrdiff_t)p->strides[input][d],
+                          .source_of = source_of,
+                          .subject = &(map_input){p, input},
+                          .outer = &(qk_axis){.size = elements / p->inner[d] / turns},
+                          .rank = 1,
+                          .cycles = (double)(elements / p->shape[LAST]) *
+                                    (25 + (double)(p->shape[LAST] * unit) / 16)};
+    QK_TRY(
+        qk_adopt_alternative(&p->head, &pattern, qk_prefer_pattern(context, &repeats, &pattern)));
+    p->patterns[input][d] = pattern;
+  }
+  return QKERN_OK;
 }
 
 qkern_status qk_plan_map(const qkern_context *context, const qk_map_job *job, qk_plan **plan) {
@@ -176,10 +233,22 @@ qkern_status qk_plan_map(const qkern_context *context, const qk_map_job *job, qk
   if (p->cut == LAST) p->step = qk_round_up(p->step, QK_MAP_LARGEST_BLOCK); /* whole cache lines */
   p->pieces = elements / p->inner[p->cut] / length * qk_divide_up(length, p->step);
   p->task_pieces = qk_divide_up(p->pieces, tasks);
-  for (size_t i = 0; i < job->input_count; i++)
-    if ((p->buffered[i] = repeats_from(p, i, p->cut)))
-      scratch_size = QK_WIDEST_VECTOR + (i + 1) * BUFFER_SIZE;
+  bool buffers_stay = true;
+  for (size_t i = 0; i < job->input_count; i++) {
+    if (!(p->buffered[i] = repeats_from(p, i, p->cut))) continue;
+    scratch_size = QK_WIDEST_VECTOR + (i + 1) * BUFFER_SIZE;
+    buffers_stay &= p->cut && !p->strides[i][p->cut - 1] && p->strides[i][p->cut];
+  }
+  p->goes_down = scratch_size && buffers_stay;
   qk_plan_tasks(*plan, run_task, qk_divide_up(p->pieces, p->task_pieces), scratch_size);
+  return QKERN_OK;
+}
+
+qkern_status qk_plan_broadcast(const qkern_context *context, const qk_map_job *job,
+                               qk_plan **plan) {
+  QK_TRY(qk_plan_map(context, job, plan));
+  for (size_t i = 0; (*plan)->tasks && i < job->input_count; i++)
+    QK_TRY(prefer_pattern(context, (map_plan *)*plan, i));
   return QKERN_OK;
 }
 

@@ -37,6 +37,8 @@ typedef struct qk_map_job {
 
 /* The plan has its own copy of the job and of its args. */
 qkern_status qk_plan_map(const qkern_context *context, const qk_map_job *job, qk_plan **plan);
+/* The same, and quicker where an input repeats in short runs, for the price of one more kernel. */
+qkern_status qk_plan_broadcast(const qkern_context *context, const qk_map_job *job, qk_plan **plan);
 
 /* One call of the job's kernel, on this thread, for any number of elements. */
 void qk_map_run(const qk_map_job *job, size_t size, void *y, const void *const *inputs);

@@ -14,7 +14,7 @@ static qkern_status plan_map(const qkern_context *context, const qk_operands *o,
                     o->other ? 2 : 1,
                     .inputs = {qk_array_of(o->x), qk_array_of(o->other ? o->other : o->x)},
                     .stand_in = found.stand_in};
-  return qk_plan_map(context, &job, plan);
+  return qk_plan_broadcast(context, &job, plan);
 }
 
 qkern_status qk_plan_arithmetic(const qkern_context *context, const qk_operands *o,

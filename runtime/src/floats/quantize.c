@@ -1,6 +1,8 @@
 /* Between floats and codes. */
 #include "floats/quantize.h"
 
+enum { LONG_RUN = 96, TASK_ELEMENTS = 16 << 10 };
+
 /* Scales that are not ordinary go to the plain C kernel, on every target. */
 static const qk_kernel *kernel_for(const qkern_context *context, qk_role role, bool ordinary) {
   const qkern_target *target = qk_target(context);
@@ -21,11 +23,53 @@ static qkern_status load_axis(const qkern_tensor *codes, const qkern_per_axis *p
   for (size_t i = 0; i < length; i++) {
     one.scale = per_axis->scales[i];
     one.zero_point = per_axis->zero_points[i];
-    QK_TRY(qk_check_description("an index of the axis", &one));
+    if (!qk_is_scale(one.scale) || (uint32_t)one.zero_point + qk_flip(one.dtype) > 255)
+      return qk_check_description("an index of the axis", &one);
     *ordinary &= qk_is_ordinary(one.scale);
     factors[i] = to_codes ? 1 / one.scale : one.scale;
     offsets[i] = to_codes ? qk_unsigned_zero(&one) : -qk_unsigned_zero(&one);
   }
+  return QKERN_OK;
+}
+
+/* Where each index of the axis has long runs of elements, they go to the kernel for one scale. */
+typedef struct {
+  qk_plan head; /* owns the factors, and after them the offsets */
+  qk_map_job job;
+  size_t elements, length, run;
+  uint32_t flip;
+} runs_plan;
+
+static void convert_runs(const void *plan, const qk_run *run, size_t task, void *scratch) {
+  (void)scratch;
+  const runs_plan *p = plan;
+  const float *factors = p->head.owned;
+  const int32_t *offsets = qk_at(factors, 4 * p->length);
+  qk_map_job job = p->job;
+  size_t at = task * TASK_ELEMENTS, end = qk_min(p->elements, at + TASK_ELEMENTS);
+  for (size_t i = at / p->run % p->length, size = p->run - at % p->run; at < end; size = p->run) {
+    struct qk_quantize_args to_codes = {
+        .factor = factors[i], .offset = offsets[i], .flip = p->flip};
+    struct qk_dequantize_args to_floats = {
+        .factor = factors[i], .offset = offsets[i], .flip = p->flip};
+    job.args = job.y.element_size == 1 ? (void *)&to_codes : &to_floats;
+    job.args_size = job.y.element_size == 1 ? sizeof to_codes : sizeof to_floats;
+    const void *x = qk_at(run->x, at * job.inputs[0].element_size);
+    qk_map_run(&job, qk_min(size, end - at), qk_at(run->y, at * job.y.element_size), &x);
+    at += size, i = i + 1 < p->length ? i + 1 : 0;
+  }
+}
+
+static qkern_status plan_runs(const qkern_context *context, runs_plan made, qk_plan **plan) {
+  runs_plan *p = qk_new_plan(sizeof *p, plan);
+  if (!p) {
+    qk_release(made.job.owned);
+    return qk_no_memory();
+  }
+  *p = made;
+  p->head.owned = p->job.owned, p->head.kernel = p->job.kernel, p->job.input_count = 1;
+  qk_plan_workers(context, *plan, p->job.cycles * (double)p->elements);
+  qk_plan_tasks(*plan, convert_runs, qk_divide_up(p->elements, TASK_ELEMENTS), 0);
   return QKERN_OK;
 }
 
@@ -53,10 +97,23 @@ static qkern_status plan_per_axis(const qkern_context *context, const qk_operand
   job.args_size = to_codes ? sizeof quantizing : sizeof dequantizing;
   qkern_status status =
       load_axis(to_codes ? y : x, per_axis, length, to_codes, factors, offsets, &ordinary);
-  job.kernel = kernel_for(context, to_codes ? QK_QUANTIZE_EACH : QK_DEQUANTIZE_EACH, ordinary);
-  if (status == QKERN_OK) return qk_plan_map(context, &job, plan);
-  qk_release(factors);
-  return status;
+  if (status != QKERN_OK) {
+    qk_release(factors);
+    return status;
+  }
+  size_t run = 1;
+  for (size_t d = per_axis->dimension + 1; d < QK_MAP_RANK; d++) run *= job.y.shape[d];
+  if (run < LONG_RUN) {
+    job.kernel = kernel_for(context, to_codes ? QK_QUANTIZE_EACH : QK_DEQUANTIZE_EACH, ordinary);
+    return qk_plan_broadcast(context, &job, plan);
+  }
+  job.kernel = kernel_for(context, to_codes ? QK_QUANTIZE : QK_DEQUANTIZE, ordinary);
+  uint32_t flip = to_codes ? quantizing.flip : dequantizing.flip;
+  return plan_runs(
+      context,
+      (runs_plan){
+          .job = job, .elements = qk_elements(y), .length = length, .run = run, .flip = flip},
+      plan);
 }
 
 /* With an axis, the tensor's own scale and zero point do not count. */

@@ -7,7 +7,8 @@
 
 enum { LONG_RUN = 256, ROWS_IN_CACHE = 256 };
 
-static uint32_t larger(uint32_t a, uint32_t b) { return a > b ? a : b; }
+/* Neither has its sign, and SSE2 compares only signed numbers. */
+static uint32_t larger(uint32_t a, uint32_t b) { return (int32_t)a > (int32_t)b ? a : b; }
 
 static void join(qk_span *span, qk_span other) {
   *span = (qk_span){larger(span->below, other.below), larger(span->above, other.above)};

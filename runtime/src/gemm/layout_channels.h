@@ -19,18 +19,18 @@ typedef struct qk_magnitudes {
 } qk_magnitudes;
 
 static inline qk_magnitudes qk_magnitudes_of(const qk_filter *filter) {
-  const size_t chunk = 1 << 16, depth = filter->taps * filter->k; /* 32-bit sums vectorise well */
+  const size_t chunk = 128, depth = filter->taps * filter->k; /* 16-bit sums vectorise well */
   qk_magnitudes total = {0, 0};
   for (size_t start = 0; start < depth; start += chunk) {
     size_t end = depth - start < chunk ? depth : start + chunk;
-    int32_t sum = 0, magnitude = 0;
+    int16_t sum = 0, positive = 0;
     for (size_t i = start; i < end; i++) {
-      int32_t weight = filter->weights[i] - filter->zero_point;
-      sum += weight;
-      magnitude += weight < 0 ? -weight : weight;
+      int16_t weight = (int16_t)(filter->weights[i] - filter->zero_point);
+      sum = (int16_t)(sum + weight);
+      positive = (int16_t)(positive + (weight > 0 ? weight : 0));
     }
-    total.positive += (uint64_t)(magnitude + sum) / 2;
-    total.negative += (uint64_t)(magnitude - sum) / 2;
+    total.positive += (uint64_t)positive;
+    total.negative += (uint64_t)(positive - sum);
   }
   return total;
 }

@@ -39,7 +39,7 @@ static void do_nothing(void *argument, size_t index) { (void)argument, (void)ind
 
 /* Starting a thread allocates, which a run must not. */
 static void start_threads(const qk_instance *m) {
-  size_t workers = qk_plan_workers(&m->context, &(qk_plan){0}, m->program->most_cycles);
+  size_t workers = m->program->workers;
   if (workers > 1 && !m->context.parallel_for) qk_pool_run(do_nothing, NULL, workers);
 }
 

@@ -1,6 +1,9 @@
 #include "graph/executor.h"
 
 #include "core/float_mode.h"
+#include "core/parallel.h"
+
+enum { CYCLES_OF_A_SMALL_PROGRAM = 2000000 }; /* a larger one hardly ever loses by threads */
 
 qkern_status qk_program_create(const qkern_context *context, const size_t *steps,
                                qk_program **program) {
@@ -14,6 +17,13 @@ qkern_status qk_program_create(const qkern_context *context, const size_t *steps
 void qk_program_destroy(qk_program *program) {
   for (size_t i = 0; i < program->count; i++) qk_free_plan(program->steps[i].plan, false);
   qk_release(program);
+}
+
+static size_t most_workers(const qk_plan *plan) {
+  size_t workers = plan->workers;
+  for (const qk_plan *part = plan->parts; part; part = part->next_part)
+    workers = qk_max(workers, most_workers(part));
+  return workers;
 }
 
 qkern_status qk_program_plan(const qkern_context *context, qk_program *program, qk_planner *planner,
@@ -30,7 +40,8 @@ qkern_status qk_program_plan(const qkern_context *context, qk_program *program, 
 
   const qk_plan *plan = planned->plan;
   if (!plan) return QKERN_OK;
-  if (plan->cycles > program->most_cycles) program->most_cycles = plan->cycles;
+  program->cycles += plan->cycles;
+  program->workers = qk_max(program->workers, most_workers(plan));
   program->scratch_size = qk_max(program->scratch_size, plan->scratch_size);
   return QKERN_OK;
 }
@@ -41,11 +52,8 @@ static qkern_status blame(const qk_planned_step *step, qkern_status status) {
   return qk_fail(status, "%s: %s", step->name, reason);
 }
 
-qkern_status qk_program_run(const qkern_context *context, const qk_program *program,
-                            void *const *buffers, size_t first, size_t end, qk_watch watch) {
-  QK_IN_DEFAULT_FLOAT_MODE(qk_program_run(context, program, buffers, first, end, watch));
-  qkern_context own = *context; /* the process may have fewer CPUs than when it planned */
-  if (qk_is_worth_threads(program->most_cycles) && !own.threads) own.threads = qkern_num_threads();
+static qkern_status run_steps(const qkern_context *context, const qk_program *program,
+                              void *const *buffers, size_t first, size_t end, qk_watch watch) {
   double unwatched = 0;
   for (const qk_planned_step *step = program->steps + first; step < program->steps + end; step++) {
     if (!step->plan) continue;
@@ -57,9 +65,27 @@ qkern_status qk_program_run(const qkern_context *context, const qk_program *prog
     void *data[QK_MOST_OPERANDS];
     for (size_t i = 0; i < QK_MOST_OPERANDS; i++)
       data[i] = qk_at(buffers[step->places[i].buffer], step->places[i].offset);
-    qk_run run = {&own, data[0], data[1], data[2], buffers[0], {data[3], data[4]}};
+    qk_run run = {context, data[0], data[1], data[2], buffers[0], {data[3], data[4]}};
     qkern_status status = qk_run_plan(step->plan, &run);
     if (status != QKERN_OK) return blame(step, status);
   }
   return QKERN_OK;
+}
+
+qkern_status qk_program_run(const qkern_context *context, const qk_program *program,
+                            void *const *buffers, size_t first, size_t end, qk_watch watch) {
+  QK_IN_DEFAULT_FLOAT_MODE(qk_program_run(context, program, buffers, first, end, watch));
+  qkern_context own = *context; /* the process may have fewer CPUs than when it planned */
+  if (program->workers < 2) return run_steps(&own, program, buffers, first, end, watch);
+  bool is_tried = !own.parallel_for && end - first == program->count &&
+                  program->cycles < CYCLES_OF_A_SMALL_PROGRAM;
+  qk_trials *trials = (qk_trials *)&program->trials;
+  qk_turn turn = is_tried ? qk_start_turn(trials) : (qk_turn){false, 0, 0};
+  own.threads = turn.is_alone ? 1 : own.threads ? own.threads : qkern_num_threads();
+  bool uses_pool = own.threads > 1 && !own.parallel_for;
+  if (uses_pool) qk_pool_keep_awake(true);
+  qkern_status status = run_steps(&own, program, buffers, first, end, watch);
+  if (uses_pool) qk_pool_keep_awake(false);
+  if (is_tried) qk_end_turn(trials, turn);
+  return status;
 }

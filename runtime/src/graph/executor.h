@@ -4,6 +4,7 @@
 
 #include "core/plan.h"
 #include "graph/program.h"
+#include "graph/trials.h"
 
 typedef struct qk_planned_step {
   qk_plan *plan; /* NULL if the step has nothing to do */
@@ -14,7 +15,9 @@ typedef struct qk_planned_step {
 struct qk_program {
   size_t count, room;
   size_t scratch_size; /* the most that a step needs */
-  double most_cycles;  /* likewise */
+  size_t workers;      /* likewise */
+  double cycles;
+  qk_trials trials; /* all that a run changes */
   qk_planned_step steps[];
 };
 

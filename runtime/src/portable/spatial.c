@@ -74,11 +74,32 @@ static void average_tflite(const struct qk_pool_args *p, size_t pixel, size_t fi
     y[i] = qk_requantize_tflite((uint32_t)sums[i], qk_only_lane(p->scaling), p->output);
 }
 
+static void sum(const struct qk_pool_args *p, size_t pixel, size_t first, size_t count) {
+  add_up(p, pixel, first, count, (int32_t *)p->y + first);
+}
+
+QK_KERNEL_ABI void qk_sumpool_portable(const void *args) { each_piece(args, sum); }
 QK_KERNEL_ABI void qk_maxpool_portable(const void *args) { each_piece(args, maximum); }
 QK_KERNEL_ABI void qk_argmaxpool_portable(const void *args) { each_piece(args, argmax); }
 QK_KERNEL_ABI void qk_avgpool_portable(const void *args) { each_piece(args, average); }
 QK_KERNEL_ABI void qk_avgpool_tflite_portable(const void *args) {
   each_piece(args, average_tflite);
+}
+
+static uint32_t given_sum(const struct qk_pool_args *p, size_t channel) {
+  return (uint32_t)p->bias + ((const uint32_t *)p->x)[channel];
+}
+
+QK_KERNEL_ABI void qk_round_sums_portable(const void *args) {
+  const struct qk_pool_args *p = args;
+  for (size_t i = 0; i < p->channels; i++)
+    p->y[i] = qk_to_code((float)(int32_t)given_sum(p, i) * p->multiplier, p->output);
+}
+
+QK_KERNEL_ABI void qk_round_sums_tflite_portable(const void *args) {
+  const struct qk_pool_args *p = args;
+  for (size_t i = 0; i < p->channels; i++)
+    p->y[i] = qk_requantize_tflite(given_sum(p, i), qk_only_lane(p->scaling), p->output);
 }
 
 QK_KERNEL_ABI void qk_copy_rows_portable(const void *args) {

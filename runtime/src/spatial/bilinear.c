@@ -2,6 +2,7 @@
  * and each line of y is blended from two staged lines. Only the picking knows of channels. */
 #include "core/tensor.h"
 #include "portable/blend_floats.h"
+#include "spatial/move.h"
 #include "spatial/resize.h"
 
 enum {
@@ -11,6 +12,9 @@ enum {
   LOW_BITS = WEIGHT_BITS - BYTE_WEIGHT_BITS,
   FLOAT_BITS = 14,   /* weights with no more, both axes together, make float32 sums exact */
   SPAN_CODES = 2048, /* of a line, whose staged data then stay in the first cache */
+  MOST_LANES = 64,
+  SHORT_LINE = 32,      /* pixels, which cost less than the calls for them */
+  FOLDED_PIXELS = 2048, /* the most, of x and y together */
 };
 
 /* The first two give the exact sum, and are as wide as the weights need. */
@@ -34,7 +38,9 @@ typedef struct {
   const qk_kernel *stager;
   qk_picker sides[2];
   taps *rows;
-  void *weights[2]; /* for each element of a line, and for each part */
+  void *weights[2];           /* for each element of a line, and for each part */
+  const qk_kernel *transpose; /* NULL unless images are folded: each is then one of `channels` */
+  size_t images;
 } bilinear_plan;
 
 /* ---- Positions ---- */
@@ -160,11 +166,26 @@ static void run_task(const void *plan, const qk_run *run, size_t task, void *scr
   }
 }
 
+/* Small images of one channel are transposed, to be resized as the channels of one image. */
+static void run_folded(const void *plan, const qk_run *run, size_t task, void *scratch) {
+  const bilinear_plan *p = plan;
+  size_t lanes = p->channels, first = task * lanes, count = qk_min(lanes, p->images - first);
+  size_t x_size = p->x_image / lanes, y_size = p->height * p->width;
+  uint8_t *x = qk_at(scratch, 6 * p->part_size), *y = x + p->x_image;
+  qk_transpose(p->transpose,
+               &(qk_transposition){qk_at(run->x, first * x_size), x, count, x_size, x_size, lanes,
+                                   (p->images - first) * x_size, p->x_image});
+  for (size_t i = 0; i < p->spans; i++) run_task(p, &(qk_run){.x = x, .y = y}, i, scratch);
+  qk_transpose(p->transpose, &(qk_transposition){y, qk_at(run->y, first * y_size), y_size, count,
+                                                 lanes, y_size, y_size * lanes, y_size * count});
+}
+
 /* ---- Planning ---- */
 
-/* Fills `total` bytes with copies of the first `size`. */
-static void repeat(uint8_t *bytes, size_t size, size_t total) {
-  for (; size < total; size *= 2) memcpy(bytes + size, bytes, qk_min(size, total - size));
+static bool is_worth_folding(const qkern_tensor *x, const qkern_tensor *y) {
+  size_t old = x->height * x->width, made = y->height * y->width;
+  return qk_is_code(x->dtype) && x->channels == 1 && x->batch >= QK_TRANSPOSE_BLOCK &&
+         y->width <= SHORT_LINE && old + made <= FOLDED_PIXELS && old <= 2 * SHORT_LINE * y->height;
 }
 
 static void spread_weights(bilinear_plan *p, const taps *columns) {
@@ -182,7 +203,7 @@ static void spread_weights(bilinear_plan *p, const taps *columns) {
       } else {
         memcpy(weights, &(float){part ? columns[i].weight : 1 - columns[i].weight}, size);
       }
-      repeat(weights, size, pixel);
+      qk_repeat(weights, size, pixel);
     }
 }
 
@@ -206,6 +227,12 @@ static void cut_into_tasks(const qkern_context *context, bilinear_plan *p, size_
   p->part_size = qk_mul(qk_round_up(p->span * p->channels, QK_WIDEST_VECTOR), element);
   double line = 40 + cycles[p->arithmetic] * (double)(p->width * p->channels);
   size_t workers = qk_plan_workers(context, &p->head, (double)(images * p->height) * line);
+  if (p->transpose) {
+    size_t folded = p->x_image + p->height * p->width * p->channels;
+    p->band = p->height, p->bands = 1;
+    qk_plan_tasks(&p->head, run_folded, images, 6 * p->part_size + folded);
+    return;
+  }
   /* Each band stages its first lines anew, so there are only as many as the threads need. */
   p->band = qk_divide_up(p->height, workers > 1 ? qk_divide_up(4 * workers, images * p->spans) : 1);
   p->bands = qk_divide_up(p->height, p->band);
@@ -214,8 +241,13 @@ static void cut_into_tasks(const qkern_context *context, bilinear_plan *p, size_
 
 qkern_status qk_plan_bilinear(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
   const qkern_resize_params *s = o->params;
-  const qkern_tensor *x = o->x, *y = o->y;
+  qkern_tensor x[] = {*o->x}, y[] = {*o->y};
   if (!qk_elements(y)) return QKERN_OK;
+  bool folds = is_worth_folding(x, y);
+  if (folds) {
+    x->channels = y->channels = qk_min(MOST_LANES, y->batch);
+    y->batch = qk_divide_up(y->batch, y->channels);
+  }
   size_t unit = y->channels * qk_element_size(y->dtype), size = sizeof(bilinear_plan), sides[2];
   size_t rows = qk_reserve(&size, qk_mul(y->height + y->width, sizeof(taps)));
   for (size_t i = 0; i < 2; i++) sides[i] = qk_reserve(&size, qk_picker_size(y->width, unit));
@@ -235,6 +267,7 @@ qkern_status qk_plan_bilinear(const qkern_context *context, const qk_operands *o
   p->column_bits = p->arithmetic == IN_16_BITS ? column_bits : WEIGHT_BITS;
 
   const qkern_target *target = qk_target(context);
+  if (folds) p->transpose = qk_best_kernel(target, QK_TRANSPOSE), p->images = x->batch;
   const qk_role blenders[] = {QK_BLEND_DOWN, QK_BLEND_DOWN_WIDE, QK_BLEND_FLOATS};
   if (p->arithmetic != FLOATS) p->head.kernel = qk_best_kernel(target, blenders[p->arithmetic]);
   p->stager = qk_best_kernel(target, p->arithmetic <= IN_32_BITS ? QK_BLEND_ACROSS : QK_DEQUANTIZE);

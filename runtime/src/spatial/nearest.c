@@ -1,5 +1,6 @@
 /* Resizing to the nearest pixel. It copies bytes, so it serves every type. */
 #include "core/tensor.h"
+#include "elementwise/pattern.h"
 #include "spatial/resize.h"
 
 enum { TASK_BYTES = 32 << 10 };
@@ -36,6 +37,13 @@ static void find_sources(size_t *sources, const uint32_t *given, qk_resized_axis
     sources[i] = given ? given[i] : qk_pixel_at(&axis, qk_centre_in_x(&axis, i) + rounding);
 }
 
+/* For an image of y, while the picker's tables still hold the source of each column. */
+static ptrdiff_t source_of(const void *plan, size_t pixel) {
+  const nearest_plan *p = plan;
+  size_t width = p->picker.count, column = p->rows[p->height + pixel % width];
+  return (ptrdiff_t)(p->rows[pixel / width] * p->x_line + column * p->picker.unit);
+}
+
 qkern_status qk_plan_nearest(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
   const qk_nearest_step *s = o->params;
   const qkern_tensor *x = o->x, *y = o->y;
@@ -50,14 +58,27 @@ qkern_status qk_plan_nearest(const qkern_context *context, const qk_operands *o,
                flags);
   find_sources(columns, s->columns, qk_resize_axis(x->width, y->width, s->rule.column_step, flags),
                flags);
-  p->picker = qk_make_picker(qk_target(context), columns, y->width, unit, x->width);
-  p->head.kernel = p->picker.kernel;
+  p->picker = (qk_picker){.count = y->width, .unit = unit};
   p->height = y->height, p->lines = y->batch * y->height;
   p->x_line = x->width * unit, p->x_image = x->height * p->x_line;
+  double cycles = (double)p->lines * (20 + (double)(y->width * (unit + 2)) / 10);
+  qk_repeats images = {.turns = y->batch,
+                       .elements = y->height * y->width,
+                       .unit = unit,
+                       .x_step = (ptrdiff_t)p->x_image,
+                       .source_of = source_of,
+                       .subject = p,
+                       .rival = QK_PICK,
+                       .cycles = cycles};
+  QK_TRY(qk_prefer_pattern(context, &images, plan));
+  if ((*plan)->task) return QKERN_OK;
+
+  p->picker = qk_make_picker(qk_target(context), columns, y->width, unit, x->width);
+  p->head.kernel = p->picker.kernel;
   /* The lines that are copies of one another stay together. */
   size_t repeats = qk_min(8, qk_divide_up(y->height, x->height));
   p->task_lines = qk_round_up(qk_divide_up(TASK_BYTES, y->width * unit), repeats);
-  qk_plan_workers(context, *plan, (double)p->lines * (20 + (double)(y->width * (unit + 2)) / 10));
+  qk_plan_workers(context, *plan, cycles);
   qk_plan_tasks(*plan, run_task, qk_divide_up(p->lines, p->task_lines), 0);
   return QKERN_OK;
 }

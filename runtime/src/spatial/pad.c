@@ -1,6 +1,7 @@
 /* Padding in any number of dimensions. The innermost two are copied as rectangles. */
 #include "spatial/move.h"
 #include "core/tensor.h"
+#include "elementwise/pattern.h"
 
 enum {
   MOST_AXES = 64,
@@ -71,15 +72,15 @@ static void pad_rows(const padding *job, struct qk_copy_rows_args rows) {
   }
 }
 
-/* Finds the plane of x behind one of y. False if that lies in constant padding. */
-static bool source_plane(const padding *job, size_t plane, size_t *source) {
+/* Finds what in x lies behind an index into the first `rank` axes of y. False if it is constant. */
+static bool find_source(const padding *job, size_t rank, size_t index, size_t *source) {
   *source = 0;
-  for (size_t i = job->rank - 2, step = 1; i-- > 0; step *= job->axes[i].size) {
+  for (size_t i = rank, step = 1; i-- > 0; step *= job->axes[i].size) {
     size_t size = padded_size(&job->axes[i]);
-    stretch s = stretch_at(&job->axes[i], job->mode, plane % size, size);
+    stretch s = stretch_at(&job->axes[i], job->mode, index % size, size);
     if (s.constant) return false;
     *source += s.source * step;
-    plane /= size;
+    index /= size;
   }
   return true;
 }
@@ -91,7 +92,7 @@ static void pad_task(const void *plan, const qk_run *run, size_t index, void *sc
   size_t height = padded_size(down), x_line = across->size * job->unit;
   size_t y_line = padded_size(across) * job->unit, row = index * job->rows_per_task;
   for (size_t end = qk_min(job->rows, row + job->rows_per_task), plane; row < end;) {
-    bool inside = source_plane(job, row / height, &plane);
+    bool inside = find_source(job, job->rank - 2, row / height, &plane);
     size_t at = row % height, stop = qk_min(height, at + (end - row));
     for (stretch s; at < stop; at += s.count, row += s.count) {
       s = stretch_at(down, job->mode, at, stop);
@@ -163,6 +164,34 @@ static void merge_axes(padding *job, const qkern_pad_params *params) {
   }
 }
 
+static ptrdiff_t source_of(const void *plan, size_t element) {
+  const padding *job = plan;
+  size_t source;
+  return find_source(job, job->rank, element, &source) ? (ptrdiff_t)(source * job->unit)
+                                                       : QK_FILLED;
+}
+
+/* The first axis is never padded, so all that lies within it repeats. */
+static qkern_status prefer_pattern(const qkern_context *context, const qk_operands *o,
+                                   qk_plan **plan) {
+  const padding *job = (padding *)*plan;
+  const qkern_pad_axis *across = &job->axes[job->rank - 1];
+  size_t turns = job->axes[0].size, width = padded_size(across);
+  size_t copies = 1 + (job->mode == QKERN_PAD_CONSTANT ? 0 : width - qk_min(width, across->size));
+  size_t planes = job->rows / padded_size(across - 1);
+  qk_repeats repeats = {
+      .turns = turns,
+      .elements = job->rows / turns * width,
+      .unit = job->unit,
+      .x_step = (ptrdiff_t)(qk_elements(o->x) / turns),
+      .source_of = source_of,
+      .subject = job,
+      .fill = job->fill,
+      .rival = QK_COPY_ROWS,
+      .cycles = job->head.cycles + (double)copies * (100 * (double)planes + 2 * (double)job->rows)};
+  return qk_prefer_pattern(context, &repeats, plan);
+}
+
 /* For an x that is empty. */
 static void fill_task(const void *plan, const qk_run *run, size_t index, void *scratch) {
   const padding *job = plan;
@@ -191,7 +220,7 @@ qkern_status qk_plan_pad(const qkern_context *context, const qk_operands *o, qk_
   job->rows_per_task = qk_max(1, TASK_BYTES / line);
   qk_plan_workers(context, *plan, (double)size / 10);
   qk_plan_tasks(*plan, pad_task, qk_divide_up(job->rows, job->rows_per_task), 0);
-  return QKERN_OK;
+  return prefer_pattern(context, o, plan);
 }
 
 qkern_status qkern_pad(const qkern_context *context, const qkern_pad_params *params,

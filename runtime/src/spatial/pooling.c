@@ -113,11 +113,9 @@ static qkern_status start_plan(const qk_operands *o, qk_role role, qk_plan **pla
   return QKERN_OK;
 }
 
-static qkern_status finish_plan(const qkern_context *context, qk_pooling *job) {
+static qkern_status check_result(const qk_pooling *job) {
   qkern_tensor expected = result_of(job, &job->x);
-  QK_TRY(qk_check_shape("y", &job->y, &expected));
-  if (qk_elements(&job->y)) qk_plan_pool_rows(context, job);
-  return QKERN_OK;
+  return qk_check_shape("y", &job->y, &expected);
 }
 
 qkern_status qk_plan_max_pool(const qkern_context *context, const qk_operands *o, qk_plan **plan) {
@@ -133,7 +131,11 @@ qkern_status qk_plan_max_pool(const qkern_context *context, const qk_operands *o
                "x has planes of %zu x %zu; indices need fewer than 2^32 pixels", x->height,
                x->width);
   }
-  return finish_plan(context, job);
+  QK_TRY(check_result(job));
+  if (!qk_elements(y)) return QKERN_OK;
+  if (!o->other) qk_prefer_split(context, job, QK_MAXPOOL);
+  qk_plan_pool_rows(context, job);
+  return QKERN_OK;
 }
 
 qkern_status qk_start_average(const qk_operands *o, const qkern_pool_params *windows, qk_role role,
@@ -149,7 +151,12 @@ qkern_status qk_finish_average(const qkern_context *context, qk_pooling *job, si
              "a window of %zu x %zu is too large to average; at most %zu codes are allowed", rows,
              columns, most_taps);
   qk_fill_code_output(&job->output, qk_flip(job->y.dtype), qk_unsigned_zero(&job->y), 0, 255);
-  return finish_plan(context, job);
+  QK_TRY(check_result(job));
+  if (!qk_elements(&job->y) || qk_prefer_planes(context, job)) return QKERN_OK;
+  qk_prefer_split(context, job, QK_SUMPOOL);
+  if (!job->splitter) QK_TRY(qk_prefer_picking(context, job));
+  qk_plan_pool_rows(context, job);
+  return QKERN_OK;
 }
 
 static void scale_in_floats(const qk_pooling *job, double with_padding, struct qk_pool_args *args) {
@@ -163,7 +170,7 @@ static void scale_in_floats(const qk_pooling *job, double with_padding, struct q
 }
 
 static qkern_status finish_average(const qkern_context *context, qk_pooling *job) {
-  job->scale = scale_in_floats;
+  job->scale = scale_in_floats, job->of_sums = QK_ROUND_SUMS;
   return qk_finish_average(context, job, MOST_AVERAGED);
 }
 

@@ -7,12 +7,13 @@
 #include "spatial/pooling.h"
 
 enum {
-  FEW_CHANNELS = 8,
-  MOST_LANES = 32,
+  LANES = 32,
   LONG_RUN = 512,
+  SMALL_FOLD = 2 << 10,
   FOLDED_BYTES = 32 << 10,   /* what a fold aims to hold */
   LARGEST_FOLD = 1024 << 10, /* one window may need more, up to this */
   STRETCH = 32,              /* outputs in a lane, when the lanes are parts of one row */
+  MOST_PASSED_OVER = 24,     /* codes of a row of x for each pixel of y, if those are picked */
   TASK_BYTES = 64 << 10
 };
 
@@ -62,38 +63,82 @@ static void merge_loops(const qk_pooling *job, struct qk_pool_args *args) {
   }
 }
 
+/* Windows like this one, `stride` apart, for the strip's outputs from `done` codes on. */
+static void pool_windows(const qk_pooling *job, const strip *s, const qk_kernel *kernel,
+                         qk_window columns, size_t pixels, size_t stride, size_t done) {
+  const qk_pool_axis *across = &job->across;
+  struct qk_pool_args args = {.y = s->y + done,
+                              .pixels = pixels,
+                              .channels = s->channels,
+                              .rows = s->rows.taps,
+                              .columns = columns.taps,
+                              .pixel_step = stride * s->channels,
+                              .row_step = s->row_step,
+                              .column_step = across->dilation * s->channels,
+                              .flip = qk_flip(job->x.dtype) * 0x01010101u,
+                              .index = (uint32_t)(s->rows.first * across->inputs + columns.first),
+                              .index_pixel_step = (uint32_t)stride,
+                              .index_column_step = (uint32_t)across->dilation,
+                              .index_row_skip = (uint32_t)(job->down.dilation * across->inputs -
+                                                           columns.taps * across->dilation),
+                              .indices = s->indices ? s->indices + done : NULL,
+                              .output = &job->output};
+  if (!args.rows || !args.columns) {
+    fill_empty(job, &args);
+    return;
+  }
+  args.x = s->x + (columns.first - s->origin) * s->channels;
+  if (job->scale) job->scale(job, (double)s->rows.padded_taps * columns.padded_taps, &args);
+  if (job->splitter && qk_pool_split(job, args)) return;
+  merge_loops(job, &args);
+  qk_call(kernel, &args);
+}
+
 static void pool_strip(const qk_pooling *job, const strip *s) {
   const qk_pool_axis *across = &job->across;
   for (size_t at = s->begin, pixels; at < s->end; at += pixels) {
     bool whole = at >= across->first_whole && at < across->after_whole;
     pixels = whole ? qk_min(s->end, across->after_whole) - at : 1;
-    qk_window columns = qk_window_at(across, at);
-    size_t done = (at - s->begin) * s->channels;
-    struct qk_pool_args args = {.y = s->y + done,
-                                .pixels = pixels,
-                                .channels = s->channels,
-                                .rows = s->rows.taps,
-                                .columns = columns.taps,
-                                .pixel_step = across->stride * s->channels,
-                                .row_step = s->row_step,
-                                .column_step = across->dilation * s->channels,
-                                .flip = qk_flip(job->x.dtype) * 0x01010101u,
-                                .index = (uint32_t)(s->rows.first * across->inputs + columns.first),
-                                .index_pixel_step = (uint32_t)across->stride,
-                                .index_column_step = (uint32_t)across->dilation,
-                                .index_row_skip = (uint32_t)(job->down.dilation * across->inputs -
-                                                             columns.taps * across->dilation),
-                                .indices = s->indices ? s->indices + done : NULL,
-                                .output = &job->output};
-    if (!args.rows || !args.columns) {
-      fill_empty(job, &args);
-      continue;
-    }
-    args.x = s->x + (columns.first - s->origin) * s->channels;
-    if (job->scale) job->scale(job, (double)s->rows.padded_taps * columns.padded_taps, &args);
-    merge_loops(job, &args);
-    qk_call(whole ? job->whole_width : job->any_width, &args);
+    pool_windows(job, s, whole ? job->whole_width : job->any_width, qk_window_at(across, at),
+                 pixels, across->stride, (at - s->begin) * s->channels);
   }
+}
+
+/* ---- Picking ----
+ * Uneven windows would each take a call. But they have only two widths, so the windows of both at
+ * every column take two calls, which fill their vectors, and the outputs are picked from those. */
+
+static void picking_task(const void *plan, const qk_run *run, size_t image, void *scratch) {
+  const qk_pooling *job = plan;
+  size_t row = qk_take_digit(&image, job->y.height);
+  strip s = strip_at(job, run, image, row, 0, job->y.width);
+  uint8_t *y = s.y;
+  s.y = scratch;
+  for (size_t i = 0, inputs = job->across.inputs; i < 2; i++) {
+    size_t taps = job->across.kernel - i;
+    if (taps <= inputs)
+      pool_windows(job, &s, job->any_width, (qk_window){0, taps, taps}, inputs - taps + 1, 1,
+                   i * inputs * s.channels);
+  }
+  qk_pick(&job->picker, scratch, y, 0, job->y.width);
+}
+
+qkern_status qk_prefer_picking(const qkern_context *context, qk_pooling *job) {
+  const qk_pool_axis *a = &job->across;
+  size_t channels = job->x.channels, line = a->inputs * channels;
+  bool folds = channels < QK_FEW_CHANNELS && job->x.batch >= LANES / 2;
+  if (!a->uneven || folds || channels > MOST_PASSED_OVER || line < 2 * LANES ||
+      line / a->outputs >= MOST_PASSED_OVER)
+    return QKERN_OK;
+  size_t *sources = job->head.owned = qk_allocate(qk_picker_size(a->outputs, channels));
+  if (!sources) return qk_no_memory();
+  for (size_t i = 0; i < a->outputs; i++) {
+    qk_window window = qk_window_at(a, i);
+    sources[i] = (a->kernel - window.taps) * a->inputs + window.first;
+  }
+  job->picker = qk_make_picker(qk_target(context), sources, a->outputs, channels, 2 * a->inputs);
+  job->head.task = picking_task;
+  return QKERN_OK;
 }
 
 /* ---- Folding ---- */
@@ -197,6 +242,12 @@ static void pool_task(const void *plan, const qk_run *run, size_t index, void *s
   size_t end = qk_min(y->height, first + job->rows_per_task);
   size_t x_line = x->width * x->channels, y_line = y->width * y->channels;
 
+  if (job->splitter && y->height * y->width == 1) { /* the images are as a row of windows */
+    strip s = strip_at(job, run, image, 0, 0, 1);
+    pool_windows(job, &s, job->any_width, qk_window_at(&job->across, 0), images,
+                 x->height * x->width, 0);
+    return;
+  }
   if (worth_folding(job, images)) {
     lanes l = {images, x->height * x_line, y->height * y_line, 0};
     for (size_t row = first; row < end; row++) pool_lanes(job, run, image, row, l, scratch);
@@ -223,8 +274,8 @@ static void plan_folding(qk_pooling *job) {
   const qk_pool_axis *across = &job->across;
   size_t whole = across->after_whole - across->first_whole;
   bool merges = !has_indices(job) && across->stride == 1 && whole * job->x.channels >= LONG_RUN;
-  if (job->x.channels >= FEW_CHANNELS || merges) return;
-  job->lanes = MOST_LANES;
+  if (job->x.channels >= QK_FEW_CHANNELS || merges || job->splitter || job->picker.kernel) return;
+  job->lanes = LANES;
   if (folded_size(job, 1) > LARGEST_FOLD) job->lanes /= 2;
   /* With an image in every lane, even the largest fold is no larger than the input. */
   if (folded_size(job, 1) > LARGEST_FOLD && job->x.batch < job->lanes) {
@@ -232,6 +283,8 @@ static void plan_folding(qk_pooling *job) {
     return;
   }
   size_t outputs = across->outputs;
+  /* The calls of a fold cost more than 32 tiny images do. */
+  while (job->x.batch >= 4 * job->lanes && folded_size(job, outputs) <= SMALL_FOLD) job->lanes *= 2;
   while (outputs > 1 && folded_size(job, outputs) > FOLDED_BYTES) outputs = (outputs + 1) / 2;
   job->folded_outputs = outputs;
 }
@@ -244,6 +297,7 @@ void qk_plan_pool_rows(const qkern_context *context, qk_pooling *job) {
   query.window_columns = job->across.kernel;
   job->head.kernel = job->whole_width = qk_find_kernel(target, &query);
   job->transpose = qk_best_kernel(target, QK_TRANSPOSE);
+  if (job->splitter) job->head.kernel = job->splitter;
   plan_folding(job);
 
   size_t taps = qk_min(job->down.kernel, x->height) * qk_min(job->across.kernel, x->width);
@@ -261,9 +315,12 @@ void qk_plan_pool_rows(const qkern_context *context, qk_pooling *job) {
   size_t tasks =
       qk_divide_up(x->batch, job->images_per_task) * qk_divide_up(y->height, job->rows_per_task);
   size_t scratch = job->lanes ? folded_size(job, job->folded_outputs) : 0;
-  double bytes_a_cycle = job->role == QK_MAXPOOL && !job->lanes ? 20 : 6;
+  double bytes_a_cycle = job->splitter || (job->role == QK_MAXPOOL && !job->lanes) ? 20 : 6;
   qk_plan *plan = &job->head;
   qk_plan_workers(context, plan, (double)qk_elements(y) * (double)taps / bytes_a_cycle);
   if (scratch) plan->workers = qk_min(plan->workers, (qk_elements(x) + 2 * LARGEST_FOLD) / scratch);
-  qk_plan_tasks(plan, pool_task, tasks, scratch);
+  if (job->picker.kernel)
+    qk_plan_tasks(plan, plan->task, x->batch * y->height, 2 * x->width * x->channels);
+  else
+    qk_plan_tasks(plan, pool_task, tasks, scratch);
 }

@@ -41,6 +41,7 @@ qkern_status qk_plan_average_tflite(const qkern_context *context, const qk_opera
   const qk_average_step *step = o->params;
   QK_TRY(qk_start_average(o, &step->windows, QK_AVGPOOL_TFLITE, plan));
   qk_pooling *job = (qk_pooling *)*plan;
+  job->of_sums = QK_ROUND_SUMS_TFLITE;
   if (!(step->flags & (QK_MEAN | QK_SUM))) {
     job->x.zero_point = job->y.zero_point = 0; /* it takes the codes as they are */
     job->scale = scale_pool;

@@ -2,6 +2,7 @@
 #include "core/tensor.h"
 #include "portable/softmax_math.h"
 #include "spatial/scores.h"
+#include "spatial/softmax_rows.h"
 
 typedef struct {
   qk_scores_plan scores;
@@ -70,9 +71,14 @@ qkern_status qk_plan_softmax(const qkern_context *context, const qk_operands *o,
   const qk_softmax_step *s = o->params;
   size_t columns = s->shape.outer * s->shape.inner;
   if (!columns || !s->shape.depth) return QKERN_OK;
+  uint32_t powers[256] = {0};
+  fill_powers(powers, s->rate);
+  bool is_long = s->shape.inner == 1 && s->shape.depth >= QK_SHORTEST_TABLED_ROW;
+  if (is_long && s->y_type != QK_TYPE_INT16 && !qk_is_role_pinned(QK_SOFTMAX))
+    return qk_plan_softmax_rows(context, s->shape, qk_flip(o->x->dtype), powers, plan);
   softmax_plan *p = qk_new_plan(sizeof *p, plan);
   if (!p) return qk_no_memory();
-  fill_powers(p->powers, s->rate);
+  memcpy(p->powers, powers, sizeof powers);
   qk_scores_plan *scores = &p->scores;
   scores->shape = s->shape, scores->flip = qk_flip(o->x->dtype);
   if (s->y_type == QK_TYPE_INT16) {

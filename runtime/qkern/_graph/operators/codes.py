@@ -5,8 +5,6 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from ..._backends.backend import Array
 from ..._build.abi import CONSTANTS
 from ..._ops.activations import all_codes
@@ -16,6 +14,7 @@ from ..._ops.layer import ROUNDINGS
 from ..emitter import Emitter, leader
 from ..steps import CodeBounds
 from ..tensors import Tensor
+from .alignment import align
 from .arithmetic import paired
 from .movement import gather
 from .numbers import FLOAT32, INT64, calculate
@@ -82,29 +81,16 @@ def _combine(
 # ---- With a scale for each index of an axis, or for each block of `block` indices ----
 
 
-def _spread(e: Emitter, values: Array, x: Tensor, axis: int | None, block: int) -> Tensor:
-    if axis is None:
-        return e.constant(values)
-    mismatch = f"scales of shape {values.shape} do not fit axis {axis} of shape {x.shape}"
-    if not -x.rank <= axis < x.rank:
-        raise ValueError(mismatch)
-    axis %= x.rank
-    size = x.shape[axis]
-    if not block:
-        if values.size != size:
-            raise ValueError(mismatch)
-        return e.constant(values.reshape(-1, *[1] * (x.rank - 1 - axis)))
-    if values.shape != (*x.shape[:axis], -(-size // block), *x.shape[axis + 1 :]):
-        raise ValueError(mismatch)
-    e.spend(size)
-    return gather(e, e.constant(values), e.constant(np.arange(size) // block), axis=axis)
+def _aligned(e: Emitter, values: Array, x: Tensor, axis: int | None, block: int = 0) -> Tensor:
+    """Without an axis there is one value."""
+    return align(e, e.constant(values), x, axis=axis or 0, block=block)
 
 
 def _quantize_along(
     e: Emitter, x: Tensor, *, scales: Array, zero_points: Array, axis: int | None, block: int
 ) -> Tensor:
-    steps = calculate(e, x, _spread(e, scales, x, axis, block), function="divide")
-    offsets = _spread(e, zero_points.astype(FLOAT32), x, axis, block)
+    steps = calculate(e, x, _aligned(e, scales, x, axis, block), function="divide")
+    offsets = _aligned(e, zero_points.astype(FLOAT32), x, axis, block)
     codes = calculate(e, calculate(e, steps, function="round"), offsets, function="add")
     return _map(e, "quantize", codes)
 
@@ -120,8 +106,10 @@ def _to_floats(e: Emitter, x: Tensor, scales: Tensor, zero_points: Tensor | None
 def _dequantize_along(
     e: Emitter, x: Tensor, *, scales: Array, zero_points: Array, axis: int | None, block: int
 ) -> Tensor:
-    offsets = _spread(e, zero_points.astype(x.dtype), x, axis, block) if zero_points.any() else None
-    return _to_floats(e, x, _spread(e, scales, x, axis, block), offsets)
+    offsets = (
+        _aligned(e, zero_points.astype(x.dtype), x, axis, block) if zero_points.any() else None
+    )
+    return _to_floats(e, x, _aligned(e, scales, x, axis, block), offsets)
 
 
 def _gather_dequantized(
@@ -131,11 +119,11 @@ def _gather_dequantized(
     at = axis_index("axis", at, x.rank)
 
     def picked(values: Array) -> Tensor:
-        spread = _spread(e, values, x, axis, 0)
-        shape = (*[1] * (x.rank - spread.rank), *spread.shape)
+        aligned = _aligned(e, values, x, axis)
+        shape = (*[1] * (x.rank - aligned.rank), *aligned.shape)
         if shape[at] > 1:
-            return gather(e, e.reshape(spread, shape), indices, axis=at)
-        return e.reshape(spread, (*shape[:at], *[1] * indices.rank, *shape[at + 1 :]))
+            return gather(e, e.reshape(aligned, shape), indices, axis=at)
+        return e.reshape(aligned, (*shape[:at], *[1] * indices.rank, *shape[at + 1 :]))
 
     offsets = picked(zero_points) if zero_points.any() else None
     return _to_floats(e, gather(e, x, indices, axis=at), picked(scales), offsets)

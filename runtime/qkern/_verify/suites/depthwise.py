@@ -16,8 +16,6 @@ from ..layers import conv_case, large_conv_case, random_geometry, random_image, 
 from ..ties import layer_ties
 from .conv_transpose import scattered_case
 
-_LONG_FILTER = 2100  # the runtime takes few longer ones; it makes lines of cells beyond 16 bits
-
 
 def depthwise_case(
     rng: Rng,
@@ -41,6 +39,14 @@ def depthwise_case(
 def _zero_points(kernel: KernelInfo) -> bool | None:
     """Cells of bytes hold few weights that have a zero point."""
     return False if kernel.byte_cells else None
+
+
+def _long_weight(rng: Rng, filters: int) -> QTensor:
+    """It is longer than 16 bits can count. The reference skips the taps that are all 0."""
+    weight = large_weight(rng, (filters, 1, 1, LARGE))
+    codes = weight.codes.copy()
+    codes[..., 5:-5] = 0
+    return QTensor(codes, weight.scale, 0)
 
 
 def _large_case(
@@ -90,8 +96,12 @@ def _filtering(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     # A tile's staged rows, and then a window's cells, lie as far apart as they can.
     yield _large_case(rng, (1, strip, height + 6, 200), (height, taps), stride=(2, 1))
     yield _large_case(rng, (1, strip, height, 64 * taps), (height, taps), dilation=(1, 64))
-    for width in () if fixed else widths:
-        yield _large_case(rng, (1, strip, 3, _LONG_FILTER + width - 1), (3, _LONG_FILTER))
+    if fixed:
+        return
+    for width in widths:
+        x = large_image(rng, (1, strip, 1, LARGE + width - 1))
+        yield large_conv_case(x, _long_weight(rng, strip), groups=strip)
+    yield _large_case(rng, (1, strip, 600, 32), (200, 1), stride=(100, 1))  # a tall tile
 
 
 def _sliding(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
@@ -130,10 +140,12 @@ def _staging(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
             options: dict[str, Any] = {"padding": padding, "zero_points": _zero_points(kernel)}
             yield depthwise_case(rng, (1, kernel.nr + 1, 5, width), (4, 2), dtype=dtype, **options)
     stride = LARGE // kernel.nr + 1
-    long_filter = (4, _LONG_FILTER // 2) if kernel.kr == 4 else (3, _LONG_FILTER)  # of two lines
     for dtype in DTYPES:  # one loop stages codes that it flips, and another those it does not
         yield _large_case(rng, (1, kernel.nr, 4, stride + 2), (4, 2), dtype, stride=(1, stride))
-        yield _large_case(rng, (1, kernel.nr, *long_filter), long_filter, dtype)
+        x = large_image(rng, (1, kernel.nr, 1, LARGE), dtype)
+        yield large_conv_case(x, _long_weight(rng, kernel.nr), groups=kernel.nr)
+        size = (4, 1050) if kernel.kr == 4 else (3, 2100)  # of two lines, far apart
+        yield _large_case(rng, (1, kernel.nr, *size), size, dtype)
         yield _large_case(rng, (1, kernel.nr, 4, stride + 1), (4, 2), dtype, dilation=(1, stride))
 
 
@@ -143,10 +155,9 @@ def _gathering(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for channels, multiplier in layers:
         yield depthwise_case(rng, (1, channels, 3, between(rng, 3, 6)), (2, 2), multiplier)
     for multiplier in (1, 2):  # a loop for channels that are in order, and one for those repeated
-        weight = large_weight(rng, (2 * multiplier, 1, 1, _LONG_FILTER))
-        yield large_conv_case(large_image(rng, (1, 2, 1, _LONG_FILTER)), weight, groups=2)
+        x = large_image(rng, (1, 2, 1, LARGE))
+        yield large_conv_case(x, _long_weight(rng, 2 * multiplier), groups=2)
     yield _large_case(rng, (1, 2, 2, LARGE + 2), (2, 2), stride=(1, LARGE))
-    yield scattered_case(rng, (1, 2), large_weight(rng, (2, 1, 2, 2)), groups=2)
 
 
 def _depthwise(rng: Rng) -> Iterator[Case]:

@@ -1,4 +1,4 @@
-"""Products of two tensors. They have no kernel of their own, but pack for the GEMM's."""
+"""Products of two tensors. All but the thin ones pack for the GEMM's kernels."""
 
 from __future__ import annotations
 
@@ -13,8 +13,20 @@ from ..._ops.matmul import matmul
 from ..._ops.tensor import QTensor
 from ..._reference import matmul as reference
 from ..._reference.fixed_point import Operand
-from ..case import Case, KernelSuite, OperatorSuite, Rng, between, pick, random_codes, random_tensor
+from ..case import (
+    Case,
+    KernelInfo,
+    KernelSuite,
+    OperatorSuite,
+    Rng,
+    between,
+    pick,
+    random_codes,
+    random_tensor,
+)
+from ..large import LARGE, large
 from ..one_node import run_node
+from ..steps import run_step
 
 
 def _operand(x: QTensor) -> Operand:
@@ -78,5 +90,63 @@ def _matmul(rng: Rng) -> Iterator[Case]:
     yield codes_case(rng, a, b, "tflite", multiplier=4.3)
 
 
-KERNEL_SUITES: dict[str, KernelSuite] = {}
+def _turned(x: QTensor) -> QTensor:
+    return QTensor(x.codes.swapaxes(-1, -2), x.scale, x.zero_point)
+
+
+def _step_case(a: QTensor, b: QTensor) -> Case:
+    """The sums of two dense matrices, with no program, which a kernel's suite may not run."""
+    expected = reference.sums(_operand(a), _operand(b)).astype(np.int32)
+    (rows, depth), columns = a.shape, b.shape[1]
+    (a_row, a_depth), (b_depth, b_column) = a.codes.strides, b.codes.strides
+    sources = [(x.codes.ravel("K").reshape(1, 1, 1, -1), x.scale, x.zero_point) for x in (a, b)]
+    params = {
+        "rows": {"size": rows, "y": 4 * columns, "x": a_row},
+        "columns": {"size": columns, "y": 4, "other": b_column},
+        "depth": {"size": depth, "x": a_depth, "other": b_depth},
+    }
+    y = expected[None, None], 1, 0
+    return Case(
+        f"the sums of {_text(a, b)}",
+        lambda: run_step("matmul", y, sources, "qk_matmul_step", **params)[0, 0],
+        expected,
+    )
+
+
+def _either(rng: Rng, a: QTensor, b: QTensor) -> Iterator[Case]:
+    if a.codes.ndim == 2:
+        yield _step_case(a, b)
+    yield codes_case(rng, a, b, pick(rng, list(ROUNDINGS)))
+
+
+def _farthest(shape: Sequence[int]) -> QTensor:
+    return QTensor(np.full(shape, -128, np.int8), 1, 127)
+
+
+def _dot_lines(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    """The results lie along the columns, the rows and the batches."""
+    block, deepest = kernel.kr, CONSTANTS["QK_DEEPEST_PRODUCT"]
+    for depth in block, block + 1, 2 * block - 1, 2 * block, between(rng, 3, 6) * block + 5:
+        count, rows = between(rng, 2, 40), between(rng, 1, 4)
+        for a, b in [((rows,), (count,)), ((count,), (1,)), ((count, 1), (count, 1))]:
+            left, right = (random_tensor(rng, (*outer, depth)) for outer in (a, b))
+            yield from _either(rng, left, _turned(right))
+    yield _step_case(_farthest((1, deepest)), _turned(_farthest((2, deepest))))
+    yield large(_step_case(random_tensor(rng, (1, 3000)), _turned(random_tensor(rng, (2, 3000)))))
+    yield large(_step_case(random_tensor(rng, (2500, block)), random_tensor(rng, (block, 1))))
+
+
+def _weigh_lines(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    """The matrix is the second operand, and then the first."""
+    block, deepest = kernel.kr, CONSTANTS["QK_DEEPEST_PRODUCT"]
+    for size in block, block + 1, 2 * block - 1, 3 * block, 1025:
+        depth = between(rng, 2, pick(rng, [9, 150]))
+        matrix = random_tensor(rng, (depth, size))
+        yield from _either(rng, random_tensor(rng, (between(rng, 1, 4), depth)), matrix)
+        yield from _either(rng, _turned(matrix), random_tensor(rng, (depth, 1)))
+    yield large(_step_case(_farthest((1, deepest)), _farthest((deepest, block))))
+    yield large(_step_case(random_tensor(rng, (1, 2)), random_tensor(rng, (2, LARGE))))
+
+
+KERNEL_SUITES: dict[str, KernelSuite] = {"dot_lines": _dot_lines, "weigh_lines": _weigh_lines}
 OPERATOR_SUITES: dict[str, OperatorSuite] = {"matmul": _matmul}

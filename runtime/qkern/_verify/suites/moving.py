@@ -23,8 +23,9 @@ from ..case import (
     random_codes,
     random_tensor,
 )
-from ..large import LARGE, large, large_image
+from ..large import LARGE, large, large_image, large_weight
 from ..layers import random_image
+from .conv_transpose import scattered_case
 from .pooling import max_pool_case
 
 
@@ -97,6 +98,19 @@ def _copy_rows(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     yield large(pad_case(random_tensor(rng, (1, 3)), (0, LARGE), "replicate"))  # many rows
     x = random_tensor(rng, (2, 8000))  # a task has no longer rows
     yield large(concat_case([random_tensor(rng, (2, 5), x.dtype), x], 1, x.scale, x.zero_point))
+    yield scattered_case(rng, (1, 2), large_weight(rng, (2, 1, 2, 2)), groups=2)  # and in y
+
+
+def _pattern(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    """Many tiny matrices. A vector of y draws on none of x, on one, or on several."""
+    for rows, columns, unit in (2, 2, 1), (4, 4, 1), (3, 5, 1), (7, 9, 1), (3, 2, 3), (5, 4, 4):
+        yield transpose_case(rng, (between(rng, 70, 200), rows, columns, unit))
+    for mode in ("constant", "reflect", "replicate"):
+        x = random_tensor(rng, (between(rng, 20, 40), 1, 4, between(rng, 4, 7)))
+        yield pad_case(x, (2, 3, 3, 1), mode, 9 * x.scale * (mode == "constant"))
+    yield pad_case(random_tensor(rng, (40, 3)), (37, 20), "constant")
+    yield transpose_case(rng, (2000, 3, 3, 1))  # several tasks
+    yield large(pad_case(random_tensor(rng, (4, LARGE)), (3, 29 - LARGE), "constant"))
 
 
 def _pad(rng: Rng) -> Iterator[Case]:
@@ -121,5 +135,9 @@ def _concat(rng: Rng) -> Iterator[Case]:
             yield concat_case(tensors, axis, copied.scale, copied.zero_point)
 
 
-KERNEL_SUITES: dict[str, KernelSuite] = {"transpose": _transpose, "copy_rows": _copy_rows}
+KERNEL_SUITES: dict[str, KernelSuite] = {
+    "transpose": _transpose,
+    "copy_rows": _copy_rows,
+    "pattern": _pattern,
+}
 OPERATOR_SUITES: dict[str, OperatorSuite] = {"pad": _pad, "concat": _concat}

@@ -155,6 +155,49 @@ def _avgpool(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         yield large(average_case(x, geometry, x.scale, x.zero_point))
 
 
+def _sumpool(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    """Large windows of few channels. A small scale shows each unit of their sums."""
+    for channels, height, width, sizes in [
+        (1, 1, 1024, (1, 1)),
+        (2, 3, 400, (1, 1)),
+        (3, 34, 130, (1, 2)),
+        (7, 40, 190, (1, 3)),
+        (1, 2, 9000, (1, 1)),  # beyond 16 bits
+        (1, 1100, 64, (1, 2)),
+        (1, 2, LARGE, (1, 2)),
+    ]:
+        x = random_image(rng, (1, channels, height, width))
+        case = average_case(x, sizes, x.scale, x.zero_point)
+        yield large(case) if height * width > LARGE else case
+        # Each code's partner cancels it, but for a few.
+        middle = int(np.iinfo(x.dtype).min) + 128
+        steps = rng.integers(-127, 128, (1, height, width // 2, 1, channels)) * [[1], [-1]]
+        steps = steps.reshape(1, height, -1, channels)
+        steps -= np.sign(steps) * (rng.random(steps.shape) < 200 / (height * width))
+        x = QTensor((steps + middle).astype(x.dtype).transpose(0, 3, 1, 2), 1, middle)
+        case = average_case(x, sizes, sizes[1] / (height * width), middle)
+        yield large(case) if height * width > LARGE else case
+
+
+def planes(rng: Rng, kernel: KernelInfo) -> Iterator[QTensor]:
+    """Of one channel, for global averages. Each has a level of its own, so results vary."""
+    for count in 8, kernel.kr + 9, 300:
+        for dtype in DTYPES:
+            levels = rng.integers(0, 216, (1, count, 1, 1)) + np.iinfo(dtype).min
+            codes = levels + rng.integers(0, 41, (1, count, 4, pick(rng, [8, 9, 25])))
+            yield QTensor(codes.astype(dtype), 0.1, int(random_codes(rng, (), dtype)))
+
+
+def _round_sums(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    for x in planes(rng, kernel):
+        yield average_case(x, (1, 1), *random_output(rng, x))
+        yield average_case(x, (1, 1), x.scale * pick(rng, [1e-5, 1e-30]), x.zero_point)
+    for dtype, zero_point in tie_zero_points(rng):
+        middle, halves = np.iinfo(dtype).min + 128, 2 * random_ties(rng, 32).reshape(1, -1, 1, 1)
+        codes = middle + halves.astype(int) * (np.arange(32) < PARTS // 2)
+        yield average_case(QTensor(codes.astype(dtype), 1, middle), (1, 1), PARTS / 32, zero_point)
+
+
 def _inputs(rng: Rng, size: Sequence[int]) -> Iterator[QTensor]:
     """Channels-last, and then each way of folding: images, rows, and stretches of a row."""
     height, width = size
@@ -168,6 +211,9 @@ def _max_pool2d(rng: Rng) -> Iterator[Case]:
     for with_indices in (False, True):
         geometry, size = random_windows(rng, (between(rng, 1, 3), between(rng, 1, 4)))
         yield from (max_pool_case(x, geometry, with_indices) for x in _inputs(rng, size))
+    x = random_image(rng, (2, between(rng, 1, 7), 1, between(rng, 1100, 1200)))  # it is split
+    x.codes[:] >>= (rng.random(x.shape) > 0.002).astype(x.dtype)  # so few codes can win
+    yield max_pool_case(x, pooling.windows(2, (1, x.shape[3])), False)
 
 
 def _max_pool1d(rng: Rng) -> Iterator[Case]:
@@ -187,12 +233,16 @@ def _avg_pool2d(rng: Rng) -> Iterator[Case]:
 def _adaptive_avg_pool2d(rng: Rng) -> Iterator[Case]:
     for sizes in [(1, 1), (between(rng, 2, 9), between(rng, 2, 9))]:
         yield from (average_case(x, sizes, *random_output(rng, x)) for x in _inputs(rng, (6, 7)))
+    x = random_image(rng, (2, 3, 5, 50))  # its windows are picked
+    yield average_case(x, (3, pick(rng, [23, 37, 71])), *random_output(rng, x))
 
 
 KERNEL_SUITES: dict[str, KernelSuite] = {
     "maxpool": _maxpool,
     "argmaxpool": _maxpool,
     "avgpool": _avgpool,
+    "sumpool": _sumpool,
+    "round_sums": _round_sums,
 }
 OPERATOR_SUITES: dict[str, OperatorSuite] = {
     "max_pool1d": _max_pool1d,

@@ -115,6 +115,20 @@ def _softmax(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     yield large(softmax_case(random_codes(rng, (1, 2, LARGE), pick(rng, DTYPES)), 0.02))
 
 
+def _sum_entries(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    """Long rows, in which a few high codes make most of the sum."""
+    for number, depth in enumerate([512, 512 + kernel.kr - 1, 1001, 4096 + kernel.kr, 9001]):
+        dtype = DTYPES[number % 2]
+        steps = rng.integers(0, 60, (8, depth))
+        steps += rng.integers(100, 196, steps.shape) * (rng.random(steps.shape) < 30 / depth)
+        steps[np.arange(4), [0, -1, -kernel.kr, kernel.kr - 1]] = 255
+        yield softmax_case((steps + np.iinfo(dtype).min).astype(dtype), rng.uniform(0.03, 0.06))
+    for dtype in DTYPES:  # each place of a block has its turn to matter
+        peaks = np.eye(kernel.kr, 512, dtype=dtype) + np.eye(kernel.kr, 512, 100, dtype)
+        yield softmax_case(peaks * 99, 0.2)
+    yield softmax_case(np.zeros((1, 2**13 + 1), np.uint8), 0.1)  # its sum leaves 32 bits
+
+
 def _arg_max(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
     for number, shape in enumerate([*_shapes(rng, kernel.kr), (3, 600 * kernel.kr + 5)]):
         codes = random_codes(rng, shape, DTYPES[number % 2])
@@ -141,5 +155,9 @@ def _any_arg_max(rng: Rng) -> Iterator[Case]:
     yield _in_a_model(rng.integers(-9, 9, (3, 21, 7)).astype(np.float32) * 2**-149, "int32")
 
 
-KERNEL_SUITES: dict[str, KernelSuite] = {"softmax": _softmax, "arg_max": _arg_max}
+KERNEL_SUITES: dict[str, KernelSuite] = {
+    "softmax": _softmax,
+    "sum_entries": _sum_entries,
+    "arg_max": _arg_max,
+}
 OPERATOR_SUITES: dict[str, OperatorSuite] = {"softmax": _any_softmax, "arg_max": _any_arg_max}

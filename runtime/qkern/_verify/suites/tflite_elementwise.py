@@ -173,9 +173,19 @@ def _averages(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         yield large(average_case(x, geometry))
 
 
+def _round_sums(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
+    for planes in pooling.planes(rng, kernel):
+        x = QTensor(planes.codes.swapaxes(0, 1), planes.scale, planes.zero_point)
+        whole = windows(2, x.shape[2:])
+        yield average_case(x, whole)
+        for ratio in (pick(rng, [2**-19.9, 2**31]), pick(rng, [0.07, 0.77, 1])):
+            yield average_case(x, whole, (x.scale * ratio, int(random_codes(rng, (), x.dtype))))
+
+
 KERNEL_SUITES: dict[str, KernelSuite] = {
     "add_tflite": _binary,
     "mul_tflite": _binary,
     "avgpool_tflite": _averages,
+    "round_sums_tflite": _round_sums,
 }
 OPERATOR_SUITES: dict[str, OperatorSuite] = {"tflite_add": _every_pair}

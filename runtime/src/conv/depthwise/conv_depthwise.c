@@ -1,12 +1,14 @@
 /* Depthwise convolution. A task takes one tile of the output. For each strip of channels it stages
  * the tile's input as cells, few enough to stay in L1, and filters them. */
 #include "conv/depthwise/depthwise_pack.h"
+#include "conv/split.h"
 
 enum {
   STAGED_BYTES = 768,  /* for each channel of a strip: leaves room in L1 for input and output */
   STAGED_COLUMNS = 32, /* keeps a tile near square, so that little of it is margin */
   MOST_COLUMNS = 256,
-  MOST_MARGIN_CELLS = 8 << 10,
+  MOST_MARGIN_CELLS = 8 << 10, /* or, for a large filter, a scratch in proportion to its weights: */
+  MOST_CELLS_FOR_A_TAP = 40,
   TASKS_PER_WORKER = 4,
 };
 
@@ -16,16 +18,20 @@ typedef struct {
   qk_conv_plan base;
   const qk_depthwise_weights *weights;
   const qk_kernel *kernel, *stage, *gather; /* gather: NULL if x has whole strips */
+  const qk_kernel *shuffle;                 /* a quicker gather, or NULL */
+  const qk_kernel *copy;                    /* NULL if y has whole strips */
   size_t rows, columns;                     /* of a whole tile */
   size_t planes, plane_cells, line_size;
   size_t lattices, tiles_down, tiles_across, parts, part_strips;
   size_t offsets_at, table_at, table_size, cells_at, gathered_at, gathered_size, result_at;
+  size_t sources_at, choices_at; /* for the shuffle */
 } depthwise_plan;
 _Static_assert(sizeof(qk_sliding_plan) <= sizeof(depthwise_plan), "either goes in the same room");
 
 typedef struct {
   const depthwise_plan *d;
   void *scratch;
+  const uint8_t *x_end;
   size_t image, row, column, rows, columns;
   struct qk_dwconv_stage_args staging;
 } tile;
@@ -35,14 +41,12 @@ static bool fits(const qk_job *job) {
   const qkern_conv_params *p = &conv->params;
   size_t margin =
       qk_min(qk_extent(p->kernel_width, p->dilation_width), qk_mul(p->kernel_width, MOST_COLUMNS));
+  size_t most = qk_max(MOST_MARGIN_CELLS, qk_mul(conv->depth, MOST_CELLS_FOR_A_TAP));
   return conv->group_inputs == 1 && qk_is_code(job->y.dtype) &&
-         qk_mul(p->kernel_height, qk_add(margin, STAGED_COLUMNS)) <= MOST_MARGIN_CELLS;
+         qk_mul(p->kernel_height, qk_add(margin, STAGED_COLUMNS)) <= most;
 }
 
-/* With many filters for each input channel, or only one input channel, a GEMM's tile is full. */
-static bool pays(const qk_job *job) {
-  return job->conv->group_outputs < (job->conv->params.groups > 1 ? QK_LEAST_STRIP : 2);
-}
+static bool pays(const qk_job *job) { return qk_suits_depthwise(&job->conv->params); }
 
 static const qk_kernel *filter_kernel(const qkern_conv *conv, const qk_depthwise_weights *weights,
                                       bool careful) {
@@ -132,6 +136,9 @@ static const uint8_t **gather(tile *t, size_t channel, size_t pixels) {
   uint8_t sources[QK_WIDEST_STRIP];
   for (size_t n = 0; n < strip; n++)
     sources[n] = (uint8_t)((channel % multiplier + n) / multiplier);
+  uint8_t *choices = qk_at(t->scratch, d->choices_at);
+  for (size_t n = 0; d->shuffle && n < pixels * strip; n += QK_LEAST_STRIP)
+    memcpy(choices + n, sources + (n & (strip - 1)), QK_LEAST_STRIP);
   struct qk_dwconv_gather_args args = {
       .pixels = pixels,
       .channels = qk_min(d->base.job.y.channels, strip),
@@ -144,7 +151,13 @@ static const uint8_t **gather(tile *t, size_t channel, size_t pixels) {
     args.y = qk_at(t->scratch, d->gathered_at + i * pixels * strip);
     if (!(copies[i] = table[i] ? args.y : NULL)) continue;
     args.x = table[i] + t->staging.x_offset + channel / multiplier;
-    qk_call(d->gather, &args);
+    /* A shuffle reads a whole block at each pixel, which the last few of x do not have. */
+    if (d->shuffle &&
+        (size_t)(t->x_end - args.x) >= (pixels - 1) * args.x_pixel + d->shuffle->block)
+      qk_call(d->shuffle, &(struct qk_shuffle_args){args.x, args.y, pixels * strip,
+                                                    qk_at(t->scratch, d->sources_at), choices});
+    else
+      qk_call(d->gather, &args);
   }
   t->staging.x_offset = 0;
   t->staging.x_pixel = strip;
@@ -193,13 +206,13 @@ static void filter_narrow_strip(const tile *t, uint8_t *y, size_t y_row) {
   uint8_t *result = qk_at(t->scratch, d->result_at);
   size_t strip = d->weights->strip;
   filter_strip(t, 0, result, strip, t->columns * strip);
-  struct qk_dwconv_gather_args args = {.pixels = t->columns, .channels = d->base.job.y.channels};
-  args.x_pixel = strip;
-  args.y_pixel = d->base.job.y_pixel;
+  struct qk_copy_rows_args args = {result,           y,
+                                   t->columns,       d->base.job.y.channels,
+                                   (ptrdiff_t)strip, (ptrdiff_t)d->base.job.y_pixel};
   for (size_t row = 0; row < t->rows; row++) {
     args.x = result + row * t->columns * strip;
     args.y = y + row * y_row;
-    qk_call(d->gather, &args);
+    qk_call(d->copy, &args);
   }
 }
 
@@ -211,6 +224,10 @@ static void prepare_scratch(const depthwise_plan *d, void *scratch) {
       *offset++ = line % w->lines * (w->layout->kr / w->pitch) * d->line_size +
                   (i % d->planes * d->plane_cells + i / d->planes * w->across.apart) * w->cell_size;
   memset(qk_at(scratch, d->gathered_at), 0, d->gathered_size);
+  size_t *sources = qk_at(scratch, d->sources_at), blocks = w->strip / QK_LEAST_STRIP;
+  size_t x_pixel = d->base.job.conv->params.stride_width * d->base.job.x.channels;
+  for (size_t i = 0; d->shuffle && i < d->plane_cells; i++)
+    for (size_t block = 0; block < blocks; block++) *sources++ = i * x_pixel;
 }
 
 /* The scratch starts with a flag that says it has been prepared, and then the tile's planes. */
@@ -223,7 +240,7 @@ static void run_task(const void *plan, const qk_run *run, size_t task, void *scr
   const depthwise_plan *d = plan;
   const qk_job *job = &d->base.job;
   size_t apart = d->weights->down.apart, channels = job->y.channels;
-  tile t = {.d = d, .scratch = scratch};
+  tile t = {.d = d, .scratch = scratch, .x_end = qk_at(run->x, qk_elements(&job->x))};
   t.column = qk_take_digit(&task, d->tiles_across) * d->columns;
   t.row = qk_take_digit(&task, d->tiles_down) * d->rows * apart;
   t.row += qk_take_digit(&task, d->lattices);
@@ -242,7 +259,7 @@ static void run_task(const void *plan, const qk_run *run, size_t task, void *scr
   for (size_t strip = task * d->part_strips; strip < end; strip++) {
     size_t channel = qk_strip_start(d->weights, strip);
     stage_strip(&t, head->planes, channel);
-    if (channels < d->weights->strip)
+    if (d->copy)
       filter_narrow_strip(&t, y, apart * job->y_row);
     else
       filter_strip(&t, strip, y + channel, job->y_pixel, apart * job->y_row);
@@ -267,8 +284,10 @@ static void plan_tiles(depthwise_plan *d) {
   d->plane_cells = d->columns + (taps - 1) / d->planes * w->across.apart;
   d->line_size = d->planes * d->plane_cells * w->cell_size;
 
-  size_t lines = bytes / d->line_size, least = lines_for(w, 1);
-  size_t spare_rows = (qk_max(lines, least) - least + 1) * w->pitch - 1;
+  /* Tiles of a tall, thin filter must be tall too, or they would spend their time on staging. */
+  size_t tall = lines_for(w, qk_divide_up(2 * d->base.job.conv->params.kernel_height, taps));
+  size_t least = lines_for(w, 1), lines = qk_max(bytes / d->line_size, qk_min(tall, 2 * least));
+  size_t spare_rows = (lines - least + 1) * w->pitch - 1;
   d->rows = qk_round_up(qk_even_part(height, 1 + spare_rows / w->down.stride), w->shifts);
   d->rows = qk_min(height, spare_rows < w->down.stride ? 1 : d->rows);
   d->lattices = qk_min(w->down.apart, y->height);
@@ -285,7 +304,10 @@ static size_t plan_scratch(depthwise_plan *d) {
   d->table_at = qk_reserve(&size, 2 * d->table_size * sizeof(void *));
   d->cells_at = qk_reserve(&size, lines * d->line_size);
   d->gathered_at = qk_reserve(&size, d->gathered_size);
-  d->result_at = qk_reserve(&size, d->gather ? d->rows * d->columns * w->strip : 0);
+  d->result_at = qk_reserve(&size, d->copy ? d->rows * d->columns * w->strip : 0);
+  size_t choices = d->shuffle ? d->plane_cells * w->strip : 0;
+  d->choices_at = qk_reserve(&size, choices);
+  d->sources_at = qk_reserve(&size, choices / QK_LEAST_STRIP * sizeof(size_t));
   return size;
 }
 
@@ -304,13 +326,18 @@ static qkern_status plan(const qkern_context *context, qk_conv_plan *base) {
   base->head.kernel = d->kernel = filter_kernel(conv, weights, careful);
   d->stage =
       qk_find_kernel(conv->target, &(qk_query){.role = QK_DWCONV_STAGE, .layout = weights->layout});
-  if (conv->group_outputs > 1 || job->y.channels < d->weights->strip)
+  if (job->y.channels < weights->strip) d->copy = qk_best_kernel(conv->target, QK_COPY_ROWS);
+  if (conv->group_outputs > 1 || d->copy)
     d->gather = qk_best_kernel(conv->target, QK_DWCONV_GATHER);
+  /* A shuffle takes the channels of a strip from one block. */
+  bool has_few_sources = weights->strip == QK_LEAST_STRIP || conv->group_outputs > 1;
+  if (d->gather && has_few_sources && !qk_is_role_pinned(QK_DWCONV_GATHER))
+    d->shuffle = qk_best_kernel(conv->target, QK_SHUFFLE);
   plan_tiles(d);
   size_t scratch_size = plan_scratch(d);
 
   size_t tiles = job->y.batch * d->lattices * d->tiles_down * d->tiles_across;
-  size_t workers = qk_plan_workers(context, &base->head, qk_job_macs(job) / 12);
+  size_t workers = qk_plan_layer_workers(context, base, qk_job_macs(job) / 12);
   size_t whole_strips = qk_max(1, job->y.channels / d->weights->strip);
   size_t parts_wanted = workers > 1 ? qk_divide_up(workers * TASKS_PER_WORKER, tiles) : 1;
   d->part_strips = qk_divide_up(whole_strips, parts_wanted);

@@ -30,6 +30,11 @@ typedef struct qk_depthwise_weights {
   const char *sliding; /* [strip][QK_SLIDING_CELLS] cells, for the sliding kernel */
 } qk_depthwise_weights;
 
+/* With many filters for each input channel, or only one input channel, a GEMM's tile is full. */
+static inline bool qk_suits_depthwise(const qkern_conv_params *p) {
+  return p->out_channels / p->groups < (p->groups > 1 ? QK_WIDEST_STRIP : 2);
+}
+
 qkern_status qk_depthwise_pack(const qkern_conv *conv, qk_packed **result);
 
 /* NULL unless a sliding kernel suits both the layer and this job's padding. */

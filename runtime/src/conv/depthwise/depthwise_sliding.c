@@ -1,11 +1,10 @@
 /* The commonest depthwise layers, 3x3 with little padding, on a kernel that needs no staging. */
 #include "conv/depthwise/depthwise_pack.h"
+#include "conv/split.h"
 
 enum {
   CACHED_BYTES = 24 << 10, /* strips share cache lines, so a block's lines should stay in L1 */
-  CACHE_LINE = 64,
-  MOST_CHANNELS = 4096, /* bounds the row of padding */
-  TASKS_PER_WORKER = 4,
+  MOST_CHANNELS = 4096,    /* bounds the row of padding */
 };
 
 static ptrdiff_t middle_column(const qk_job *job, size_t column) {
@@ -74,10 +73,11 @@ void qk_plan_sliding(const qkern_context *context, qk_conv_plan *base) {
   qk_sliding_plan *s = (qk_sliding_plan *)base;
   const qk_job *job = &base->job;
   size_t channels = job->y.channels, stride = job->conv->params.stride_width;
-  size_t workers = qk_plan_workers(context, &base->head, qk_job_macs(job) / 12);
-  size_t pixels = CACHED_BYTES / (qk_min(channels, CACHE_LINE) * (stride * stride + 1));
-  if (workers > 1)
-    pixels = qk_min(pixels, qk_max(job->y.width, qk_job_pixels(job) / workers / TASKS_PER_WORKER));
+  size_t workers = qk_plan_layer_workers(context, base, qk_job_macs(job) / 12);
+  size_t pixels = CACHED_BYTES / (qk_min(channels, QK_CACHE_LINE) * (stride * stride + 1));
+  qkern_tensor image = job->y;
+  image.batch = 1; /* a block never has more */
+  if (job->y.batch % workers) pixels = qk_pixels_for(workers, &image, pixels, 2);
   s->weights = (const qk_depthwise_weights *)base->packed;
   s->shape = qk_block_shape(&job->y, pixels, 2);
   s->shape.images = 1;

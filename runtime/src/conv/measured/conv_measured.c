@@ -7,7 +7,6 @@ enum {
   TILE_BYTES_IN_CACHE = 128 << 10, /* these two share the second cache */
   WEIGHT_BYTES_IN_CACHE = 128 << 10,
   MOST_UNITS = 1 << 10, /* so that a tile stays a small scratch */
-  TASKS_PER_WORKER = 4,
 };
 
 typedef struct {
@@ -17,7 +16,8 @@ typedef struct {
   const qk_kernel *measure, *short_kernel; /* short: for half a tile of rows */
   size_t batch_bytes;  /* tiles are measured until they fill these, and then share the weights */
   size_t chunk_blocks; /* of weights, which each of those tiles takes in turn */
-  size_t blocks, part_blocks;
+  qk_split split;
+  size_t part_blocks;
   size_t sums_at, outliers_at, tiles_at;
 } measured_plan;
 
@@ -60,7 +60,7 @@ static void run_task(const void *plan, const qk_run *run, size_t task, void *scr
   const qk_job *job = &g->base.job;
   const qk_epilogue *epilogue = g->base.epilogue;
   const qk_row_quantization *floats = job->y.dtype == QKERN_FLOAT32 ? run->other : NULL;
-  qk_cursor cursor = qk_open_block(&g->reader, run, qk_take_digit(&task, g->blocks), scratch);
+  qk_cursor cursor = qk_open_block(&g->reader, run, qk_take_block(&g->split, &task), scratch);
   size_t first = task * g->part_blocks * QK_MEASURED_COLUMNS;
   size_t end = qk_min(job->y.channels, first + g->part_blocks * QK_MEASURED_COLUMNS);
   struct qk_measured_gemm_args args = {.output = &epilogue->output,
@@ -107,27 +107,27 @@ static qkern_status plan(const qkern_context *context, qk_conv_plan *base) {
   g->measure = qk_best_kernel(job->conv->target, QK_MEASURE);
   if (job->y.dtype != QKERN_FLOAT32) qk_set_center(base, qk_unsigned_zero(&job->x));
 
-  size_t workers = qk_plan_workers(context, &base->head, qk_job_macs(job) / 45);
-  size_t tasks_wanted = workers > 1 ? workers * TASKS_PER_WORKER : 1;
   size_t columns = base->epilogue->group_blocks, pixels = qk_job_pixels(job);
+  double measuring = (double)pixels * (double)(14 + 10 * w->units);
+  g->split =
+      qk_plan_split(context, base,
+                    (qk_work){qk_job_macs(job) / 45 + measuring, measuring,
+                              qk_divide_up(pixels, ROWS / 2), columns, columns * w->block_size});
   size_t tiles = qk_min(MOST_TILES, qk_divide_up(TILE_BYTES_IN_CACHE, w->units * ROWS * QK_UNIT));
-  tiles = qk_min(qk_max(tiles, 8), qk_max(8, pixels / ROWS / tasks_wanted));
   size_t scratch_size = 0;
-  g->reader =
-      qk_new_reader(job, tiles * ROWS, ROWS, job->x.dtype == QKERN_INT8, QK_UNIT, &scratch_size);
-  g->blocks = qk_block_count(&job->y, g->reader.shape);
+  g->reader = qk_new_reader(job, &g->split, qk_max(tiles, 8) * ROWS, ROWS,
+                            job->x.dtype == QKERN_INT8, QK_UNIT, &scratch_size);
   /* Each part of the columns measures the rows again, so there are no more than the workers need.
    */
-  bool rows_are_enough = g->blocks >= tasks_wanted || g->blocks % workers == 0;
-  g->part_blocks = qk_divide_up(columns, rows_are_enough ? 1 : workers);
+  g->part_blocks = qk_divide_up(columns, g->split.weight_ways);
+  g->split.parts = qk_divide_up(columns, g->part_blocks);
   g->chunk_blocks = qk_even_part(g->part_blocks, WEIGHT_BYTES_IN_CACHE / w->block_size);
   g->batch_bytes = g->chunk_blocks < g->part_blocks ? 2 * TILE_BYTES_IN_CACHE : 1;
   g->sums_at = qk_reserve(&scratch_size, ROWS * QK_MEASURED_COLUMNS * sizeof(int32_t));
   g->outliers_at = qk_reserve(&scratch_size, qk_outliers_size(w));
   size_t all_tiles = qk_divide_up(pixels, ROWS) * qk_largest_tile(w);
   g->tiles_at = qk_reserve(&scratch_size, qk_min(g->batch_bytes, all_tiles) + qk_largest_tile(w));
-  qk_plan_tasks(&base->head, run_task, g->blocks * qk_divide_up(columns, g->part_blocks),
-                scratch_size);
+  qk_plan_tasks(&base->head, run_task, g->split.blocks * g->split.parts, scratch_size);
   return QKERN_OK;
 }
 

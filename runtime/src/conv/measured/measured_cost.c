@@ -20,8 +20,9 @@ static bool is_quicker(const qk_job *job, sample s) {
   float measuring = 84 + units * (36 + 113 * s.load + 524 * s.outliers);
   float own = (float)qk_round_up(line, QK_MEASURED_ROWS / 2) * multiplying +
               (float)qk_round_up(line, QK_MEASURED_ROWS) * measuring;
-  float columns = (float)qk_max(job->y.channels, QK_MEASURED_COLUMNS) / QK_MEASURED_COLUMNS;
-  float panel = 112 + 8 * units + columns * (76 + 56 * (float)job->conv->depth / QK_UNIT);
+  float written = (float)qk_max(job->y.channels, QK_MEASURED_COLUMNS) / QK_MEASURED_COLUMNS;
+  float columns = (float)qk_max(job->y.channels, 4) / QK_MEASURED_COLUMNS;
+  float panel = 112 + 8 * units + 76 * written + 56 * columns * (float)job->conv->depth / QK_UNIT;
   return own <
          (float)(line < 7 ? line : qk_round_up(line, 8)) * panel; /* or a GEMM, for few rows */
 }

@@ -12,7 +12,6 @@ enum {
   MOST_BATCH_BYTES = 1 << 20,
   MOST_STAGED_GROUPS = 8,
   PREFETCH_BYTES = 2048,
-  TASKS_PER_WORKER = 8,
 };
 
 typedef struct {
@@ -21,7 +20,8 @@ typedef struct {
   const qk_panel_weights *weights;
   const qk_kernel *pack, *multiply[2], *write_out; /* multiply: by halves, less one */
   size_t panel_size, batch; /* panels that are packed together, and then share each chunk */
-  size_t blocks, part_chunks;
+  qk_split split;
+  size_t part_chunks;
   size_t sums_at, results_at, panels_at;
 } panel_plan;
 
@@ -65,13 +65,14 @@ static void multiply(const panel_plan *g, const panel *p, const qk_panel_part *p
   }
 }
 
-/* The kernel writes whole halves, so a panel that ends inside one goes by way of the scratch. */
+/* The kernel writes whole halves of at least 16 channels, so less goes by way of the scratch. */
 static void write_out(const panel_plan *g, const qk_run *run, const panel *p, size_t first_channel,
                       size_t channels, void *scratch) {
   const qk_job *job = &g->base.job;
   size_t element_size = qk_element_size(job->y.dtype), size = channels * element_size;
   char *output = p->output + first_channel * element_size, *spare = qk_at(scratch, g->results_at);
-  bool whole = p->pixels % HALF == 0;
+  size_t written = qk_max(channels, QK_PANEL_LEAST), spare_pixel = written * element_size;
+  bool whole = p->pixels % HALF == 0 && channels == written;
   int32_t zero_points[QK_PANEL_PIXELS];
   float scales[QK_PANEL_PIXELS];
   const qk_row_quantization *rows = run->other;
@@ -80,7 +81,7 @@ static void write_out(const panel_plan *g, const qk_run *run, const panel *p, si
     scales[i] = rows->scales[p->first + qk_min(i, p->pixels - 1)];
   }
   struct qk_panel_out_args args = {
-      .n = channels,
+      .n = written,
       .halves = halves_of(p),
       .sums = qk_at(scratch, g->sums_at),
       .channels = g->base.epilogue->blocks + first_channel * g->base.epilogue->block_size,
@@ -88,22 +89,22 @@ static void write_out(const panel_plan *g, const qk_run *run, const panel *p, si
       .row_scales = scales,
       .output = &g->base.epilogue->output,
       .c = whole ? output : spare,
-      .c_stride = whole ? job->y_pixel : size,
+      .c_stride = whole ? job->y_pixel : spare_pixel,
   };
   qk_call(g->write_out, &args);
   for (size_t i = 0; !whole && i < p->pixels; i++)
-    memcpy(output + i * job->y_pixel, spare + i * size, size);
+    memcpy(output + i * job->y_pixel, spare + i * spare_pixel, size);
 }
 
 static void run_task(const void *plan, const qk_run *run, size_t task, void *scratch) {
   const panel_plan *g = plan;
   const qkern_conv *conv = g->base.job.conv;
   const qk_panel_weights *w = g->weights;
-  size_t part = task / g->blocks, parts_in_group = qk_divide_up(w->chunks, g->part_chunks);
-  size_t group = part / parts_in_group, first_chunk = part % parts_in_group * g->part_chunks;
+  qk_cursor cursor = qk_open_block(&g->reader, run, qk_take_block(&g->split, &task), scratch);
+  size_t parts_in_group = qk_divide_up(w->chunks, g->part_chunks);
+  size_t group = task / parts_in_group, first_chunk = task % parts_in_group * g->part_chunks;
   size_t end_chunk = qk_min(w->chunks, first_chunk + g->part_chunks);
 
-  qk_cursor cursor = qk_open_block(&g->reader, run, task % g->blocks, scratch);
   while (qk_pixels_in_line(&cursor)) {
     panel panels[MOST_PANELS];
     size_t count = 0;
@@ -158,31 +159,39 @@ static qkern_status plan(const qkern_context *context, qk_conv_plan *base) {
   panels_in_cache = qk_min(panels_in_cache, qk_max(1, MOST_BATCH_BYTES / g->panel_size));
   g->batch = w->size / conv->params.groups <= BYTES_IN_CACHE ? 1 : panels_in_cache;
 
-  size_t workers = qk_plan_workers(context, &base->head, qk_job_macs(job) / 30);
-  size_t tasks_wanted = workers > 1 ? workers * TASKS_PER_WORKER : 1;
-  size_t block_panels = g->batch;
-  if (g->batch == 1)
-    block_panels = qk_max(8, qk_min(64, qk_job_pixels(job) / QK_PANEL_PIXELS / tasks_wanted));
+  size_t groups = conv->params.groups, pixels = qk_job_pixels(job);
+  double packing = groups > 1 ? 0 : (double)pixels * (double)w->lines / 2;
+  g->split =
+      qk_plan_split(context, base,
+                    (qk_work){qk_job_macs(job) / 30, packing, qk_divide_up(pixels, QK_PANEL_PIXELS),
+                              groups * w->chunks, w->size});
+  size_t block_panels = g->batch == 1 ? 2 * MOST_PANELS : g->batch;
   /* The pack kernel flips signs itself, so the reader is told that it takes x as it is. */
   size_t scratch_size = 0, least = qk_max(qk_round_up(qk_runs_of(conv).k, 4), RUN);
-  g->reader = qk_new_reader(job, block_panels * QK_PANEL_PIXELS, QK_PANEL_PIXELS,
+  g->reader = qk_new_reader(job, &g->split, block_panels * QK_PANEL_PIXELS, QK_PANEL_PIXELS,
                             job->x.dtype == QKERN_INT8, least, &scratch_size);
-  g->blocks = qk_block_count(&job->y, g->reader.shape);
   g->sums_at = qk_reserve(&scratch_size, MOST_CHANNELS * QK_PANEL_LINE);
   g->results_at = qk_reserve(&scratch_size, MOST_CHANNELS * QK_PANEL_LINE);
   g->panels_at = qk_reserve(&scratch_size, g->batch * g->panel_size);
 
-  size_t groups = conv->params.groups;
-  g->part_chunks = qk_divide_up(w->chunks, qk_divide_up(tasks_wanted, g->blocks * groups));
-  size_t tasks = g->blocks * groups * qk_divide_up(w->chunks, g->part_chunks);
-  qk_plan_tasks(&base->head, run_task, tasks, scratch_size);
+  g->part_chunks = qk_divide_up(w->chunks, qk_divide_up(g->split.weight_ways, groups));
+  g->split.parts = groups * qk_divide_up(w->chunks, g->part_chunks);
+  qk_plan_tasks(&base->head, run_task, g->split.blocks * g->split.parts, scratch_size);
   return QKERN_OK;
 }
 
 static bool fits(const qk_job *job) {
   const qkern_conv *conv = job->conv;
-  return conv->group_outputs >= QK_PANEL_LEAST && conv->depth <= MOST_DEPTH &&
-         qk_runs_of(conv).taps <= MOST_TAPS;
+  return conv->depth <= MOST_DEPTH && qk_runs_of(conv).taps <= MOST_TAPS;
+}
+
+/* In products for each pixel. The GEMM's are slower and fill whole tiles, but it need not
+ * transpose. With zero points it must sum each row too. */
+static bool beats_gemm(const qkern_conv *conv) {
+  size_t outputs = conv->group_outputs;
+  size_t own =
+      qk_round_up(outputs, QK_PANEL_GROUP) * conv->depth + 10 * qk_max(outputs, 2 * QK_PANEL_LEAST);
+  return conv->has_zero_points || own < qk_round_up(outputs, QK_PANEL_LEAST) * conv->depth / 6 * 7;
 }
 
 /* A panel costs the same however few of a half's pixels are used. Ragged runs are staged, and
@@ -190,6 +199,7 @@ static bool fits(const qk_job *job) {
 static bool pays(const qk_job *job) {
   size_t inputs = job->conv->group_inputs;
   if (job->conv->params.groups > MOST_STAGED_GROUPS && (inputs < RUN || inputs % 4)) return false;
+  if (!beats_gemm(job->conv)) return false;
   size_t pixels = qk_job_is_dense(job) ? qk_job_pixels(job) : job->y.width;
   return pixels >= 7 && pixels >= qk_round_up(pixels, HALF) / 4 * 3;
 }

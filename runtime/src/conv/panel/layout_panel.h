@@ -62,6 +62,17 @@ static inline int qk_lane_mass(const qk_quad weights, size_t lane) {
   return qk_magnitude(weights[2 * lane]) + qk_magnitude(weights[2 * lane + 1]);
 }
 
+/* True of most chains. It has no branches, and so takes a fraction of the time of qk_make_safe. */
+static inline bool qk_is_light(qk_quad *chain, size_t lines) {
+  int masses[2] = {0, 0}, all_bits = 0;
+  for (size_t line = 0; line < lines; line++)
+    for (size_t lane = 0; lane < 2; lane++) {
+      int mass = qk_lane_mass(chain[line], lane);
+      masses[lane] += mass, all_bits |= mass;
+    }
+  return (all_bits < QK_PAIR_LIMIT) & (masses[0] <= QK_LANE_LIMIT) & (masses[1] <= QK_LANE_LIMIT);
+}
+
 /* Moves weights to repairs until no pair saturates and no lane spans more than 16 bits. */
 static inline bool qk_make_safe(qk_quad *chain, size_t lines, qk_repair_list *list) {
   for (size_t line = 0; line < lines; line++)
@@ -121,10 +132,14 @@ static inline size_t qk_write_panel_bytes(qk_panel_source *s, int8_t *stream, si
     lines = s->lines - line >= QK_CHAIN ? QK_CHAIN : 1;
     for (size_t c = 0; c < s->channels; c++) {
       qk_quad *chain = s->filters + c * s->filter_quads + s->first_line + line;
+      int8_t *to = stream + c / QK_PANEL_GROUP * group_size + at + 4 * (c % QK_PANEL_GROUP);
+      if (lines == QK_CHAIN && qk_is_light(chain, QK_CHAIN)) {
+        s->surplus[c] += (uint32_t)qk_write_chain(to, chain, QK_CHAIN);
+        continue;
+      }
       list.line_at = (uint16_t)(line * QK_PANEL_LINE);
       list.sums_at = (uint16_t)(c * QK_PANEL_LINE);
       if (!qk_make_safe(chain, lines, &list)) return 0;
-      int8_t *to = stream + c / QK_PANEL_GROUP * group_size + at + 4 * (c % QK_PANEL_GROUP);
       s->surplus[c] += (uint32_t)qk_write_chain(to, chain, lines);
     }
     at += 4 * QK_PANEL_GROUP * (lines + 1);

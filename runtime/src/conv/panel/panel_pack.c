@@ -38,7 +38,8 @@ static qkern_status pack(const qkern_conv *conv, bool wide, qk_packed **result) 
   size_t lines = qk_mul(quads, wide ? 2 : 1);
   size_t slice_lines = qk_round_up(qk_even_part(lines, SLICE_LINES), 4 * QK_CHAIN);
   size_t slices = qk_divide_up(lines, slice_lines);
-  size_t chunks = qk_divide_up(conv->group_outputs - QK_PANEL_LEAST + 1, QK_PANEL_CHUNK);
+  size_t written = qk_max(conv->group_outputs, QK_PANEL_LEAST);
+  size_t chunks = qk_divide_up(written - QK_PANEL_LEAST + 1, QK_PANEL_CHUNK);
   size_t parts = qk_mul(groups * chunks, slices);
   size_t channels = groups * qk_round_up(conv->group_outputs, QK_PANEL_GROUP);
   size_t repairs = wide ? 0 : qk_mul(channels, quads) / 100 * QK_MOST_REPAIRS_PERCENT;
@@ -50,14 +51,18 @@ static qkern_status pack(const qkern_conv *conv, bool wide, qk_packed **result) 
   size_t streams_at =
       qk_reserve(&size, qk_add(qk_mul(dwords, 4), qk_mul(repairs, sizeof(qk_repair))));
   qk_panel_weights *packed = qk_allocate(qk_add(size, qk_mul(parts, QK_WIDEST_VECTOR)));
+  size_t filter_quads = quads | QK_CACHE_LINE / sizeof(qk_quad); /* not all in one cache set */
   qk_quad *filters =
-      qk_allocate(qk_mul(quads, (QK_PANEL_CHUNK + QK_PANEL_LEAST) * sizeof(qk_quad)));
+      qk_allocate(qk_mul(filter_quads, (QK_PANEL_CHUNK + QK_PANEL_LEAST) * sizeof(qk_quad)));
   qkern_status status = packed && filters ? QKERN_OK : qk_no_memory();
   if (status == QKERN_OK) {
     memset(packed, 0, streams_at);
-    qk_panel_source s = {.filters = filters, .filter_quads = quads, .repairs_left = repairs};
+    qk_panel_source s = {.filters = filters, .filter_quads = filter_quads, .repairs_left = repairs};
     s.surplus = qk_at(packed, surplus_at);
-    *packed = (qk_panel_weights){.head = {.groups = 1, .nr = 1, .surplus = s.surplus},
+    *packed = (qk_panel_weights){.head = {.groups = 1,
+                                          .nr = 1,
+                                          .spare_blocks = written - conv->group_outputs,
+                                          .surplus = s.surplus},
                                  .wide = wide,
                                  .lines = lines,
                                  .slice_lines = slice_lines,

@@ -9,7 +9,6 @@ enum {
   MOST_STREAM_BYTES = 1200 << 10,
   WEIGHT_BYTES_IN_CACHE = 1 << 20,
   MOST_INPUTS = 1024, /* so that the transformed tiles stay a small scratch */
-  TASKS_PER_WORKER = 16,
 };
 
 typedef struct {
@@ -60,18 +59,27 @@ static bool sums_fit(const qkern_conv *conv, const scheme *s) {
   return true;
 }
 
-/* One position of one filter, for every input channel. At most 7 * 7 * 255 in magnitude. */
-static void transform_filter(const qkern_conv *conv, size_t c, const int8_t *down,
-                             const int8_t *across, int16_t *restrict to) {
-  size_t inputs = conv->group_inputs;
-  int32_t zero_point = conv->channels[c].zero_point;
-  memset(to, 0, qk_round_up(inputs, 2) * sizeof *to);
-  for (size_t tap = 0; tap < 9; tap++) {
-    const int8_t *weights = conv->weights + c * conv->depth + tap * inputs;
-    int factor = down[tap / 3] * across[tap % 3];
-    for (size_t i = 0; factor && i < inputs; i++)
-      to[i] = (int16_t)(to[i] + factor * (weights[i] - zero_point));
+/* Copies one tap of some filters, less their zero points, in the order of a panel's lines. */
+static void load_tap(const qkern_conv *conv, const winograd_weights *w, size_t first, size_t tap,
+                     int16_t *restrict to) {
+  size_t lanes = w->head.nr, inputs = conv->group_inputs;
+  size_t together = w->multiply->traits & QK_SPLITS_PAIRS ? 1 : 2; /* words of one lane */
+  memset(to, 0, w->lines * 4 * lanes);
+  for (size_t lane = 0; lane < qk_min(lanes, conv->params.out_channels - first); lane++) {
+    const int8_t *weights = conv->weights + (first + lane) * conv->depth + tap * inputs;
+    int32_t zero_point = conv->channels[first + lane].zero_point;
+    for (size_t word = 0; word < together; word++)
+      for (size_t i = word; i < inputs; i += together)
+        to[(i - word) * lanes + lane * together + word] = (int16_t)(weights[i] - zero_point);
   }
+}
+
+/* Of three arrays, `apart` words from each other. No result is over 7 * 7 * 255 in magnitude. */
+static void combine(const int8_t *factors, const int16_t *from, size_t apart, size_t count,
+                    int16_t *restrict to) {
+  int16_t a = factors[0], b = factors[1], c = factors[2];
+  for (size_t i = 0; i < count; i++)
+    to[i] = (int16_t)(a * from[i] + b * from[apart + i] + c * from[2 * apart + i]);
 }
 
 static qkern_status pack(const qkern_conv *conv, const scheme *s, qk_packed **result) {
@@ -83,25 +91,21 @@ static qkern_status pack(const qkern_conv *conv, const scheme *s, qk_packed **re
   size_t panels_at =
       qk_reserve(&size, qk_mul(qk_divide_up(outputs, lanes), positions * panel_size));
   winograd_weights *packed = qk_allocate(size);
-  if (!packed) return qk_no_memory();
-  char *panel = qk_at(packed, panels_at);
-  *packed =
-      (winograd_weights){{.groups = 1, .nr = lanes, .center = 128}, s, multiply, lines, panel};
-  for (size_t first = 0; first < outputs; first += lanes)
-    for (size_t position = 0; position < positions; position++, panel += panel_size) {
-      memset(panel, 0, panel_size);
-      for (size_t lane = 0; lane < qk_min(lanes, outputs - first); lane++) {
-        int16_t transformed[MOST_INPUTS];
-        transform_filter(conv, first + lane, s->filter_transform[position / s->size],
-                         s->filter_transform[position % s->size], transformed);
-        if (multiply->traits & QK_SPLITS_PAIRS)
-          for (size_t i = 0; i < conv->group_inputs; i++)
-            memcpy(panel + 2 * (i * lanes + lane), transformed + i, 2);
-        else
-          for (size_t i = 0; i < conv->group_inputs; i += 2)
-            memcpy(panel + 4 * (i / 2 * lanes + lane), transformed + i, 4);
-      }
+  size_t words = panel_size / 2;
+  int16_t *taps = qk_allocate(12 * panel_size); /* nine, and then a transformed row of three */
+  if (!packed || !taps) return qk_release(packed), qk_release(taps), qk_no_memory();
+  int16_t *row = taps + 9 * words, *panel = qk_at(packed, panels_at);
+  *packed = (winograd_weights){
+      {.groups = 1, .nr = lanes, .center = 128}, s, multiply, lines, (char *)panel};
+  for (size_t first = 0; first < outputs; first += lanes) {
+    for (size_t tap = 0; tap < 9; tap++) load_tap(conv, packed, first, tap, taps + tap * words);
+    for (size_t i = 0; i < s->size; i++) {
+      combine(s->filter_transform[i], taps, 3 * words, 3 * words, row);
+      for (size_t j = 0; j < s->size; j++, panel += words)
+        combine(s->filter_transform[j], row, words, words, panel);
     }
+  }
+  qk_release(taps);
   *result = &packed->head;
   return QKERN_OK;
 }
@@ -115,7 +119,8 @@ typedef struct {
   size_t lanes, line_size; /* of a panel, and of one tile's products */
   qkern_tensor grid;       /* the shape of the output, in tiles */
   qk_block shape;
-  size_t blocks, part_panels;
+  qk_split split;
+  size_t part_panels;
   size_t stream_stride, products_stride; /* between positions */
   size_t window_at, stream_at, products_at, halfway_at, results_at;
 } winograd_plan;
@@ -204,12 +209,9 @@ static void transform_outputs(const winograd_plan *g, const qk_run *run, qk_bloc
 
 static void run_task(const void *plan, const qk_run *run, size_t task, void *scratch) {
   const winograd_plan *g = plan;
-  size_t parts = qk_divide_up(g->base.epilogue->group_blocks, g->part_panels);
-  size_t first = task % parts * g->part_panels, *transformed = scratch;
-  qk_block block = qk_nth_block(&g->grid, g->shape, task / parts);
-  /* A worker's next task is often another part of the same block. */
-  if (*transformed != task / parts + 1) transform_inputs(g, run, block, scratch);
-  *transformed = task / parts + 1;
+  qk_block block = qk_nth_block(&g->grid, g->shape, qk_take_block(&g->split, &task));
+  transform_inputs(g, run, block, scratch);
+  size_t first = task * g->part_panels;
   size_t end = qk_min(first + g->part_panels, g->base.epilogue->group_blocks);
   for (size_t panel = first; panel < end; panel++) {
     multiply(g, block.images * block.rows * block.columns, panel, scratch);
@@ -248,29 +250,32 @@ static qkern_status plan(const qkern_context *context, qk_conv_plan *base) {
   g->lanes = w->head.nr, g->line_size = 4 * g->lanes;
   g->grid = grid_of(job, s);
   size_t positions = s->size * s->size, row_size = 4 * w->lines;
-  size_t tiles = qk_min(MOST_TILES, MOST_STREAM_BYTES / (positions * row_size));
+  size_t tiles = qk_elements(&g->grid), panels = base->epilogue->group_blocks;
+  double transforming = (double)tiles * (double)(positions * row_size) * 1.6 / (double)g->lanes;
+  g->split =
+      qk_plan_split(context, base,
+                    (qk_work){qk_job_macs(job) / 60, transforming, g->grid.batch * g->grid.height,
+                              panels, panels * positions * row_size * g->lanes});
+  tiles = qk_min(MOST_TILES, MOST_STREAM_BYTES / (positions * row_size));
+  tiles = qk_pixels_for(g->split.pixel_ways, &g->grid, tiles, QK_PANEL_GROUP);
   g->shape = qk_block_shape(&g->grid, tiles, QK_PANEL_GROUP);
-  g->blocks = qk_block_count(&g->grid, g->shape);
+  g->split.blocks = qk_block_count(&g->grid, g->shape);
   tiles = qk_round_up(g->shape.images * g->shape.rows * g->shape.columns, QK_PANEL_GROUP);
   /* The extra line takes the input kernel's overshoot, and keeps positions out of one cache set. */
   g->stream_stride = tiles * row_size + g->line_size;
   g->products_stride = (tiles + 1) * g->line_size;
 
   size_t area = (g->shape.rows * s->outputs + 2) * (g->shape.columns * s->outputs + 2);
-  size_t scratch_size = sizeof(size_t);
+  size_t scratch_size = 0;
   g->window_at = qk_reserve(&scratch_size, area * job->x.channels + g->lanes);
   g->stream_at = qk_reserve(&scratch_size, positions * g->stream_stride);
   g->products_at = qk_reserve(&scratch_size, positions * g->products_stride);
   g->halfway_at = qk_reserve(&scratch_size, positions * g->line_size);
   g->results_at = qk_reserve(&scratch_size, s->outputs * s->outputs * g->line_size);
 
-  size_t workers = qk_plan_workers(context, &base->head, qk_job_macs(job) / 60);
-  /* Every worker with a part of a block transforms its inputs, so only a few blocks are split. */
-  bool split = workers > 1 && g->blocks < workers * TASKS_PER_WORKER / 2;
-  size_t parts = split ? qk_divide_up(workers * TASKS_PER_WORKER, g->blocks) : 1;
-  g->part_panels = qk_divide_up(base->epilogue->group_blocks, parts);
-  size_t tasks = g->blocks * qk_divide_up(base->epilogue->group_blocks, g->part_panels);
-  qk_plan_tasks(&base->head, run_task, tasks, scratch_size);
+  g->part_panels = qk_divide_up(panels, g->split.weight_ways);
+  g->split.parts = qk_divide_up(panels, g->part_panels);
+  qk_plan_tasks(&base->head, run_task, g->split.blocks * g->split.parts, scratch_size);
   return QKERN_OK;
 }
 
@@ -278,9 +283,8 @@ static qkern_status plan(const qkern_context *context, qk_conv_plan *base) {
 
 static bool fits(const qk_job *job) {
   const qkern_conv_params *p = &job->conv->params;
-  return p->kernel_height == 3 && p->kernel_width == 3 && p->stride_height == 1 &&
-         p->stride_width == 1 && p->dilation_height == 1 && p->dilation_width == 1 &&
-         p->groups == 1 && p->in_channels <= MOST_INPUTS && job->y.dtype != QKERN_FLOAT32;
+  return qk_has_winograds_shape(p) && p->in_channels <= MOST_INPUTS &&
+         job->y.dtype != QKERN_FLOAT32;
 }
 
 /* Rough cycles: the products, or waiting for weights that outgrow the cache, and the transforms. */
