@@ -1,12 +1,13 @@
 """Files that qkern 0.1.0 saved still load, and give the bytes that it gave."""
 
 import io
+import lzma
 import pickle
 import pickletools
 
 import pytest
 import torch
-from peers.record_released_torch import FOLDER
+from peers.record_released_torch import FOLDER, SECOND
 from peers.torch_models import MODELS, build
 from torch import nn
 
@@ -23,6 +24,15 @@ def released(name):
 def test_a_saved_module(name):
     model, x, y = released(name).values()
     assert len(y.unique()) > 10 and torch.equal(model(x), y)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_module_and_a_state_of_the_second_release(name):
+    cases = torch.load(io.BytesIO(lzma.decompress(SECOND.read_bytes())), weights_only=False)
+    (model, state, x, y), fresh = cases[name], build(name, seed=1)[0]
+    assert torch.equal(model(x), y) and not torch.equal(fresh(x), y)
+    fresh.load_state_dict(state)
+    assert torch.equal(fresh(x), y)
 
 
 def test_a_saved_activation():

@@ -1,4 +1,4 @@
-"""Writes data/, apart from torch/ and layers-0.1.pickle. It needs PyTorch and PeachPy.
+"""Writes data/, apart from second/, torch/ and layers-0.1.pickle. It needs PyTorch and PeachPy.
 
 Run it only to add cases, with a Python that imports a checkout of the released commit:
 
@@ -41,11 +41,11 @@ FOLDERS = {
 }
 
 
-def require_the_release():
+def require_the_release(commit=COMMIT):
     command = ["git", "describe", "--always", "--dirty", "--exclude=*"]
     found = subprocess.check_output(command, cwd=Path(qkern.__file__).parent, text=True).strip()
-    if not found.startswith(COMMIT) or found.endswith("dirty"):
-        sys.exit(f"this Python imports qkern at {found}; it must be {COMMIT}")
+    if not found.startswith(commit) or found.endswith("dirty"):
+        sys.exit(f"this Python imports qkern at {found}; it must be {commit}")
 
 
 def write_json(name, value):

@@ -10,6 +10,7 @@ from released import DATA
 from released.c_declarations import checks, functions
 
 LIBRARY = (DATA / "library/include/qkern.h").read_text()
+SECOND_LIBRARY = (DATA / "second/qkern.h").read_text()
 KERNELS = (DATA / "kernels/qkern_kernels.h").read_text()
 KERNEL_SYMBOLS = re.findall(r"qk_layout (\w+)_layout =", KERNELS)
 
@@ -30,7 +31,17 @@ def kernel_folder(tmp_path_factory):
 
 def test_the_librarys_header(tmp_path):
     qkern_command("generate", "-t", "portable", "-o", tmp_path)
-    assert complaints(LIBRARY, tmp_path / "include/qkern.h") == ""
+    for released in LIBRARY, SECOND_LIBRARY:
+        assert complaints(released, tmp_path / "include/qkern.h") == ""
+
+
+def test_a_compiled_models_header(tmp_path):
+    qkern_command("compile", DATA / "second/net.tflite", "-t", "portable", "-o", tmp_path)
+    released, today = (
+        {line.partition("/*")[0].strip() for line in (folder / "net.h").read_text().splitlines()}
+        for folder in (DATA / "second", tmp_path)
+    )
+    assert released - today == set()
 
 
 def test_the_header_of_single_kernels(kernel_folder):
@@ -47,12 +58,15 @@ def test_single_kernels_link_with_qkern_pack_alone(kernel_folder, tmp_path):
     run("cc", "-std=c11", f"-I{kernel_folder}", *sources, "-lm", "-o", tmp_path / "program")
 
 
-def test_no_released_name_goes_unchecked():
-    names = set(re.findall(r"\b(?:qkern|QKERN)_\w+", re.sub(r"(?s)/\*.*?\*/", "", LIBRARY)))
-    assert names - set(re.findall(r'"(\w+) has changed', checks(LIBRARY))) == {
-        "QKERN_H",
-        "QKERN_API",
-    }
+@pytest.mark.parametrize(
+    ("header", "switches"),
+    [(LIBRARY, set()), (SECOND_LIBRARY, {"QKERN_BUILD_DLL"})],
+    ids=["first", "second"],
+)
+def test_no_released_name_goes_unchecked(header, switches):
+    names = set(re.findall(r"\b(?:qkern|QKERN)_\w+", re.sub(r"(?s)/\*.*?\*/", "", header)))
+    checked = set(re.findall(r'"(\w+) has changed', checks(header)))
+    assert names - checked == {"QKERN_H", "QKERN_API", *switches}
     assert len(functions(KERNELS)) == len(KERNEL_SYMBOLS) + 8
 
 

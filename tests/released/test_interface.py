@@ -23,6 +23,12 @@ def test_the_python_api(module):
     assert list(python_breaks(recorded("python")[module], today)) == []
 
 
+@pytest.mark.parametrize("module", recorded("second/python"))
+def test_what_the_second_release_added_to_it(module):
+    today = python_interface(importlib.import_module(module))
+    assert list(python_breaks(recorded("second/python")[module], today)) == []
+
+
 def test_what_signatures_do_not_show():
     assert set(recorded("targets")) <= set(qkern.targets())
     assert issubclass(qkern.TargetError, RuntimeError)
@@ -31,7 +37,9 @@ def test_what_signatures_do_not_show():
 
 
 def test_the_command_line():
-    assert list(command_breaks(recorded("commands"), command_interface(main))) == []
+    first, today = recorded("commands"), command_interface(main)
+    second = {name: first.get(name, {}) | new for name, new in recorded("second/commands").items()}
+    assert [*command_breaks(first, today), *command_breaks(second, today)] == []
 
 
 @pytest.mark.parametrize(

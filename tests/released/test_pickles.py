@@ -1,5 +1,7 @@
 """Released pickles load, and give the released results."""
 
+import io
+import lzma
 import pickle
 
 import numpy as np
@@ -33,6 +35,27 @@ def test_layers_give_the_released_results(layers):
     assert len({type(layer) for layer, _, _ in layers.values()}) == 6
     results = {name: fingerprint(layer(*x)) for name, (layer, x, _) in layers.items()}
     assert results == {name: result for name, (_, _, result) in layers.items()}
+
+
+def test_layers_keep_their_rounding():
+    cases = load("second/layers")
+    results = {name: fingerprint(layer(*x)) for name, (layer, x, _) in cases.items()}
+    assert results == {name: result for name, (_, _, result) in cases.items()}
+    assert results["Conv2d tflite"] != results["Conv2d pytorch"]
+
+
+def test_models_give_the_released_results():
+    """Among them they have every form of node. As in test_models.py, floats may round otherwise."""
+    pickles = pickle.loads(lzma.decompress((DATA / "second/models.pickle.xz").read_bytes()))
+    assert pickles
+    for number, data in enumerate(pickles):
+        model, inputs, outputs = Unpickler(io.BytesIO(data)).load()
+        for got, wanted in zip(model.run(inputs), outputs, strict=True):
+            assert (got.dtype.name, got.shape) == (wanted.dtype.name, wanted.shape), number
+            if got.dtype.kind == "f":
+                np.testing.assert_allclose(got, wanted, 1e-5, 1e-6, err_msg=f"model {number}")
+            else:
+                np.testing.assert_array_equal(got, wanted, f"model {number}")
 
 
 def test_a_layer_returns_to_the_target_that_it_was_made_under(layers):
