@@ -6,6 +6,7 @@
 # make test-platforms  build for Windows, macOS, Cortex-M and other CPUs, and run what can be run
 # make test-predictions   test make bench-arm, which needs a QEMU that loads plugins
 # make bench           time qkern beside its peers; BENCH="--help" lists the options
+# make bench-sweep     the part of that which times odd shapes beside PyTorch's floats
 # make bench TFLITE=folder   check a folder of TFLite files, and time them beside LiteRT
 # make bench-arm [TFLITE=folder]   predict layers, and those files, on ARM cores beside XNNPACK
 #
@@ -28,7 +29,7 @@ OLDEST_TESTS := tests/released tests/importers tests/graph tests/cli \
   $(addprefix tests/ops/test_,tensor.py quantize.py layer_arguments.py)
 
 .PHONY: all generate verify test lint types test-slow test-peers test-oldest test-platforms
-.PHONY: bench bench-layers bench-models bench-encoders bench-tflite bench-arm
+.PHONY: bench bench-layers bench-models bench-encoders bench-sweep bench-tflite bench-arm
 .PHONY: test-predictions clean peachpy
 .NOTPARALLEL:
 
@@ -78,16 +79,19 @@ test-oldest: packages-verify build/uv/stamp
 	$(OLDEST)/bin/python tests/support/oldest_versions.py
 	$(OLDEST)/bin/python -m pytest --quiet $(OLDEST_TESTS)
 
-bench: $(if $(TFLITE),bench-tflite,bench-layers $(if $(BENCH),,bench-models bench-encoders))
+bench: $(if $(TFLITE),bench-tflite,bench-layers $(if $(BENCH),,bench-models bench-encoders bench-sweep))
 
 bench-layers: $(VENV)/peers.stamp
 	$(RUN) benchmarks $(BENCH)
 
 bench-models: $(VENV)/peers.stamp
-	$(RUN) benchmarks.models
+	$(RUN) benchmarks.models $(BENCH)
 
 bench-encoders: $(VENV)/peers.stamp
 	$(RUN) benchmarks.encoders $(BENCH)
+
+bench-sweep: $(VENV)/peers.stamp
+	$(RUN) benchmarks.sweep $(BENCH)
 
 # Make exports a variable of its command line, so the shell need not parse the folder's name.
 bench-tflite: $(VENV)/peers.stamp

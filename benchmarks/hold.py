@@ -14,6 +14,7 @@ from qkern._backends.native import best_target
 from . import machine
 
 AVX2 = "x86_64-avx2"
+_SOURCE = Path(__file__).with_suffix(".c")
 _ONEDNN_LIMITS = {AVX2: "AVX2", "x86_64-avxvnni": "AVX2_VNNI"}
 _SWITCHES = {"FBGEMM_ENABLE_INSTRUCTIONS": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
 _ALL_HELD = "Every peer is held to the instructions of {}: CPUID hides this CPU's newer ones."
@@ -34,9 +35,19 @@ def run_as_avx2_first(module: str, target: str) -> None:
 
 def hold_peers(target: str) -> str | None:
     """Call it before any peer has run. Says which are held, if any need to be."""
-    if target not in _ONEDNN_LIMITS or target == best_target():
+    if not _is_older(target):
         return None
     os.environ.update(_SWITCHES, ONEDNN_MAX_CPU_ISA=_ONEDNN_LIMITS[target])
-    source = Path(__file__).with_suffix(".c").read_text()
+    source = _SOURCE.read_text()
     hidden = sys.platform == "linux" and machine.load_c(source).hide_all_but_avx2(target != AVX2)
     return (_ALL_HELD if hidden else _SOME_HELD).format(target)
+
+
+def library_for_child(target: str, folder: str) -> str:
+    """A new program sees the whole CPU again. This is what it must load to be held, or ""."""
+    needed = _is_older(target) and sys.platform == "linux"
+    return machine.compile_c(_SOURCE.read_text(), folder) if needed else ""
+
+
+def _is_older(target: str) -> bool:
+    return target in _ONEDNN_LIMITS and target != best_target()

@@ -32,12 +32,17 @@ _TRIPS, _COPIES = 4000, 4
 _PACKAGES = ("numpy", "torch", "onnxruntime", "ai-edge-litert", "tflite-micro")
 
 
+def compile_c(text: str, folder: str) -> str:
+    """The path of a shared library."""
+    source, library = Path(folder, "helper.c"), Path(folder, "helper.so")
+    source.write_text(text)
+    run([*host_compiler(), "-O2", "-shared", "-fPIC", source, "-o", library])
+    return str(library)
+
+
 def load_c(text: str) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
-        source, library = Path(folder, "helper.c"), Path(folder, "helper.so")
-        source.write_text(text)
-        run([*host_compiler(), "-O2", "-shared", "-fPIC", source, "-o", library])
-        return ctypes.CDLL(str(library))
+        return ctypes.CDLL(compile_c(text, folder))
 
 
 def peak_source(target: str) -> str:

@@ -28,6 +28,7 @@ RESNETS = {
     "resnet18": ((3, 3), 1, (2, 2, 2, 2)),
     "resnet50": ((1, 3, 1), 4, (3, 4, 6, 3)),
 }
+MOBILENET_V2 = "timm/mobilenetv2_100.ra_in1k"
 # 80 convolutions of 16 channels at 4x4, by their kernel size. They show what a layer costs to call.
 TINY = {"tiny1x1": 1, "tiny3x3": 3}
 # Those that scikit-image ships in its wheel. The first two are ImageNet classes 285 and 967.
@@ -101,6 +102,41 @@ def resnet(name: str) -> nn.Module:
     network = nn.Sequential(layers)
     network.load_state_dict(load_file(hf_hub_download(f"timm/{name}.a1_in1k", "model.safetensors")))
     return network.eval()
+
+
+def mobilenet_v2() -> nn.Module:
+    """timm's, up to its last convolution. Normalizations are folded in, and layers are numbered."""
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+
+    state = load_file(hf_hub_download(MOBILENET_V2, "model.safetensors"))
+
+    def layer(name: str, norm: str, stride: int = 1) -> nn.Module:
+        weight = state[f"{name}.weight"]
+        outputs, inputs, size, _ = weight.shape
+        groups = outputs if inputs == 1 else 1
+        conv = nn.Conv2d(inputs * groups, outputs, size, stride, size // 2, groups=groups)
+        gain = state[f"{norm}.weight"] / (state[f"{norm}.running_var"] + 1e-5).sqrt()
+        bias = state[f"{norm}.bias"] - state[f"{norm}.running_mean"] * gain
+        conv.load_state_dict({"weight": weight * gain.view(-1, 1, 1, 1), "bias": bias})
+        return conv
+
+    def block(stage: int, index: int, stride: int) -> nn.Module:
+        at, layers = f"blocks.{stage}.{index}", list[nn.Module]()
+        for i, name in enumerate(("pw", "dw", "pwl") if stage else ("dw", "pw"), 1):
+            step = stride if name == "dw" and not index else 1
+            layers += layer(f"{at}.conv_{name}", f"{at}.bn{i}", step), nn.ReLU6()
+        return (_Shortcut if index else nn.Sequential)(*layers[:-1])
+
+    stages = enumerate(zip((1, 2, 3, 4, 3, 3, 1), (1, 2, 2, 2, 1, 2, 1), strict=True))
+    blocks = [block(stage, i, stride) for stage, (count, stride) in stages for i in range(count)]
+    stem = nn.Sequential(layer("conv_stem", "bn1", 2), nn.ReLU6())
+    return nn.Sequential(stem, *blocks, layer("conv_head", "bn2"))
+
+
+class _Shortcut(nn.Sequential):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x + super().forward(x)
 
 
 def _tiny(name: str) -> nn.Module:

@@ -69,7 +69,7 @@ def goal_table(goals: Sequence[Goal]) -> str:
         [
             {
                 "goal": goal.name,
-                "wanted": f"at {'most' if goal.at_most else 'least'} {goal.limit:g}",
+                "wanted": f"at {'most' if goal.at_most else 'least'} {goal.limit:.3g}",
                 "measured": f"{goal.value:.2f}",
                 "met": "yes" if goal.met else "NO",
             }

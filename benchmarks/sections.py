@@ -9,7 +9,7 @@ from functools import partial
 
 from qkern.cli._workloads import LAYERS, Shape, conv, depthwise, linear, matches
 
-from . import machine, problems
+from . import machine, problems, real_layers
 from .contenders import PEERS, onnx_runtime, ours
 from .results import OURS, Contender, Row, race
 
@@ -83,16 +83,28 @@ def _chains(
     usual_peers: Sequence[str],
     options: Options,
 ) -> Iterator[Row]:
-    names = usual_peers if options.peers is None else options.peers
     for name, shapes in chains.items():
         if matches(name, options.layers) and (chain := problems.chain(shapes, weights)):
-            peers, refusals = _ready_peers(names, chain)
-            found = {OURS: ours(chain)} | peers
-            if len(chain) > 1:  # one step of difference in a layer spreads through the next
-                found = {who: replace(c, rounds_freely=True) for who, c in found.items()}
-            row = race(name, found, options.seconds, sum(shape.macs for shape in shapes))
-            row.notes |= {"refused by": "; ".join(refusals)} if refusals else {}
-            yield row
+            yield _row(name, chain, usual_peers, options)
+
+
+def _real_layers(options: Options) -> Iterator[Row]:
+    for network, layers in real_layers.LAYERS.items():
+        for layer, shape in layers.items():
+            if matches(name := f"{network}: {shape.name}", options.layers):
+                yield _row(name, [real_layers.problem(network, layer)], tuple(PEERS), options)
+
+
+def _row(
+    name: str, chain: Sequence[problems.Problem], usual_peers: Sequence[str], options: Options
+) -> Row:
+    peers, refusals = _ready_peers(usual_peers if options.peers is None else options.peers, chain)
+    found = {OURS: ours(chain)} | peers
+    if len(chain) > 1:  # one step of difference in a layer spreads through the next
+        found = {who: replace(c, rounds_freely=True) for who, c in found.items()}
+    row = race(name, found, options.seconds, sum(problem.shape.macs for problem in chain))
+    row.notes |= {"refused by": "; ".join(refusals)} if refusals else {}
+    return row
 
 
 def _ready_peers(
@@ -178,6 +190,7 @@ SECTIONS = {
     "layers": Section("The layer list, with Gaussian weights", _layers(LAYERS)),
     "others": Section("Similar layers outside the list", _layers(OTHER_LAYERS)),
     "trained": Section("Trained weights", _layers(LAYERS, problems.trained)),
+    "real": Section("1x1 and linear layers, with real weights and activations", _real_layers),
     "zero-points": Section(
         "Weights with per-channel zero points",
         _layers(LAYERS, problems.with_zero_points, ["ort-exact"]),

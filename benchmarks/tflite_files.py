@@ -7,10 +7,8 @@ import os
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin on a CPU
 
 import json
-import re
-import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import chain
@@ -24,21 +22,20 @@ import numpy as np
 import qkern
 from qkern._backends.backend import Array
 from qkern.cli._common import native_target, progress_line, seconds_option, target_names
-from qkern.cli._timing import Timed, interleave, on_one_cpu
 from qkern.tflite._file import File, read
 
-from . import hold, machine, report, tflite_oracles
-from .goals import Goal
+from . import hold, machine, report, tflite_oracles, thread_counts
+from .goals import Goal, goal, none_slowed, second_thread
 from .results import OURS
 
 Run = Callable[[Sequence[Array]], list[Array]]
 
 _PEER = "LiteRT"
-_MOBILENET_V2_GOAL = 1.3
-_SPIN_SECONDS = 0.03  # by when the idle threads of the last contender have gone to sleep
+_LAYERS = "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED"
 _LEGEND = (
     "`off` is the largest difference from the oracle's outputs: in codes, or for float outputs as "
-    "it is. Times are of the fastest call, from input arrays to new output arrays."
+    "it is. Times are of the fastest call, from input arrays to new output arrays. A gain is that "
+    "of more threads over one. Means leave out files with layers that give floats."
 )
 
 
@@ -49,9 +46,11 @@ class Result:
     oracle: str = ""
     inexact: str = ""  # why qkern need only be close
     int8: bool = False
+    fully_quantized: bool = True
+    mobilenet_v2: bool = False
     notes: list[str] = field(default_factory=list)
     distances: dict[str, float] = field(default_factory=dict)  # of each target, and of the peer
-    seconds: dict[int, dict[str, float]] = field(default_factory=dict)  # by threads, and by whose
+    seconds: thread_counts.Times = field(default_factory=dict)
     wrong: list[str] = field(default_factory=list)  # the targets
 
     def speedup(self, threads: int) -> float | None:
@@ -113,15 +112,17 @@ def _peer(data: bytes, threads: int, notes: list[str]) -> Run | None:
     return run
 
 
-def _race(runs: dict[str, Run], inputs: list[Array], threads: int, seconds: float) -> list[float]:
-    def warm_up(run: Run) -> None:
-        time.sleep(_SPIN_SECONDS * (threads > 1))
-        run(inputs)
+def is_mobilenet_v2(file: File) -> bool:
+    """Its 17 blocks, 10 of them with a shortcut, and no head but the classifier's."""
+    counts = Counter(operator.name for operator in file.operators)
+    dense = counts["CONV_2D"] + counts["FULLY_CONNECTED"]
+    return (counts["DEPTHWISE_CONV_2D"], counts["ADD"], dense) == (17, 10, 36)
 
-    qkern.set_num_threads(threads)
-    timed = [Timed(partial(run, inputs), partial(warm_up, run)) for run in runs.values()]
-    with on_one_cpu() if threads == 1 else nullcontext():
-        return [min(rounds) for rounds in interleave(timed, seconds)]
+
+def is_fully_quantized(file: File) -> bool:
+    """Floats may still come before its layers and after them."""
+    layers = [operator for operator in file.operators if operator.name in _LAYERS]
+    return not any("float" in layer.outputs[0].type for layer in layers)
 
 
 def measure(
@@ -137,18 +138,19 @@ def measure(
     except ValueError as error:
         return Result(path.name, " ".join(str(error).split()))
     result = Result(path.name, "", oracle, inexact, not tflite_oracles.has_uint8_weights(file))
+    result.fully_quantized, result.mobilenet_v2 = is_fully_quantized(file), is_mobilenet_v2(file)
     result.notes += [f"only close: {inexact}"] if inexact else []
     for target, found in outputs.items():
         result.distances[target] = _distance(found, expected)
         if _distance(found, outputs[targets[0]] if inexact else expected):
             result.wrong.append(target)
+    calls = {number: {OURS: partial(ours[targets[0]], tried[0])} for number in threads}
     for number in threads:
-        runs = {OURS: ours[targets[0]]}
         if peer := _peer(data, number, result.notes):
-            runs[_PEER] = peer
+            calls[number][_PEER] = partial(peer, tried[0])
             result.distances[_PEER] = _distance([*map(peer, tried)], expected)
-        times = _race(runs, tried[0], number, seconds)
-        result.seconds[number] = dict(zip(runs, times, strict=True))
+    if calls:
+        result.seconds = thread_counts.fastest(calls, seconds * len(calls))
     return result
 
 
@@ -156,10 +158,18 @@ def measure(
 
 
 def goals(results: Sequence[Result], target: str) -> Iterator[Goal]:
-    for result in results if target == hold.AVX2 else ():
-        ratio, limit = result.speedup(1), _MOBILENET_V2_GOAL
-        if ratio and result.int8 and re.search("mobilenet.?v2", result.file, re.IGNORECASE):
-            yield Goal(f"{result.file}: over {_PEER}", ratio, limit, False, ratio >= limit)
+    avx2 = target == hold.AVX2
+    counted = [result for result in results if result.fully_quantized]
+    if avx2 or "vnni" in target:
+        mean, worst = (1.7, 1.0) if avx2 else (1.25, 0.9)
+        ratios = [result.speedup(1) for result in counted]
+        yield from goal(f"mean over {_PEER}", ratios, mean)
+        yield from goal(f"worst over {_PEER}", ratios, worst, min)
+    if avx2:
+        for r in (result for result in counted if result.mobilenet_v2):
+            yield from goal(f"{r.file}: over {_PEER}", [r.speedup(1)] if r.int8 else [], 1.8)
+            yield from second_thread(r.file, r.seconds)
+        yield from none_slowed(result.seconds for result in results)
 
 
 def _checks(results: Sequence[Result]) -> str:
@@ -174,13 +184,19 @@ def _checks(results: Sequence[Result]) -> str:
 
 
 def _times(results: Sequence[Result], threads: int) -> str:
+    def gains(times: thread_counts.Times) -> Iterator[tuple[str, str]]:
+        for name in times[threads] if threads > 1 else ():
+            if gain := thread_counts.gain(times, name, threads):
+                yield f"{name} gain", f"{gain:.2f}"
+
     lines = [
         {"file": r.file}
         | {f"{name}, us": f"{value * 1e6:.1f}" for name, value in r.seconds[threads].items()}
         | ({"our speed": f"{ratio:.2f}"} if (ratio := r.speedup(threads)) else {})
+        | dict(gains(r.seconds))
         for r in results
     ]
-    if ratios := [ratio for r in results if (ratio := r.speedup(threads))]:
+    if ratios := [ratio for r in results if r.fully_quantized and (ratio := r.speedup(threads))]:
         lines.append({"file": "geometric mean", "our speed": f"{geometric_mean(ratios):.2f}"})
     return report.markdown(lines)
 
@@ -228,7 +244,7 @@ def _checked_targets(ctx: click.Context, param: click.Parameter, values: list[st
 )
 @click.option("--inputs", type=click.IntRange(1, 1000), default=4, help="How many to check.")
 @click.option(
-    "--threads", multiple=True, type=click.IntRange(1, 1024), help="The default is 1, and all CPUs."
+    "--threads", multiple=True, type=click.IntRange(1, 1024), help="The default is 1 and 2."
 )
 @seconds_option(2.0, "file and thread count")
 @click.option("--target", "-t", callback=native_target, help="The default is this CPU's best.")
@@ -256,7 +272,8 @@ def main(
     held, about, counts = None, machine.describe(), []
     if not checked:
         hold.run_as_avx2_first("benchmarks.tflite_files", target)
-        held, counts = hold.hold_peers(target), sorted({*threads} or {1, machine.usable_cpus()})
+        held = hold.hold_peers(target)
+        counts = sorted({*threads} or {1, min(2, machine.usable_cpus())})
     results = []
     try:
         output.mkdir(parents=True, exist_ok=True)

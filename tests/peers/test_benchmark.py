@@ -6,9 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
 from toolbox import ROOT, gcc, run
 
-from benchmarks import machine, problems
+from benchmarks import machine, networks, problems, real_layers
 from benchmarks.contenders import ours
 from benchmarks.goals import goals
 from benchmarks.results import Result, Row, race
@@ -21,6 +24,7 @@ from qkern.cli._workloads import linear
 def test_every_section_runs_and_is_reported(tmp_path):
     rows = ["3x3, 64 to 64, at 56", "7x7/2*224", "depthwise 3x3, 576", "linear 8 x", "stem", "add"]
     rows += ["hardswish", "sigmoid", "pool", "pad", "quantize", "16 to 16", "1x1*38: batch"]
+    rows += ["resnet50: 1x1/2, 1024"]
     words = [word for row in rows for word in ("-l", row)]
     run(sys.executable, "-m", "benchmarks", "--seconds", 0, "-o", tmp_path, *words, cwd=ROOT)
     file = min(tmp_path.glob("*.json"))
@@ -28,7 +32,7 @@ def test_every_section_runs_and_is_reported(tmp_path):
     assert set(report["sections"]) | {"threads"} == set(SECTIONS)  # that one needs two CPUs
     assert report["peak_gmacs"] > 0
     assert len(report["sections"]["operators"]) == 7
-    for section in ("layers", "trained", "chains"):
+    for section in ("layers", "trained", "real", "chains"):
         for row in report["sections"][section]:
             assert {"qkern", "qnnpack", "xnnpack", "ort-exact", "ort-default"} <= set(
                 row["results"]
@@ -40,6 +44,26 @@ def test_every_section_runs_and_is_reported(tmp_path):
         assert all(row["results"]["ort-exact"]["exact"] for row in report["sections"][section])
     assert "## Goals" in file.with_suffix(".md").read_text()
     assert file.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("network", real_layers.LAYERS)
+def test_real_layers_have_the_shapes_that_name_them(network):
+    shapes = real_layers.LAYERS[network]
+    assert len(set(shapes.values())) == len(shapes)
+    for name, shape in shapes.items():
+        problem = real_layers.problem(network, name)
+        uniform = shape.random_input(np.random.default_rng(0))
+        assert problem.weight.codes.shape == shape.weight_shape
+        assert problem.x.codes.shape == uniform.codes.shape
+        counts = np.bincount(problem.x.codes.ravel(), minlength=256)
+        assert counts.max() > 3 * counts.mean() and np.count_nonzero(counts) > 16
+
+
+def test_mobilenet_v2_knows_a_cat_and_an_espresso():
+    state = load_file(hf_hub_download(networks.MOBILENET_V2, "model.safetensors"))
+    features = networks.mobilenet_v2()(torch.from_numpy(networks.photographs()[:2])).clamp(0, 6)
+    logits = features.mean((2, 3)) @ state["classifier.weight"].T + state["classifier.bias"]
+    assert logits.argmax(1).tolist() == [285, 967]
 
 
 def test_a_wrong_contender_is_marked(threads):
@@ -70,6 +94,8 @@ def test_goals_compare_with_the_fastest_peer_of_each_layer():
     assert [goal.value for goal in found] == pytest.approx([1, 2, 0.5])
     assert [goal.met for goal in found] == [False, True, False]
     assert [goal.limit for goal in goals(rows, "x86_64-avx512vnni")] == [1]
+    [real] = goals({"real": rows["others"]}, "x86_64-avx2")
+    assert (real.value, real.limit) == (pytest.approx(1), 1.15)
 
 
 @pytest.mark.skipif("vnni" not in best_target(), reason="only a CPU with VNNI is held")

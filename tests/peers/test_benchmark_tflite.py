@@ -12,6 +12,7 @@ from toolbox import ROOT, run
 
 from benchmarks import tflite_files
 from benchmarks.tflite_files import Result, goals, main
+from qkern.tflite._file import File, Operator
 
 
 @pytest.fixture
@@ -78,12 +79,37 @@ def test_a_folder_without_models_is_refused(tmp_path):
         assert result.exit_code == 2 and message in result.output
 
 
-def test_the_goal_is_for_int8_mobilenet_v2_on_avx2():
-    def result(name, int8, seconds):
-        return Result(name, int8=int8, seconds={1: {"qkern": 1, "LiteRT": seconds}})
+def test_goals_count_fully_quantized_files_that_both_run():
+    def result(name, one, two, **facts):
+        times = [dict(zip(("qkern", "LiteRT"), pair, strict=False)) for pair in (one, two)]
+        return Result(name, seconds=dict(enumerate(times, 1)), **facts)
 
-    results = [result("MobileNetV2", True, 1.2), result("tf2_mobilenet_v2", True, 1.4)]
-    results += [result("mobilenet_v2", False, 1), result("mobilenet_v1", True, 1)]
-    found = [(goal.value, goal.met) for goal in goals(results, "x86_64-avx2")]
-    assert found == [(1.2, False), (1.4, True)]
+    results = [
+        result("int8", (6, 12), (4, 6), int8=True, mobilenet_v2=True),
+        result("uint8", (6, 24), (4, 20), mobilenet_v2=True),
+        result("small", (8, 1), (8, 1), int8=True),
+        result("dynamic range", (100, 1), (100, 1), fully_quantized=False),
+        result("ours alone", (1,), (2,)),
+        Result("refused", "why"),
+    ]
+    assert [(g.name, g.value, g.limit, g.met) for g in goals(results, "x86_64-avx2")] == [
+        ("mean over LiteRT", pytest.approx(1), 1.7, False),
+        ("worst over LiteRT", 0.125, 1, False),
+        ("int8: over LiteRT", pytest.approx(2), 1.8, True),
+        ("int8: gain from a second thread", pytest.approx(1.5), 1.75, False),
+        ("uint8: gain from a second thread", pytest.approx(1.5), 1.2, True),
+        ("worst gain from a second thread", 0.5, 0.97, False),
+    ]
+    assert [goal.limit for goal in goals(results, "x86_64-avx512vnni")] == [1.25, 0.9]
     assert not list(goals(results, "x86_64-sse2"))
+
+
+def test_mobilenet_v2_is_known_by_its_operators():
+    def file(**counts):
+        counts |= {"DEPTHWISE_CONV_2D": 17, "ADD": 10}
+        operators = [Operator(name, [], [], {}) for name, n in counts.items() for _ in range(n)]
+        return File([], [], [], operators, 0)
+
+    assert tflite_files.is_mobilenet_v2(file(CONV_2D=36))
+    assert tflite_files.is_mobilenet_v2(file(CONV_2D=35, FULLY_CONNECTED=1, QUANTIZE=2))
+    assert not tflite_files.is_mobilenet_v2(file(CONV_2D=38))  # DeepLab, which is built on it
