@@ -21,6 +21,11 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", read(page), re.DOTALL | re.MULTILINE)
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", read(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings}
+
+
 def commands():
     context = click.Context(main)
     return {name: main.get_command(context, name) for name in main.list_commands(context)}
@@ -48,8 +53,9 @@ def test_the_readmes_assembly_is_generated():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`|^    [^\n]*", "", read(page), flags=re.DOTALL | re.MULTILINE)
-    links = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)", prose):
+        path = page.parent / name if name else page
+        assert path.exists() and (not anchor or anchor in anchors(path)), f"{name}#{anchor}"
 
 
 def test_the_readme_lists_every_page():
