@@ -1,5 +1,7 @@
 """What each pass makes of the patterns that it is for."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from onnx_models import Builder, reference, steps
@@ -188,3 +190,12 @@ def test_hundreds_of_tensors_may_be_live_at_once():
     for term in terms[1:]:
         total = b.node("Add", total, term)
     assert qkern.load(b.model(total)).run(b.feeds)[0].tolist() == [44850, 89700, 134550]
+
+
+def test_tensors_share_a_few_middles_for_two_threads_unless_that_takes_more_memory():
+    given = [Given((1, 3, 224, 224))]
+    _, arena = schedule(import_graph(mobilenet_v2()), given, 0)
+    middles = Counter((offset + b.size // 2 + 63) // 64 for b, offset in arena.offsets.items())
+    assert sum(count for _, count in middles.most_common(4)) > 0.8 * len(arena.offsets)
+    lowered, arena = schedule(import_graph(resnet50()), given, 0)
+    assert arena.size == most_live(lowered.steps)

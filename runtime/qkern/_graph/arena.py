@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import NamedTuple
 
 from .steps import Step
@@ -9,6 +10,7 @@ from .tensors import Buffer
 
 ALIGNMENT = 64
 _MOST_LIVE = 128  # any more keep their bytes to themselves, so that the time stays linear
+_MOST_MIDDLES = 8  # likewise
 
 
 class Arena(NamedTuple):
@@ -21,7 +23,6 @@ def aligned(size: int) -> int:
 
 
 def place(steps: list[Step], share: bool = True) -> Arena:
-    """The largest buffers go first, each into the lowest gap that its neighbours in time leave."""
     uses = [[x.buffer for x in step.tensors if x.buffer.in_arena] for step in steps]
     ends = {buffer: position for position, buffers in enumerate(uses) for buffer in buffers}
     live: set[Buffer] = set()
@@ -40,16 +41,42 @@ def place(steps: list[Step], share: bool = True) -> Arena:
             live.add(buffer)
         live.difference_update([buffer for buffer in buffers if ends[buffer] == position])
 
-    spans: dict[Buffer, tuple[int, int]] = {}
-    for buffer in sorted(neighbours, key=lambda buffer: -buffer.size):
-        offset = 0
-        for start, end in sorted([spans[n] for n in neighbours[buffer] if n in spans]):
-            if start - offset >= buffer.size:
-                break
-            offset = end if end > offset else offset
-        spans[buffer] = offset, aligned(offset + buffer.size)
-    offsets = {buffer: start for buffer, (start, _) in spans.items()}
-    size = max([end for _, end in spans.values()], default=0)
+    offsets, size = min(
+        _fit(neighbours, _MOST_MIDDLES), _fit(neighbours, 0), key=attrgetter("size")
+    )
     for buffer in alone:
         offsets[buffer], size = size, aligned(size + buffer.size)
     return Arena(offsets, size)
+
+
+def _fit(neighbours: dict[Buffer, list[Buffer]], most_middles: int) -> Arena:
+    """The largest buffers go first, each into the lowest gap that its neighbours in time leave.
+
+    But one that can have its middle where a larger one has goes there. Two threads each write half
+    of a tensor, so they then reuse their own cache lines, and do not take each other's.
+    """
+    spans: dict[Buffer, tuple[int, int]] = {}
+    middles: list[int] = []
+    for buffer in sorted(neighbours, key=lambda buffer: -buffer.size):
+        taken = sorted([spans[n] for n in neighbours[buffer] if n in spans])
+        half = aligned(buffer.size // 2)
+        for middle in middles:
+            offset = middle - half
+            if all(end <= offset or offset + buffer.size <= start for start, end in taken):
+                break
+        else:
+            offset = _lowest_gap(taken, buffer.size)
+            if len(middles) < most_middles:
+                middles.append(offset + half)
+        spans[buffer] = offset, aligned(offset + buffer.size)
+    offsets = {buffer: start for buffer, (start, _) in spans.items()}
+    return Arena(offsets, max([end for _, end in spans.values()], default=0))
+
+
+def _lowest_gap(taken: list[tuple[int, int]], size: int) -> int:
+    offset = 0
+    for start, end in taken:
+        if start - offset >= size:
+            break
+        offset = end if end > offset else offset
+    return offset
