@@ -90,6 +90,7 @@ OUTPUT = Struct(
         Field("size_t", "negatives", "nonzero if a result below the zero point is allowed"),
         Field("int16_t", "int8_zero_point", "as a signed code, for any_int8", 8),
         Field("size_t", "any_int8", "nonzero lets a kernel skip the clamp: all of int8 is allowed"),
+        Field("size_t", "only_saturates", "likewise: the zero point and min are 0, and max is 255"),
     ),
     aligned=True,
 )

@@ -13,6 +13,7 @@ from ...ir import Mem, Reg
 from ...spec import StructView
 from ..mac import Sums
 from ..rounding import Channels, FixedPointRounding
+from ..vector import Op
 from .simd import Simd
 from .vector import SWAP_MIDDLE
 
@@ -25,6 +26,7 @@ class Sse2FixedPoint(FixedPointRounding):
     """Its careful path is for channels that have a left shift."""
 
     traits = (*FixedPointRounding.traits, "unsigned_sums")
+    usual = (*FixedPointRounding.usual, ("only_saturates", True))
 
     def scale(self, k: Builder, sums: Sums, channels: Channels, output: StructView) -> None:
         columns = [list(column) for column in zip(*sums, strict=True)]
@@ -51,6 +53,20 @@ class Sse2FixedPoint(FixedPointRounding):
         shift_right = self._shift_alike if channels.same_in_every_lane else self._shift_each
         for index, column in enumerate(columns):
             shift_right(k, column, channels.operand(k, "shift", index))
+
+    def to_codes(self, k: Builder, scaled: list[Reg], output: StructView) -> list[Reg]:
+        """TFLite's converter folds a ReLU into the range, so most layers need only saturate."""
+        vectors = self.vectors
+
+        def saturate() -> None:
+            codes = vectors.narrow(k, vectors.narrow(k, scaled, 4), 2)
+            vectors.update_all(k, codes, {Op.XOR: output.flip})
+
+        def clamp() -> None:
+            vectors.ints_to_codes(k, scaled, output)
+
+        self.choose(k, output.only_saturates, saturate, clamp)
+        return scaled[::4]
 
     def _products(self, k: Builder, value: Reg, even: Reg | Mem, odd: Reg | Mem) -> Reg:
         """In 64 bits. Those of the even lanes replace the value, and the others are returned."""

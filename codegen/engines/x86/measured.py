@@ -123,10 +123,11 @@ class Avx2Measured(MeasuredEngine):
             for row, sums in enumerate(chain):
                 at = 32 * (row % _HALF) + UNIT * (row // _HALF) + QUAD * step
                 codes = self.vectors.splat(k, "codes", Mem(unit, at))
-                for total, vector, product in zip(
-                    sums, line, (k.vector("product"), codes), strict=True
-                ):
+                # With both products first, Zen 3 sends fewer of the adds to a multiplier's port.
+                products = k.vector("product"), codes
+                for product, vector in zip(products, line, strict=True):
                     k.vpmaddubsw(product, vector, codes)
+                for total, product in zip(sums, products, strict=True):
                     k.vpaddw(total, total, product)
 
     def close_chain(

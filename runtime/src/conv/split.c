@@ -7,8 +7,8 @@ enum {
   CODE_RATE = 12,
 };
 
-static double largest_share(size_t pieces, size_t ways) {
-  return (double)qk_divide_up(pieces, ways) / (double)pieces;
+static double largest_share(size_t pieces, double lacking, size_t ways) {
+  return qk_clamp((double)qk_divide_up(pieces, ways) / ((double)pieces - lacking), 0, 1);
 }
 
 size_t qk_plan_layer_workers(const qkern_context *context, qk_conv_plan *plan, double cycles) {
@@ -23,8 +23,8 @@ qk_split qk_plan_split(const qkern_context *context, qk_conv_plan *plan, qk_work
   qk_split best = {1, 1, 0, 0};
   double least = 0, codes = (double)qk_elements(&plan->job.x) + (double)qk_elements(&plan->job.y);
   for (size_t ways = 1; workers > 1 && ways <= workers; ways++) {
-    double pixels = largest_share(work.tiles, workers / ways);
-    double weights = largest_share(work.columns, ways);
+    double pixels = largest_share(work.tiles, 0, workers / ways);
+    double weights = largest_share(work.columns, work.lacking, ways);
     double cycles = pixels * (work.cycles * weights + work.preparing * (1 - weights)) +
                     weights * (double)work.weight_bytes / WEIGHT_RATE +
                     pixels * (1 - weights) * codes / CODE_RATE;
@@ -33,7 +33,8 @@ qk_split qk_plan_split(const qkern_context *context, qk_conv_plan *plan, qk_work
   return best;
 }
 
-/* A block takes as long to begin as half a unit does. More blocks are worth 3% of the time. */
+/* Cores seldom run at one speed, so workers end about half a block apart, however evenly they are
+ * dealt. Against that, a block takes as long to begin as an eighth of a unit does. */
 size_t qk_pixels_for(size_t workers, const qkern_tensor *y, size_t most, size_t unit) {
   if (workers == 1) return most;
   size_t total = y->batch * y->height * y->width, best = most, least = SIZE_MAX;
@@ -43,10 +44,10 @@ size_t qk_pixels_for(size_t workers, const qkern_tensor *y, size_t most, size_t 
     if (pixels > y->width) pixels = qk_round_up(pixels, y->width);
     if (pixels > y->width * y->height) pixels = qk_round_up(pixels, y->width * y->height);
     qk_block shape = qk_block_shape(y, pixels = qk_min(pixels, most), unit);
-    size_t time = qk_divide_up(qk_block_count(y, shape), workers) *
-                  (qk_round_up(shape.images * shape.rows * shape.columns, unit) + unit / 2);
-    if (time - time / 32 <= least) best = pixels;
-    least = qk_min(least, time);
+    size_t size = qk_round_up(shape.images * shape.rows * shape.columns, unit);
+    size_t blocks = qk_block_count(y, shape), work = total == y->width ? total : blocks * size;
+    size_t time = work + (workers - 1) * size / 2 + blocks * unit / 8;
+    if (time <= least) best = pixels, least = time;
   }
   return best;
 }

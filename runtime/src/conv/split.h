@@ -20,6 +20,7 @@ typedef struct qk_work {
   double preparing;      /* the cycles of those that each part of the weights would repeat */
   size_t tiles, columns; /* the most pieces that the pixels, and the weights, can be cut into */
   size_t weight_bytes;
+  double lacking; /* the share of a whole column that the last one lacks */
 } qk_work;
 
 /* qk_plan_workers, for a layer. A model's is shared sooner. */

@@ -18,6 +18,7 @@ static inline void qk_fill_code_output(struct qk_output *output, uint8_t flip, i
   QK_FILL(output->magic_less_zero_point, 0x4B400000 - zero_point);
   output->negatives = min < zero_point;
   output->any_int8 = flip && min == 0 && max == 255;
+  output->only_saturates = zero_point == 0 && min == 0 && max == 255;
   QK_FILL(output->int8_zero_point, (int16_t)(zero_point - 128));
 }
 

@@ -222,7 +222,7 @@ static qkern_status plan(const qkern_context *context, qk_conv_plan *base) {
   size_t columns = groups * base->epilogue->group_blocks;
   g->split = qk_plan_split(context, base,
                            (qk_work){qk_job_macs(job) / 24, 0, qk_divide_up(pixels, mr), columns,
-                                     columns * g->weights->block_size});
+                                     columns * g->weights->block_size, 0});
   size_t block_pixels = qk_max(16 * mr, INPUT_BYTES_IN_CACHE / job->x.channels);
   size_t scratch_size = 0, least = qk_max(g->kernel->kr, g->row_sums ? g->row_sums->block : 0);
   bool keeps = keeps_pointers(g, block_pixels);

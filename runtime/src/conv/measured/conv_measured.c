@@ -42,7 +42,7 @@ static size_t measure_tiles(const measured_plan *g, qk_cursor *cursor, qk_measur
     tile->rows = qk_min(ROWS, line);
     tile->first = cursor->block.column + cursor->column;
     tile->output = qk_cursor_output(cursor);
-    for (size_t i = 0; i < ROWS; i++) {
+    for (size_t i = 0; i < ROWS && (tile == tiles || job->y.dtype == QKERN_FLOAT32); i++) {
       size_t row = tile->first + qk_min(i, tile->rows - 1);
       args.centers[i] = 0x01010101u * (qk_center_of_row(job, cursor->run, row) ^ 0x80);
     }
@@ -112,7 +112,7 @@ static qkern_status plan(const qkern_context *context, qk_conv_plan *base) {
   g->split =
       qk_plan_split(context, base,
                     (qk_work){qk_job_macs(job) / 45 + measuring, measuring,
-                              qk_divide_up(pixels, ROWS / 2), columns, columns * w->block_size});
+                              qk_divide_up(pixels, ROWS / 2), columns, columns * w->block_size, 0});
   size_t tiles = qk_min(MOST_TILES, qk_divide_up(TILE_BYTES_IN_CACHE, w->units * ROWS * QK_UNIT));
   size_t scratch_size = 0;
   g->reader = qk_new_reader(job, &g->split, qk_max(tiles, 8) * ROWS, ROWS,

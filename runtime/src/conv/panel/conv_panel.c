@@ -161,10 +161,12 @@ static qkern_status plan(const qkern_context *context, qk_conv_plan *base) {
 
   size_t groups = conv->params.groups, pixels = qk_job_pixels(job);
   double packing = groups > 1 ? 0 : (double)pixels * (double)w->lines / 2;
+  size_t last = qk_min(qk_panel_chunk_size(conv, w, w->chunks - 1), QK_PANEL_CHUNK);
+  double lacking = w->chunks > 1 ? 1 - (double)last / QK_PANEL_CHUNK : 0;
   g->split =
       qk_plan_split(context, base,
                     (qk_work){qk_job_macs(job) / 30, packing, qk_divide_up(pixels, QK_PANEL_PIXELS),
-                              groups * w->chunks, w->size});
+                              groups * w->chunks, w->size, lacking});
   size_t block_panels = g->batch == 1 ? 2 * MOST_PANELS : g->batch;
   /* The pack kernel flips signs itself, so the reader is told that it takes x as it is. */
   size_t scratch_size = 0, least = qk_max(qk_round_up(qk_runs_of(conv).k, 4), RUN);

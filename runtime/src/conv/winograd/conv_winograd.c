@@ -255,7 +255,7 @@ static qkern_status plan(const qkern_context *context, qk_conv_plan *base) {
   g->split =
       qk_plan_split(context, base,
                     (qk_work){qk_job_macs(job) / 60, transforming, g->grid.batch * g->grid.height,
-                              panels, panels * positions * row_size * g->lanes});
+                              panels, panels * positions * row_size * g->lanes, 0});
   tiles = qk_min(MOST_TILES, MOST_STREAM_BYTES / (positions * row_size));
   tiles = qk_pixels_for(g->split.pixel_ways, &g->grid, tiles, QK_PANEL_GROUP);
   g->shape = qk_block_shape(&g->grid, tiles, QK_PANEL_GROUP);
