@@ -232,10 +232,11 @@ class VectorEngine(ABC):
     # Making codes. Four vectors become one, in the order that narrowing leaves.
 
     @abstractmethod
-    def rounder(self, k: Builder) -> Callable[[Reg], None]:
+    def rounder(self, k: Builder, fits_int32: bool = False) -> Callable[[Reg], None]:
         """Loads its constants now, and returns a step that rounds floats to int32.
 
-        That leaves room to add a zero point. NaN gives 255 or more.
+        That leaves room to add a zero point, and NaN gives 255 or more. With `fits_int32`, the
+        caller has seen to both.
         """
 
     def limit_for_rounding(self, k: Builder, values: Sequence[Reg], output: StructView) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ..builder import Builder
 from ..engines.binary import BinaryEngine
-from ..engines.vector import VectorEngine
+from ..engines.vector import FLOAT_255, Op, VectorEngine
 from ..ir import Reg
 from ..spec import Field, StructView
 from .elementwise import BOUNDS, FLIP, each_block, map_args
@@ -81,9 +81,12 @@ def add(k: Builder, engine: BinaryEngine, block: int) -> None:
 
 def mul(k: Builder, engine: BinaryEngine, block: int) -> None:
     args, vectors = k.args(MUL_ARGS), engine.vectors
-    multiply, round_floats = engine.multiplier(k, args), vectors.rounder(k)
+    multiply, round_floats = engine.multiplier(k, args), vectors.rounder(k, fits_int32=True)
     multiplier = vectors.splat(k, "multiplier", args.multiplier)
-    zero_point = vectors.splat(k, "zero_point", args.zero_point)
+    k.comment("With 255, every product but 0 saturates. So no more is needed, and all fit int32.")
+    vectors.update(k, Op.MIN_F32, multiplier, vectors.constant(k, "limit", FLOAT_255))
+    low, high = (vectors.splat(k, "zero_point", args.zero_point) for _ in range(2))
+    zero_point = vectors.narrow_pair(k, low, high, 4)
 
     def requantized_product(a: Reg, b: Reg) -> Reg:
         products = multiply(a, b)
@@ -91,7 +94,9 @@ def mul(k: Builder, engine: BinaryEngine, block: int) -> None:
             vectors.to_float(k, value)
             vectors.multiply_floats(k, value, multiplier)
             round_floats(value)
-            vectors.add_ints(k, value, zero_point)
-        return vectors.narrow_to_bytes(k, products)
+        halves = vectors.narrow(k, products, 4)
+        for words in halves:
+            vectors.update(k, Op.ADD_SATURATING_I16, words, zero_point)
+        return vectors.narrow(k, halves, 2)[0]
 
     _combine(k, vectors, args, block, requantized_product)

@@ -147,7 +147,7 @@ class AArch32Vectors(NeonVectors):
             k.emit(mnemonic, low.hi, high)
         return low
 
-    def rounder(self, k: Builder) -> Callable[[Reg], None]:
+    def rounder(self, k: Builder, fits_int32: bool = False) -> Callable[[Reg], None]:
         """ARMv7 converts only towards zero, so this rounds by adding too."""
         magic = self.constant(k, "magic", _MAGIC)
 

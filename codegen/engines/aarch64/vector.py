@@ -149,11 +149,12 @@ class AArch64Vectors(NeonVectors):
             k.emit(mnemonic + "2", _whole(low, element // 2), _whole(high, element))
         return low
 
-    def rounder(self, k: Builder) -> Callable[[Reg], None]:
-        limit = self.constant(k, "limit", FLOAT_255)
+    def rounder(self, k: Builder, fits_int32: bool = False) -> Callable[[Reg], None]:
+        limit = None if fits_int32 else self.constant(k, "limit", FLOAT_255)
 
         def round_floats(value: Reg) -> None:
-            k.fminnm(value.s4, value.s4, limit.s4)
+            if limit:
+                k.fminnm(value.s4, value.s4, limit.s4)
             k.fcvtns(value.s4, value.s4)
 
         return round_floats

@@ -179,11 +179,12 @@ class Sse2Vectors(VectorEngine):
         getattr(Simd(k), _PACK[element])(low, low, high)
         return low
 
-    def rounder(self, k: Builder) -> Callable[[Reg], None]:
-        limit = self.constant(k, "limit", FLOAT_255)
+    def rounder(self, k: Builder, fits_int32: bool = False) -> Callable[[Reg], None]:
+        limit = None if fits_int32 else self.constant(k, "limit", FLOAT_255)
 
         def round_floats(value: Reg) -> None:
-            Simd(k).minps(value, value, limit)  # NaN gives the second operand
+            if limit:
+                Simd(k).minps(value, value, limit)  # NaN gives the second operand
             Simd(k).cvtps2dq(value, value)
 
         return round_floats

@@ -145,6 +145,9 @@ def _binary_kernel(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         a = QTensor(np.full(2 * kernel.kr + 3, least + 255, dtype), 1, least)
         b = QTensor(np.full(a.shape, least + code, dtype), 1, least + 255 - code)
         yield binary_case(name, a, b, 2**-21, least + code)
+        # The kernel limits its multiplier, yet the smallest products must still cross all codes.
+        a, b = (QTensor(np.array(codes, dtype), 1, 2) for codes in ([1, 2, 3], [3, 3, 3]))
+        yield binary_case(name, a, b, 2**-9, least + code)
 
 
 def _broadcasts(name: str, rng: Rng) -> Iterator[Case]:
