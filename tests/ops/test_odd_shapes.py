@@ -108,6 +108,19 @@ def transposed_numbers(rng):
             )
 
 
+def narrow_parts(rng):
+    """Some parts are empty, and some have the scale of the one before, or of the result."""
+    for rows in 7, 700, 6001, 20000:
+        for _ in range(6):
+            dtype, parts = pick(rng, DTYPES), []
+            for _ in range(between(rng, 2, 4)):
+                x = random_tensor(rng, (rows, pick(rng, [0, 1, 1, 2, 3, 5, 13])), dtype)
+                like = pick(rng, [x, *parts[-1:]])
+                parts.append(QTensor(x.codes, like.scale, like.zero_point))
+            like = pick(rng, parts)
+            yield moving.concat_case(parts, 1, like.scale, like.zero_point)
+
+
 def broadcasts(rng):
     for inner in 2, 3, 9, 49, 95, 96, 700:
         shape = 3, 30000 // inner, inner
@@ -139,7 +152,7 @@ def broadcasts(rng):
     "cases",
     [
         *(large_windows, many_planes, uneven_windows, long_rows),
-        *(thin_products, tiny_images, transposed_numbers, broadcasts),
+        *(thin_products, tiny_images, transposed_numbers, narrow_parts, broadcasts),
     ],
 )
 def test_results_equal_the_reference(cases, threads):

@@ -85,12 +85,12 @@ static size_t fill_row(row *r, const qk_repeats *s) {
 }
 
 /* Returns how many passes there are. With no `places`, it only counts them. */
-static size_t find_passes(const row *r, uint8_t fill, ptrdiff_t *places, uint8_t *choices) {
+static size_t find_passes(const row *r, const qk_repeats *s, ptrdiff_t *places, uint8_t *choices) {
   size_t count = 0;
   for (size_t next = 0; next < r->size; next += BLOCK) {
     size_t at = qk_min(next, r->size - BLOCK);
     const ptrdiff_t *sources = r->sources + at;
-    bool merges = false;
+    bool merges = s->keeps;
     for (ptrdiff_t done = r->lowest;; merges = true, count++) {
       ptrdiff_t start = r->end;
       for (size_t i = 0; i < BLOCK; i++)
@@ -103,7 +103,7 @@ static size_t find_passes(const row *r, uint8_t fill, ptrdiff_t *places, uint8_t
       for (size_t i = 0; i < BLOCK; i++) {
         bool is_chosen = sources[i] >= start && sources[i] < done;
         choices[i] = is_chosen ? (uint8_t)(sources[i] - start) : NO_CHOICE;
-        choices[BLOCK + i] = is_chosen ? 0 : merges ? 0xFF : fill;
+        choices[BLOCK + i] = is_chosen ? 0 : merges ? 0xFF : s->fill;
       }
       choices += 2 * BLOCK;
     }
@@ -115,7 +115,7 @@ static qkern_status plan_row(const qkern_context *context, const qk_repeats *s,
                              const qk_kernel *kernel, row *r, qk_plan **plan) {
   size_t group = fill_row(r, s);
   if (!group) return QKERN_OK;
-  size_t passes = find_passes(r, s->fill, NULL, NULL), loops = qk_turns(s->outer, s->rank);
+  size_t passes = find_passes(r, s, NULL, NULL), loops = qk_turns(s->outer, s->rank);
   size_t task_turns = TASK_BYTES / r->size * group, runs = qk_max(1, s->turns / task_turns);
   double cycles = (double)qk_divide_up(s->turns, group) * (double)passes * PASS_IN_A_ROW;
   cycles = (double)loops *
@@ -128,7 +128,7 @@ static qkern_status plan_row(const qkern_context *context, const qk_repeats *s,
   qk_plan *made = NULL;
   pattern_plan *p = qk_new_plan(size, &made);
   if (!p) return qk_no_memory();
-  find_passes(r, s->fill, qk_at(p, places), qk_at(p, choices));
+  find_passes(r, s, qk_at(p, places), qk_at(p, choices));
   p->args = (struct qk_pattern_args){.x_stride = (ptrdiff_t)group * s->x_step,
                                      .y_stride = r->size,
                                      .passes = passes,

@@ -17,6 +17,7 @@ typedef struct qk_repeats {
   ptrdiff_t (*source_of)(const void *subject, size_t element);
   const void *subject;
   uint8_t fill;
+  bool keeps;           /* elements with no source stay as they are, and are not filled */
   const qk_axis *outer; /* more loops, around this one */
   size_t rank;
   qk_role rival; /* the kernel that would do the work otherwise, if any, */

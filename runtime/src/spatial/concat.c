@@ -1,12 +1,14 @@
 /* Concatenation. Everything outside the axis is rows, and each input is some columns of y. */
 #include "elementwise/map.h"
+#include "elementwise/pattern.h"
 #include "spatial/move.h"
 
-enum { RANK = 4, TASK_BYTES = 16 << 10 };
+enum { RANK = 4, TASK_BYTES = 16 << 10, CYCLES_TO_COPY_A_ROW = 2 };
 
 typedef struct {
   size_t first, width; /* its columns of y */
   bool requantized;
+  qk_plan *pattern; /* for short rows, or NULL */
   uint8_t table[256];
 } part;
 
@@ -20,6 +22,11 @@ typedef struct {
 
 static void look_up(const joining *job, const part *p, const void *x, void *y, size_t size) {
   struct qk_lookup_args args = {.table = p->table};
+  if (size >= job->lookup->block) { /* with many narrow parts, the rest would take as long */
+    args.size = size, args.y = y, args.x = x;
+    qk_call(job->lookup, &args);
+    return;
+  }
   qk_map_job map = {.kernel = job->lookup, .args = &args, .args_size = sizeof args};
   map.y.element_size = map.inputs[0].element_size = map.input_count = 1;
   qk_map_run(&map, size, y, &x);
@@ -52,6 +59,7 @@ static void join_task(const void *plan, const qk_run *run, size_t index, void *s
       if (rows == 1) continue;
       x = scratch;
     }
+    if (qk_run_pattern(p->pattern, x, y - p->first, rows)) continue;
     qk_copy_rows(job->head.kernel, (struct qk_copy_rows_args){x, y, rows, size, (ptrdiff_t)p->width,
                                                               (ptrdiff_t)job->width});
   }
@@ -87,6 +95,26 @@ static qkern_status check(const qkern_tensor *inputs, size_t count, size_t axis,
   return QKERN_OK;
 }
 
+static ptrdiff_t source_of(const void *subject, size_t column) {
+  const part *p = subject;
+  return column - p->first < p->width ? (ptrdiff_t)(column - p->first) : QK_FILLED;
+}
+
+static qkern_status prefer_pattern(const qkern_context *context, joining *job, part *p) {
+  if (!p->width || p->width == job->width) return QKERN_OK;
+  qk_repeats rows = {.turns = job->rows,
+                     .elements = job->width,
+                     .unit = 1,
+                     .x_step = (ptrdiff_t)p->width,
+                     .source_of = source_of,
+                     .subject = p,
+                     .keeps = p->first > 0,
+                     .rival = QK_COPY_ROWS,
+                     .cycles = CYCLES_TO_COPY_A_ROW * (double)job->rows};
+  return qk_adopt_alternative(&job->head, &p->pattern,
+                              qk_prefer_pattern(context, &rows, &p->pattern));
+}
+
 static qkern_status plan_concat(const qkern_context *context, const qkern_tensor *inputs,
                                 size_t count, size_t axis, const qkern_tensor *y, qk_plan **plan) {
   if (!qk_elements(y)) return QKERN_OK;
@@ -107,9 +135,13 @@ static qkern_status plan_concat(const qkern_context *context, const qkern_tensor
     p->requantized = x->scale != y->scale || x->zero_point != y->zero_point;
     cycles += (double)qk_elements(x) * (p->requantized ? 0.5 : 0.1);
     if (!p->requantized) continue;
-    fill_table(p->table, x, y);
+    if (i && x->scale == x[-1].scale && x->zero_point == x[-1].zero_point)
+      memcpy(p->table, p[-1].table, sizeof p->table);
+    else
+      fill_table(p->table, x, y);
     scratch = TASK_BYTES;
   }
+  for (size_t i = 0; i < count; i++) QK_TRY(prefer_pattern(context, job, &job->parts[i]));
   job->rows_per_task = qk_max(1, TASK_BYTES / job->width);
   job->spans = qk_divide_up(job->width, TASK_BYTES);
   qk_plan_workers(context, *plan, cycles);
