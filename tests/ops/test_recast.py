@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import qkern
 from qkern import Conv2d, QTensor
 from qkern._backends.native import runs_natively
 from qkern._reference.conv import centered, conv2d_sums
@@ -70,6 +71,14 @@ def test_which_layers_stay_depthwise(target, weight, groups, size, is_depthwise)
     layer = Conv2d(QTensor(np.ones(weight, np.int8), 1, 0), groups=groups)
     algorithm = layer.describe((1, groups, *size)).algorithm
     assert (algorithm == "depthwise") == (is_depthwise or target == "portable")
+
+
+def test_a_prime_number_of_narrow_groups_runs_whole_by_winograd():
+    rng = np.random.default_rng(0)
+    x, weight = random_image(rng, (1, 46, 30, 30)), random_weight(rng, (46, 2, 3, 3))
+    with qkern.target("x86_64-avx2"):
+        assert Conv2d(weight, groups=23).describe(x).algorithm == "winograd4"
+        check(conv_case(rng, x, weight, groups=23))
 
 
 def test_threads_do_not_change_the_bytes(threads):

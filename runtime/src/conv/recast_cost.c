@@ -11,8 +11,10 @@ enum {
   MOST_WEIGHTS = 4 << 20,
   LEAST_PIXELS = 64,
   LEAST_WINOGRAD_INPUTS = 16,
+  LEAST_PANEL_DEPTH = 64,
   MOST_UNROLLED_TAPS = 25, /* of a depthwise kernel */
   STEP = 4,
+  TRANSPOSING = 3, /* a panel takes as long as multiplying it by this many filters */
   /* What these cost for each pixel. */
   CALL = 2,
   EPILOGUE = 4,
@@ -74,13 +76,25 @@ static double depthwise_cost(const qkern_conv_params *p, const qkern_target *tar
   return (double)strips * strip * slowness * QK_LEAST_STRIP / (double)nr;
 }
 
-static double gemm_cost(const qkern_conv_params *p, size_t depth, size_t nr) {
+/* The share of a GEMM's cost that is left if the layer runs by Winograd. */
+static double after_winograd(const qkern_conv_params *p, const qkern_target *target) {
+  bool may = target->rates.winograd && qk_has_winograds_shape(p) &&
+             p->in_channels >= LEAST_WINOGRAD_INPUTS;
+  return may ? WINOGRAD_PRODUCTS * target->rates.direct / target->rates.winograd : 1;
+}
+
+static double gemm_cost(const qkern_conv_params *p, const qkern_target *target, size_t depth,
+                        size_t nr) {
   qk_runs runs = qk_runs_of(&(qkern_conv){.params = *p, .depth = depth});
   size_t outputs = p->out_channels / p->groups;
-  double block = (double)runs.taps * ((double)qk_divide_up(runs.k, STEP) + TAP) + EPILOGUE;
-  double group =
-      CALL + (outputs % nr ? RAGGED_STORE : 0) + (double)qk_divide_up(outputs, nr) * block;
-  return (double)p->groups * group;
+  double steps = (double)runs.taps * ((double)qk_divide_up(runs.k, STEP) + TAP);
+  double blocks = (double)qk_divide_up(outputs, nr), multiplied = blocks;
+  const qk_kernel *panel =
+      qk_find_kernel(target, &(qk_query){.role = QK_PANEL_GEMM, .not_borrowed = true});
+  if (panel && p->groups == 1 && outputs < nr && depth >= LEAST_PANEL_DEPTH)
+    multiplied = (double)(qk_round_up(outputs, panel->nr) + TRANSPOSING) / (double)nr;
+  double group = CALL + (outputs % nr ? RAGGED_STORE : 0) + multiplied * steps + blocks * EPILOGUE;
+  return (double)p->groups * group * after_winograd(p, target);
 }
 
 static double cost_of(const qk_job *job, const qk_recast *r, size_t nr) {
@@ -91,18 +105,9 @@ static double cost_of(const qk_job *job, const qk_recast *r, size_t nr) {
   size_t line = width / r->pixels, lines = qk_job_pixels(job) / width;
   if (!line) return DBL_MAX;
   if (width % r->pixels) line = qk_round_up(line, TILE) + TILE / 2;
-  return ((double)lines * (double)line + TILE) * (is_depthwise(&p, job)
-                                                      ? depthwise_cost(&p, job->conv->target, nr)
-                                                      : gemm_cost(&p, depth, nr));
-}
-
-/* The share of the job's cost that is left if it runs by Winograd, which wide pixels rule out. */
-static double after_winograd(const qk_job *job) {
-  const qkern_conv_params *p = &job->conv->params;
-  const qkern_target *target = job->conv->target;
-  bool may = target->rates.winograd && qk_has_winograds_shape(p) &&
-             p->in_channels >= LEAST_WINOGRAD_INPUTS;
-  return may ? WINOGRAD_PRODUCTS * target->rates.direct / target->rates.winograd : 1;
+  return ((double)lines * (double)line + TILE) *
+         (is_depthwise(&p, job) ? depthwise_cost(&p, job->conv->target, nr)
+                                : gemm_cost(&p, job->conv->target, depth, nr));
 }
 
 /* Plain C has no tile to fill, and whole strips of a depthwise layer waste nothing. */
@@ -115,7 +120,7 @@ static bool widens(const qk_job *job, qk_recast *best) {
   bool pixels_touch = job->y_pixel == job->y.channels * qk_element_size(job->y.dtype);
   size_t nr = narrowest_tile(conv);
   qk_recast r = *best;
-  double least = cost_of(job, &r, nr) * after_winograd(job) * WORTH_CHANGING - PLANNING;
+  double least = cost_of(job, &r, nr) * WORTH_CHANGING - PLANNING;
   for (r.groups = 1; r.groups <= qk_min(groups, most); r.groups++) {
     if (groups % r.groups) continue;
     size_t most_pixels = r.groups == groups && pixels_touch ? most / groups : 1;

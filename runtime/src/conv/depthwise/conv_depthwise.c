@@ -34,6 +34,8 @@ typedef struct {
   const uint8_t *x_end;
   size_t image, row, column, rows, columns;
   struct qk_dwconv_stage_args staging;
+  size_t first_source; /* these two are for gathering */
+  uint8_t sources[QK_WIDEST_STRIP];
 } tile;
 
 static bool fits(const qk_job *job) {
@@ -129,20 +131,29 @@ static void open_tile(tile *t, const qk_run *run, plane *planes) {
       table[i] = qk_at(run->x, (t->image * x->height + row) * x->width * x->channels);
 }
 
-/* Copies the input of each output channel into whole strips, and returns the rows of that copy. */
-static const uint8_t **gather(tile *t, size_t channel, size_t pixels) {
+/* Which input channel each of a strip's outputs reads, counted from the first one's. */
+static void find_sources(tile *t, size_t channel) {
   const depthwise_plan *d = t->d;
   size_t multiplier = d->base.job.conv->group_outputs, strip = d->weights->strip;
-  uint8_t sources[QK_WIDEST_STRIP];
-  for (size_t n = 0; n < strip; n++)
-    sources[n] = (uint8_t)((channel % multiplier + n) / multiplier);
-  uint8_t *choices = qk_at(t->scratch, d->choices_at);
-  for (size_t n = 0; d->shuffle && n < pixels * strip; n += QK_LEAST_STRIP)
-    memcpy(choices + n, sources + (n & (strip - 1)), QK_LEAST_STRIP);
+  t->first_source = channel / multiplier;
+  for (size_t n = 0, source = 0, copy = channel % multiplier; n < strip; n++) {
+    t->sources[n] = (uint8_t)source;
+    if (++copy == multiplier) copy = 0, source++;
+  }
+  if (!d->shuffle) return;
+  qk_repeat(memcpy(qk_at(t->scratch, d->choices_at), t->sources, strip), strip,
+            d->plane_cells * strip);
+}
+
+/* Copies the input of each output channel into whole strips, and returns the rows of that copy. */
+static const uint8_t **gather(tile *t, size_t pixels) {
+  const depthwise_plan *d = t->d;
+  size_t strip = d->weights->strip;
+  const uint8_t *choices = qk_at(t->scratch, d->choices_at);
   struct qk_dwconv_gather_args args = {
       .pixels = pixels,
       .channels = qk_min(d->base.job.y.channels, strip),
-      .sources = multiplier > 1 ? sources : NULL,
+      .sources = d->base.job.conv->group_outputs > 1 ? t->sources : NULL,
       .x_pixel = t->staging.x_pixel,
       .y_pixel = strip,
   };
@@ -150,7 +161,7 @@ static const uint8_t **gather(tile *t, size_t channel, size_t pixels) {
   for (size_t i = 0; i < d->table_size; i++) {
     args.y = qk_at(t->scratch, d->gathered_at + i * pixels * strip);
     if (!(copies[i] = table[i] ? args.y : NULL)) continue;
-    args.x = table[i] + t->staging.x_offset + channel / multiplier;
+    args.x = table[i] + t->staging.x_offset + t->first_source;
     /* A shuffle reads a whole block at each pixel, which the last few of x do not have. */
     if (d->shuffle &&
         (size_t)(t->x_end - args.x) >= (pixels - 1) * args.x_pixel + d->shuffle->block)
@@ -166,13 +177,14 @@ static const uint8_t **gather(tile *t, size_t channel, size_t pixels) {
 
 static void stage_strip(tile *t, const plane *planes, size_t channel) {
   const depthwise_plan *d = t->d;
+  if (d->gather) find_sources(t, channel);
   for (size_t i = 0; i < d->planes; i++) {
     plane run = planes[i];
     if (run.first >= run.end) continue;
     t->staging.x_pixel = d->base.job.conv->params.stride_width * d->base.job.x.channels;
     t->staging.x_offset = run.source * d->base.job.x.channels + (d->gather ? 0 : channel);
     const uint8_t **rows =
-        d->gather ? gather(t, channel, run.end - run.first) : qk_at(t->scratch, d->table_at);
+        d->gather ? gather(t, run.end - run.first) : qk_at(t->scratch, d->table_at);
     stage(t, rows, i, run.first, run.end);
   }
 }

@@ -18,7 +18,7 @@ typedef struct {
   qk_conv_plan base;
   qk_reader reader;
   const qk_panel_weights *weights;
-  const qk_kernel *pack, *multiply[2], *write_out; /* multiply: by halves, less one */
+  const qk_kernel *pack, *multiply[2], *write_out, *copy; /* multiply: by halves, less one */
   size_t panel_size, batch; /* panels that are packed together, and then share each chunk */
   qk_split split;
   size_t part_chunks;
@@ -70,7 +70,8 @@ static void write_out(const panel_plan *g, const qk_run *run, const panel *p, si
                       size_t channels, void *scratch) {
   const qk_job *job = &g->base.job;
   size_t element_size = qk_element_size(job->y.dtype), size = channels * element_size;
-  char *output = p->output + first_channel * element_size, *spare = qk_at(scratch, g->results_at);
+  uint8_t *output = qk_at(p->output, first_channel * element_size);
+  uint8_t *spare = qk_at(scratch, g->results_at);
   size_t written = qk_max(channels, QK_PANEL_LEAST), spare_pixel = written * element_size;
   bool whole = p->pixels % HALF == 0 && channels == written;
   int32_t zero_points[QK_PANEL_PIXELS];
@@ -92,8 +93,9 @@ static void write_out(const panel_plan *g, const qk_run *run, const panel *p, si
       .c_stride = whole ? job->y_pixel : spare_pixel,
   };
   qk_call(g->write_out, &args);
-  for (size_t i = 0; !whole && i < p->pixels; i++)
-    memcpy(output + i * job->y_pixel, spare + i * spare_pixel, size);
+  if (!whole)
+    qk_call(g->copy, &(struct qk_copy_rows_args){spare, output, p->pixels, size,
+                                                 (ptrdiff_t)spare_pixel, (ptrdiff_t)job->y_pixel});
 }
 
 static void run_task(const void *plan, const qk_run *run, size_t task, void *scratch) {
@@ -154,6 +156,7 @@ static qkern_status plan(const qkern_context *context, qk_conv_plan *base) {
   g->pack = qk_best_kernel(conv->target, w->wide ? QK_PANEL_PACK_I16 : QK_PANEL_PACK);
   g->multiply[0] = multiplier(job, w, 1), g->multiply[1] = multiplier(job, w, 2);
   g->write_out = writer_of(job, base->packed);
+  g->copy = qk_best_kernel(conv->target, QK_COPY_ROWS);
   g->panel_size = (w->lines + RUN / 2) * QK_PANEL_LINE; /* the pack kernel may overshoot */
   size_t panels_in_cache = qk_min(MOST_PANELS, qk_max(4, BYTES_IN_CACHE / g->panel_size));
   panels_in_cache = qk_min(panels_in_cache, qk_max(1, MOST_BATCH_BYTES / g->panel_size));
