@@ -49,6 +49,8 @@ def integers(name: str, value: int | Sequence[int], count: int, low: int = 0) ->
 
 def is_sequence(value: Any) -> bool:
     """Several values in an order, which text and sets are not."""
+    if type(value) in (tuple, list):  # the other tests take ten times as long
+        return True
     return np.iterable(value) and not isinstance(value, str | bytes | Set | Mapping)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,22 +54,39 @@ def image_sizes(shape: Sequence[int], order: Axes, axes: Sequence[int]) -> Axes:
     return math.prod(stored[:at]), height, width, math.prod(stored[at + len(axes) :])
 
 
+class _Layout(NamedTuple):
+    order: Axes
+    back: Axes
+    x_sizes: Axes
+    y_sizes: Axes
+    stored_shape: Axes  # of the result
+    room: int
+
+
+@lru_cache(maxsize=256)  # working it out takes as long as resizing a small image does
+def _layout(old: Axes, strides: Axes, axes: Axes, sizes: Axes) -> _Layout:
+    new = dict(zip(axes, sizes, strict=True))
+    shape = [new.get(axis, size) for axis, size in enumerate(old)]
+    order = image_order(memory_order(old, strides), axes)
+    images = image_sizes(old, order, axes), image_sizes(shape, order, axes)
+    room = math.prod(max(size, 1) for size in shape)
+    return _Layout(order, inverse(order), *images, tuple(shape[axis] for axis in order), room)
+
+
 def resize(codes: Array, axes: Sequence[int], sizes: Sequence[int], rule: Rule) -> Array:
     """Along one or two axes."""
-    backend, new = current_backend(), dict(zip(axes, sizes, strict=True))
-    shape = [new.get(axis, size) for axis, size in enumerate(codes.shape)]
-    backend.require_room("the result", math.prod(max(size, 1) for size in shape))
-    order = image_order(memory_order(codes.shape, codes.strides), axes)
-    stored = dense(backend, codes.transpose(order))
-    y, call = np.empty([shape[axis] for axis in order], codes.dtype), backend.call()
+    backend, layout = current_backend(), _layout(codes.shape, codes.strides, (*axes,), (*sizes,))
+    backend.require_room("the result", layout.room)
+    stored = dense(backend, codes.transpose(layout.order))
+    y, call = np.empty(layout.stored_shape, codes.dtype), backend.call()
     call.run(
         "qkern_resize",
         backend.context,
         call.struct("qkern_resize_params", **rule.fields),
-        call.tensor(stored, image_sizes(codes.shape, order, axes)),
-        call.tensor(y, image_sizes(shape, order, axes), writes=True),
+        call.tensor(stored, layout.x_sizes),
+        call.tensor(y, layout.y_sizes, writes=True),
     )
-    return y.transpose(inverse(order))
+    return y.transpose(layout.back)
 
 
 # PyTorch's modes: the numbers of dimensions that each takes, and its rule.

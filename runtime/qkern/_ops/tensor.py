@@ -137,7 +137,7 @@ def _along(name: str, values: Any, count: int, kinds: str, check: Callable[[Any]
     array = array.reshape(-1)[:count]
     if not count or array.dtype.kind not in kinds:
         return [*map(check, array.tolist())]
-    for extreme in array.min(), array.max():
+    for extreme in (array.min(), array.max()) if array.size > 1 else array:
         check(extreme.item())
     return array
 

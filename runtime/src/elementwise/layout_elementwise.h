@@ -27,7 +27,9 @@ static inline bool qk_fill_clamp(const qk_elementwise *e, struct qk_clamp_args *
 
 /* ARMv7 NEON takes denormals for zero. With these scales that changes nothing: the scale and its
  * inverse are normal, and a denormal is less than half a step. */
-static inline bool qk_is_ordinary(float scale) { return scale >= 0x1p-125f && scale <= 0x1p126f; }
+static inline bool qk_is_ordinary(float scale) {
+  return (scale >= 0x1p-125f) & (scale <= 0x1p126f);
+}
 
 #define QK_SET_QUANTIZING(args, e, value)                                             \
   ((args)->factor = (value), (args)->offset = qk_unsigned_code(e, (e)->y.zero_point), \

@@ -19,16 +19,20 @@ static qk_map_job conversion(const qkern_tensor *x, const qkern_tensor *y) {
 static qkern_status load_axis(const qkern_tensor *codes, const qkern_per_axis *per_axis,
                               size_t length, bool to_codes, float *factors, int32_t *offsets,
                               bool *ordinary) {
-  qkern_tensor one = {.dtype = codes->dtype};
-  for (size_t i = 0; i < length; i++) {
-    one.scale = per_axis->scales[i];
-    one.zero_point = per_axis->zero_points[i];
-    if (!qk_is_scale(one.scale) || (uint32_t)one.zero_point + qk_flip(one.dtype) > 255)
-      return qk_check_description("an index of the axis", &one);
-    *ordinary &= qk_is_ordinary(one.scale);
-    factors[i] = to_codes ? 1 / one.scale : one.scale;
-    offsets[i] = to_codes ? qk_unsigned_zero(&one) : -qk_unsigned_zero(&one);
+  const float *scales = per_axis->scales;
+  const int32_t *zero_points = per_axis->zero_points;
+  uint32_t flip = qk_flip(codes->dtype), unusual = 0;
+  for (size_t i = 0; i < length; i++) { /* with no branch, so that it is vectorized */
+    uint32_t zero = (uint32_t)zero_points[i] + flip;
+    unusual |= (zero > 255) | !qk_is_ordinary(scales[i]);
+    offsets[i] = (int32_t)(to_codes ? zero : 0 - zero);
   }
+  for (size_t i = 0; unusual && i < length; i++) {
+    qkern_tensor one = {.dtype = codes->dtype, .scale = scales[i], .zero_point = zero_points[i]};
+    QK_TRY(qk_check_description("an index of the axis", &one));
+  }
+  for (size_t i = 0; i < length; i++) factors[i] = to_codes ? 1 / scales[i] : scales[i];
+  *ordinary = !unusual;
   return QKERN_OK;
 }
 
