@@ -43,6 +43,12 @@ def expected():
     return example_output()
 
 
+def slow_if_foreign(architecture, *more):
+    """Each architecture takes a whole build."""
+    marks = [] if architecture == HOST_ARCHITECTURE else [pytest.mark.slow]
+    return pytest.param(architecture, *more, marks=marks)
+
+
 def link_example(folder, architecture, output):
     flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-pedantic", f"-I{folder}/include"]
     run(gcc(architecture), *flags, EXAMPLE, folder / "libqkern.a", "-pthread", "-o", output)
@@ -58,12 +64,12 @@ def target_and_output(*command):
 @pytest.mark.parametrize(
     ("architecture", "targets_by_cpu"),
     [
-        ("x86_64", {"qemu64": "x86_64-sse2", "Haswell": "x86_64-avx2"}),
-        (
+        slow_if_foreign("x86_64", {"qemu64": "x86_64-sse2", "Haswell": "x86_64-avx2"}),
+        slow_if_foreign(
             "aarch64",
             {"cortex-a53": "aarch64-neon", "cortex-a76": "aarch64-dot", "max": "aarch64-i8mm"},
         ),
-        ("aarch32", {"cortex-a7": "aarch32-neon", "cortex-r5f": "portable"}),
+        slow_if_foreign("aarch32", {"cortex-a7": "aarch32-neon", "cortex-r5f": "portable"}),
     ],
 )
 def test_the_example_prints_the_same_bytes(architecture, targets_by_cpu, built, expected, tmp_path):
@@ -73,7 +79,7 @@ def test_the_example_prints_the_same_bytes(architecture, targets_by_cpu, built, 
         assert target_and_output(*emulator(architecture, cpu), program) == (target, expected)
 
 
-@pytest.mark.parametrize("architecture", TRIPLES)
+@pytest.mark.parametrize("architecture", [*map(slow_if_foreign, TRIPLES)])
 def test_the_shared_library_exports_only_the_api(architecture, built, tmp_path):
     folder = built(architecture)
     # Default flags: the objects alone must keep the stack and the code as they should be.
@@ -98,6 +104,7 @@ def test_every_x86_object_is_marked_for_cet(built, tmp_path):
     assert "IBT, SHSTK" in run("llvm-readelf-19", "-n", tmp_path / "cet.so")
 
 
+@pytest.mark.slow
 def test_kernels_run_with_bti_enforced(built, tmp_path):
     folder, compiler = built("aarch64"), gcc("aarch64")
     program, library = tmp_path / "exercise", tmp_path / "libqkern.so"
@@ -117,6 +124,7 @@ def test_kernels_run_with_bti_enforced(built, tmp_path):
     assert attempt(*command, cwd=tmp_path).returncode == -signal.SIGILL
 
 
+@pytest.mark.slow
 def test_wild_arguments_are_survived_with_32_bit_sizes(built, tmp_path):
     program, archive = tmp_path / "exercise", built("aarch32") / "libqkern.a"
     run(gcc("aarch32"), "-O1", *exercise_sources(), archive, "-o", program)
@@ -137,7 +145,7 @@ def linked_with(function, architecture, built, tmp_path, *options):
     return {k.role for k in catalog.all_kernels() if k.symbol in symbols}, sizes[1] - sizes[0]
 
 
-@pytest.mark.parametrize("architecture", TRIPLES)
+@pytest.mark.parametrize("architecture", [*map(slow_if_foreign, TRIPLES)])
 def test_a_program_pays_only_for_the_operators_that_it_links(architecture, built, tmp_path):
     roles, size = linked_with("qkern_lookup", architecture, built, tmp_path)
     assert roles == {"lookup"} and size < 20_000
@@ -151,6 +159,7 @@ def test_a_program_pays_only_for_the_operators_that_it_links(architecture, built
 
 
 @pytest.mark.parametrize(("cpu", "target"), [("max", "aarch64-i8mm"), ("cortex-a76", "portable")])
+@pytest.mark.slow
 def test_without_fallback_only_the_best_target_is_chosen(cpu, target, built, expected, tmp_path):
     folder, program = built("aarch64"), tmp_path / "example"
     flags = ["-DQKERN_NO_FALLBACK", "-pthread", "-I.", "-Iinclude", "-Isrc"]

@@ -130,6 +130,7 @@ for call, operator in zip(range(100_001), itertools.cycle(operators)):
 """
 
 
+@pytest.mark.slow
 def test_100_000_calls_with_changing_shapes_leave_memory_flat():
     """Leaking 64 bytes in each call of one operator would fail this."""
     early, late = map(int, run(sys.executable, "-c", CHANGING_SHAPES).split())

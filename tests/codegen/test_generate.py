@@ -151,6 +151,7 @@ def test_a_failure_at_any_step_leaves_the_old_output_whole(tmp_path, monkeypatch
         assert contents(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_library_folders_grow_by_target_and_change_format(tmp_path):
     qkern_command("generate", "-t", "portable", "-o", tmp_path)
     qkern_command("generate", "-t", SSE2, "-o", tmp_path)

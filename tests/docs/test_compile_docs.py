@@ -39,6 +39,7 @@ def test_the_readme_has_the_pages_three_commands():
     assert f"```sh\n{commands}```" in (ROOT / "README.md").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_three_commands_make_a_checked_arm_program(scores, tmp_path):
     environment = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     environment |= {k: os.environ[k] for k in KEPT if k in os.environ}

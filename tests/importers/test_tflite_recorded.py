@@ -11,7 +11,7 @@ import qkern
 from qkern.tflite._lower import LOWERINGS
 
 RECORDINGS = list(tflite_recordings.load())
-QUICK = "aarch64-dot", "aarch32-neon", "x86_64-avx2"
+QUICK = "aarch64-dot", "x86_64-avx2"
 
 
 @cache

@@ -72,6 +72,7 @@ def test_a_whole_library_still_verifies(tmp_path):
     assert "passed" in qkern_command("verify", *options)
 
 
+@pytest.mark.slow
 def test_a_released_target_still_works_beside_a_newer_runtime(tmp_path):
     """Generating one target renews the runtime, and leaves the others' tables as they are."""
     with zipfile.ZipFile(DATA / "whole-library.zip") as archive:

@@ -104,7 +104,13 @@ def folder(tmp_path_factory):
     return copy_of_library(tmp_path_factory, path, [X86, A64, A32, TRAPS, BOCHS])
 
 
-@pytest.mark.parametrize("name", DAMAGE)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (case[0] == BOCHS))
+        for name, case in DAMAGE.items()
+    ],
+)
 def test_damage_is_that_kernels_failure(folder, name, monkeypatch):
     target, on_entry, on_return, message = DAMAGE[name]
     if "endless" in name:
