@@ -5,6 +5,7 @@
 enum {
   CACHED_BYTES = 24 << 10, /* strips share cache lines, so a block's lines should stay in L1 */
   MOST_CHANNELS = 4096,    /* bounds the row of padding */
+  LEAST_COLUMNS = 8,       /* each piece of a row loads two more */
 };
 
 static ptrdiff_t middle_column(const qk_job *job, size_t column) {
@@ -77,9 +78,9 @@ void qk_plan_sliding(const qkern_context *context, qk_conv_plan *base) {
   size_t pixels = CACHED_BYTES / (qk_min(channels, QK_CACHE_LINE) * (stride * stride + 1));
   qkern_tensor image = job->y;
   image.batch = 1; /* a block never has more */
-  if (job->y.batch % workers) pixels = qk_pixels_for(workers, &image, pixels, 2);
+  if (job->y.batch % workers) pixels = qk_pixels_for(workers, &image, pixels, LEAST_COLUMNS);
   s->weights = (const qk_depthwise_weights *)base->packed;
-  s->shape = qk_block_shape(&job->y, pixels, 2);
+  s->shape = qk_block_shape(&job->y, pixels, LEAST_COLUMNS);
   s->shape.images = 1;
   qk_set_center(base, qk_flip(job->x.dtype)); /* the kernel multiplies codes as they are */
 
