@@ -90,10 +90,9 @@ class ByteChains(_X86Panel):
                 weights = self.vectors.splat(k, "weights", Mem(stream, 4 * (GROUP * line + c)))
                 if line == 0:
                     offset = self.vectors.splat(k, "offset", Mem(stream, 4 * (GROUP * lines + c)))
-                products = [k.vector("product") for _ in pixels]
-                for product, codes in zip(products, pixels, strict=True):
+                for codes, chain, place in zip(pixels, chains[c], places[c], strict=True):
+                    product = k.vector("product")
                     k.vpmaddubsw(product, codes, weights)
-                for product, chain, place in zip(products, chains[c], places[c], strict=True):
                     k.vpaddw(chain, product, chain if line else offset)
                     if line == lines - 1:
                         self._add_to(k, place, chain)
