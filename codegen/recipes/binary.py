@@ -45,7 +45,7 @@ MUL_ARGS = map_args(
     "uint8_t",
     OPERANDS,
     *_SHARED,
-    Field("float", "multiplier", "finite"),
+    Field("float", "multiplier", "finite, and not negative"),
     Field("int32_t", "zero_point", "as an unsigned code"),
 )
 

@@ -76,6 +76,14 @@ def test_few_output_channels_join_their_phases(target):
         check(transposed_case(rng, x, weight, groups=groups, **options))
 
 
+@pytest.mark.parametrize("as_sums", [False, True])
+def test_joined_phases_take_a_large_batch_in_turns(as_sums):
+    """The padding crops most of what they make, which is a few times the scratch."""
+    rng = np.random.default_rng(0)
+    x, weight = random_image(rng, (2503, 2, 1, 2)), random_weight(rng, (2, 1, 24, 24), axis=1)
+    check(transposed_case(rng, x, weight, as_sums, stride=(24, 24), padding=((11, 11), (20, 22))))
+
+
 def test_output_padding(target):
     weight = QTensor(np.int8([[[1, 2, 3]]]), 1, 0)
     layer = ConvTranspose1d(weight, stride=2, padding=1, output_padding=1)

@@ -3,8 +3,9 @@
 #include "spatial/move.h"
 
 enum {
-  TILE = 16,    /* columns, as on most targets */
-  LONG_ROW = 32 /* pixels */
+  TILE = 16,                 /* columns, as on most targets */
+  LONG_ROW = 32,             /* pixels */
+  BYTES_AT_A_TIME = 1 << 20, /* of results, unless one image has more */
 };
 
 static qkern_conv_params joined_params(const qkern_conv *whole) {
@@ -62,6 +63,7 @@ qk_joined_job qk_joined_job_of(const qkern_conv *joined, size_t stride_height, s
   if (result.channels < TILE && result.width > LONG_ROW)
     result.width = qk_round_up(result.width, TILE / 4);
   qk_job job = qk_dense_job(joined, x, &result);
+  job.x.batch = job.y.batch = qk_even_part(y->batch, BYTES_AT_A_TIME / qk_max(1, job.y_image));
   job.bounds = step->bounds;
   job.top = (ptrdiff_t)(step->pad_top / stride_height) - (ptrdiff_t)(p->kernel_height - 1);
   job.left = (ptrdiff_t)(step->pad_left / stride_width) - (ptrdiff_t)(p->kernel_width - 1);
@@ -91,16 +93,21 @@ static void spread_row(const joined_plan *p, const uint8_t *from, uint8_t *y, si
 static qkern_status run_joined(const void *plan, const qk_run *run) {
   const joined_plan *p = plan;
   const qk_joined_job *j = &p->joined;
+  const qkern_tensor *x = &j->job.x;
+  size_t pixel = j->y.channels * qk_element_size(j->y.dtype);
   qk_run inner = *run;
   inner.y = run->scratch + p->result_at;
-  QK_TRY(qk_run_plan(p->head.parts, &inner));
-  size_t pixel = j->y.channels * qk_element_size(j->y.dtype);
-  uint8_t *y = run->y;
-  for (size_t image = 0; image < j->y.batch; image++)
-    for (size_t row = j->top; row < j->top + j->y.height; row++, y += j->y.width * pixel) {
-      const char *from = qk_job_output(&j->job, &inner, image, row / j->stride_height, 0);
-      spread_row(p, qk_at(from, row % j->stride_height * j->stride_width * pixel), y, pixel);
-    }
+  for (size_t next = 0; next < j->y.batch; next += x->batch) {
+    size_t first = qk_min(next, j->y.batch - x->batch); /* the last turn steps back */
+    inner.x = qk_at(run->x, first * x->height * x->width * x->channels);
+    QK_TRY(qk_run_plan(p->head.parts, &inner));
+    uint8_t *y = qk_at(run->y, first * j->y.height * j->y.width * pixel);
+    for (size_t image = 0; image < x->batch; image++)
+      for (size_t row = j->top; row < j->top + j->y.height; row++, y += j->y.width * pixel) {
+        const char *from = qk_job_output(&j->job, &inner, image, row / j->stride_height, 0);
+        spread_row(p, qk_at(from, row % j->stride_height * j->stride_width * pixel), y, pixel);
+      }
+  }
   return QKERN_OK;
 }
 
@@ -113,6 +120,7 @@ qkern_status qk_plan_joined(const qkern_context *context, const qk_joined_job *j
   p->head.run = run_joined, p->head.kernel = part->kernel, p->head.algorithm = part->algorithm;
   p->joined = *j;
   p->copy = qk_best_kernel(j->job.conv->target, QK_COPY_ROWS);
-  p->result_at = qk_reserve(&p->head.scratch_size, j->y.batch * j->job.y_image);
+  p->result_at = qk_reserve(&p->head.scratch_size, j->job.y.batch * j->job.y_image);
+  p->head.cycles *= (double)qk_divide_up(j->y.batch, j->job.y.batch);
   return QKERN_OK;
 }

@@ -14,7 +14,7 @@ bool qk_joining_pays(const qkern_conv *whole);
 qkern_status qk_join_phases(const qkern_conv *whole, qkern_conv **joined);
 
 typedef struct qk_joined_job {
-  qk_job job; /* into scratch memory */
+  qk_job job; /* of some images at a time, into scratch memory */
   qkern_tensor y;
   size_t stride_height, stride_width;
   size_t top, left; /* where y starts, within the first pixel of the job */

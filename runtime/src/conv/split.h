@@ -28,7 +28,7 @@ size_t qk_plan_layer_workers(const qkern_context *context, qk_conv_plan *plan, d
 /* Also sets the plan's workers. */
 qk_split qk_plan_split(const qkern_context *context, qk_conv_plan *plan, qk_work work);
 
-/* How many of y's pixels, up to `most`, make blocks that so many workers share evenly. */
+/* How many of y's pixels, up to `most`, make the blocks that so many workers finish soonest. */
 size_t qk_pixels_for(size_t workers, const qkern_tensor *y, size_t most, size_t unit);
 
 /* Returns a task's block, and leaves its part in *task. Workers get runs of tasks. */

@@ -60,7 +60,7 @@ static inline bool qk_fill_mul(const qk_elementwise *e, struct qk_mul_args *args
   QK_SET_CLAMP(args, e), QK_SET_ZERO_POINTS(args, e);
   args->multiplier = (e->a.scale * e->b.scale) * (1 / e->y.scale);
   args->zero_point = qk_unsigned_code(e, e->y.zero_point);
-  return args->multiplier - args->multiplier == 0; /* it is finite */
+  return args->multiplier >= 0 && args->multiplier - args->multiplier == 0; /* it is finite */
 }
 
 /* Whether some pair of codes could sum to a whole number of steps and a half. Modulo one step, each

@@ -94,7 +94,7 @@ static qkern_status plan_per_axis(const qkern_context *context, const qk_operand
   job.inputs[2] = (qk_array){offsets, 4, {1, 1, 1, 1}};
   job.inputs[1].shape[per_axis->dimension] = job.inputs[2].shape[per_axis->dimension] = length;
 
-  bool to_codes = qk_is_code(y->dtype), ordinary = true;
+  bool to_codes = qk_is_code(y->dtype), ordinary = false;
   struct qk_quantize_each_args quantizing = {.flip = qk_four_times(qk_flip(y->dtype))};
   struct qk_dequantize_each_args dequantizing = {.flip = qk_flip(x->dtype)};
   job.args = to_codes ? (void *)&quantizing : &dequantizing;
