@@ -133,6 +133,7 @@ def _dot_lines(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
             yield from _either(rng, left, _turned(right))
     yield _step_case(_farthest((1, deepest)), _turned(_farthest((2, deepest))))
     yield large(_step_case(random_tensor(rng, (1, 3000)), _turned(random_tensor(rng, (2, 3000)))))
+    yield large(_step_case(random_tensor(rng, (2, 3000)), random_tensor(rng, (3000, 1))))
     yield large(_step_case(random_tensor(rng, (2500, block)), random_tensor(rng, (block, 1))))
 
 

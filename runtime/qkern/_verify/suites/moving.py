@@ -109,6 +109,7 @@ def _pattern(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         x = random_tensor(rng, (between(rng, 20, 40), 1, 4, between(rng, 4, 7)))
         yield pad_case(x, (2, 3, 3, 1), mode, 9 * x.scale * (mode == "constant"))
     yield pad_case(random_tensor(rng, (40, 3)), (37, 20), "constant")
+    yield pad_case(random_tensor(rng, (6, 20)), (700, 400), "constant")
     yield transpose_case(rng, (2000, 3, 3, 1))  # several tasks
     parts = [random_tensor(rng, (45, width), DTYPES[0]) for width in (3, 1, 35, 2)]
     yield concat_case(parts, 1, parts[0].scale, parts[0].zero_point)  # later ones leave gaps

@@ -177,6 +177,8 @@ def _sumpool(rng: Rng, kernel: KernelInfo) -> Iterator[Case]:
         x = QTensor((steps + middle).astype(x.dtype).transpose(0, 3, 1, 2), 1, middle)
         case = average_case(x, sizes, sizes[1] / (height * width), middle)
         yield large(case) if height * width > LARGE else case
+    x = large_image(rng, (1, 1, LARGE, 34))  # the rows' last groups are then taken as columns
+    yield large(average_case(x, pooling.windows(2, (LARGE, 33)), x.scale, x.zero_point))
 
 
 def planes(rng: Rng, kernel: KernelInfo) -> Iterator[QTensor]:
