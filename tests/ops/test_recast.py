@@ -73,6 +73,14 @@ def test_which_layers_stay_depthwise(target, weight, groups, size, is_depthwise)
     assert (algorithm == "depthwise") == (is_depthwise or target == "portable")
 
 
+@pytest.mark.parametrize("name", ["aarch32-neon", "aarch64-neon"])
+def test_half_a_strip_stays_depthwise_on_neon(name):
+    """As two groups of four, it would run on ARMv7's narrowest tile, five times as slowly."""
+    with qkern.target(name):
+        layer = Conv2d(QTensor(np.ones((8, 1, 3, 3), np.int8), 1, 0), padding=1, groups=8)
+        assert layer.describe((1, 8, 48, 48)).algorithm == "depthwise"
+
+
 def test_a_prime_number_of_narrow_groups_runs_whole_by_winograd():
     rng = np.random.default_rng(0)
     x, weight = random_image(rng, (1, 46, 30, 30)), random_weight(rng, (46, 2, 3, 3))

@@ -56,10 +56,12 @@ static bool crops(const qk_job *job, qk_recast *r) {
   return true;
 }
 
+/* A tile with longer steps would waste most of them on the short runs of a narrow layer. */
 static size_t narrowest_tile(const qkern_conv *conv) {
   qk_query query = {.role = QK_ROUNDED(conv, QK_GEMM), .not_borrowed = true};
   size_t nr = MOST_OUTPUTS;
-  while ((query.after = qk_find_kernel(conv->target, &query))) nr = qk_min(nr, query.after->nr);
+  while ((query.after = qk_find_kernel(conv->target, &query)))
+    if (query.after->kr <= 2 * STEP) nr = qk_min(nr, query.after->nr);
   return nr;
 }
 
