@@ -72,13 +72,6 @@ static void scan_rows(const void *plan, const qk_run *run, size_t task, void *sc
   qk_scan(p->range, (const float *)run->x + first * p->depth, rows * p->depth, span);
 }
 
-static void quantize_few(const dynamic_plan *p, const struct qk_quantize_args *args) {
-  qk_map_job map = {p->quantize,      args,
-                    sizeof *args,     .y.element_size = 1,
-                    .input_count = 1, .inputs[0].element_size = 4};
-  qk_map_run(&map, args->size, args->y, (const void *[]){args->x});
-}
-
 /* A row with its own scale is quantized straight after its scan, while it is still in cache. */
 static void quantize_rows(const void *plan, const qk_run *run, size_t task, void *scratch) {
   const dynamic_plan *p = plan;
@@ -98,10 +91,7 @@ static void quantize_rows(const void *plan, const qk_run *run, size_t task, void
     args.offset = q.zero_points[row];
     args.size = together * p->depth, args.x = floats;
     args.y = qk_at(run->scratch, p->codes_at + row * p->depth);
-    if (args.size >= p->quantize->block)
-      qk_call(p->quantize, &args);
-    else
-      quantize_few(p, &args);
+    qk_map_to_codes(p->quantize, &args, sizeof args, sizeof(float));
   }
 }
 

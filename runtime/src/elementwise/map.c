@@ -32,6 +32,19 @@ void qk_map_run(const qk_map_job *job, size_t size, void *y, const void *const *
   if (is_short) memcpy(y, padded[0], size * job->y.element_size);
 }
 
+void qk_map_to_codes(const qk_kernel *kernel, const void *args, size_t args_size,
+                     size_t x_element_size) {
+  args_head head;
+  memcpy(&head, args, sizeof head - (QK_MAP_INPUTS - 1) * sizeof(void *));
+  if (head.size >= kernel->block) { /* filling in a job takes as long as a few blocks do */
+    qk_call(kernel, args);
+    return;
+  }
+  qk_map_job job = {.kernel = kernel, .args = args, .args_size = args_size, .input_count = 1};
+  job.y.element_size = 1, job.inputs[0].element_size = x_element_size;
+  qk_map_run(&job, head.size, head.y, head.inputs);
+}
+
 typedef struct {
   qk_plan head;
   qk_map_job job;

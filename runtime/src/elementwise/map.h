@@ -42,6 +42,9 @@ qkern_status qk_plan_broadcast(const qkern_context *context, const qk_map_job *j
 
 /* One call of the job's kernel, on this thread, for any number of elements. */
 void qk_map_run(const qk_map_job *job, size_t size, void *y, const void *const *inputs);
+/* The same with no job, for a kernel that makes codes of one input. `args` is complete. */
+void qk_map_to_codes(const qk_kernel *kernel, const void *args, size_t args_size,
+                     size_t x_element_size);
 
 /* Rows of codes, which are replaced where they lie. */
 typedef struct qk_rows_in_place {

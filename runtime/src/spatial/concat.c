@@ -20,18 +20,6 @@ typedef struct {
   part parts[];
 } joining;
 
-static void look_up(const joining *job, const part *p, const void *x, void *y, size_t size) {
-  struct qk_lookup_args args = {.table = p->table};
-  if (size >= job->lookup->block) { /* with many narrow parts, the rest would take as long */
-    args.size = size, args.y = y, args.x = x;
-    qk_call(job->lookup, &args);
-    return;
-  }
-  qk_map_job map = {.kernel = job->lookup, .args = &args, .args_size = sizeof args};
-  map.y.element_size = map.inputs[0].element_size = map.input_count = 1;
-  qk_map_run(&map, size, y, &x);
-}
-
 /* The last part that starts at or before this column. */
 static size_t part_at(const joining *job, size_t column) {
   size_t low = 0;
@@ -55,7 +43,8 @@ static void join_task(const void *plan, const qk_run *run, size_t index, void *s
     const uint8_t *x = qk_at(inputs[i].data, row * p->width + column - p->first);
     uint8_t *y = qk_at(run->y, row * job->width + column);
     if (p->requantized) {
-      look_up(job, p, x, rows == 1 ? y : scratch, rows * size);
+      struct qk_lookup_args args = {rows * size, rows == 1 ? y : scratch, x, p->table};
+      qk_map_to_codes(job->lookup, &args, sizeof args, 1);
       if (rows == 1) continue;
       x = scratch;
     }
